@@ -1,0 +1,51 @@
+//! The kinds of object that batchgate reads or writes.
+
+use batchgate_model::{
+    backend::{kueue, volcano},
+    spark::application,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub plural: &'static str,
+}
+
+impl Kind {
+    pub const fn new(api_version: &'static str, plural: &'static str) -> Self {
+        Self { api_version, plural }
+    }
+
+    pub fn path(self, namespace: &str) -> String {
+        path(self.api_version, self.plural, namespace)
+    }
+}
+
+/// A collection's path. The namespace is empty for a cluster-wide one.
+pub fn path(api_version: &str, plural: &str, namespace: &str) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    match namespace {
+        "" => format!("/{root}/{api_version}/{plural}"),
+        _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+    }
+}
+
+pub const CONFIG_MAP: Kind = Kind::new("v1", "configmaps");
+pub const LIMIT_RANGE: Kind = Kind::new("v1", "limitranges");
+pub const NAMESPACE: Kind = Kind::new("v1", "namespaces");
+pub const POD: Kind = Kind::new("v1", "pods");
+pub const SECRET: Kind = Kind::new("v1", "secrets");
+pub const EVENT: Kind = Kind::new("events.k8s.io/v1", "events");
+pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "priorityclasses");
+pub const RUNTIME_CLASS: Kind = Kind::new("node.k8s.io/v1", "runtimeclasses");
+pub const MUTATING_WEBHOOKS: Kind =
+    Kind::new("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
+pub const VALIDATING_WEBHOOKS: Kind =
+    Kind::new("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
+
+pub const WORKLOAD: Kind = Kind::new(kueue::API_VERSION, "workloads");
+pub const RESOURCE_FLAVOR: Kind = Kind::new(kueue::API_VERSION, "resourceflavors");
+pub const WORKLOAD_PRIORITY_CLASS: Kind = Kind::new(kueue::API_VERSION, "workloadpriorityclasses");
+pub const POD_GROUP: Kind = Kind::new(volcano::API_VERSION, "podgroups");
+pub const VOLCANO_QUEUE: Kind = Kind::new(volcano::API_VERSION, "queues");
+pub const SPARK_APPLICATION: Kind = Kind::new(application::API_VERSION, "sparkapplications");

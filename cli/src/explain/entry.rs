@@ -1,0 +1,110 @@
+//! What `explain` says of one job. Scripts read this as JSON, so its fields are fixed.
+
+use std::collections::BTreeMap;
+
+use batchgate_model::{
+    backend::{
+        Backend, Priority, Request,
+        builtin::{self, Claim},
+    },
+    fault::Refusal,
+    job::{Assessment, Plan},
+    marks::Marks,
+    names,
+    object::Reference,
+    resources::Resources,
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Setting;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Queued,
+    Rejected,
+    #[default]
+    Skipped,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub verdict: Verdict,
+    pub messages: Vec<String>,
+    pub queue: Option<String>,
+    pub roles: Vec<RoleSize>,
+    pub total: Total,
+    pub spark_conf: BTreeMap<String, String>,
+    pub objects: Vec<Value>,
+    #[serde(skip)]
+    pub backend: Option<Backend>,
+}
+
+#[derive(Serialize)]
+pub struct RoleSize {
+    pub name: String,
+    pub count: u32,
+    /// For each pod.
+    pub requests: Resources,
+}
+
+#[derive(Default, Serialize)]
+pub struct Total {
+    pub pods: u32,
+    pub requests: Resources,
+}
+
+impl Entry {
+    pub fn new(
+        namespace: &str,
+        job: Reference,
+        assessment: Result<Assessment, Refusal>,
+        setting: &Setting,
+    ) -> Self {
+        let entry = Self {
+            kind: job.kind.clone(),
+            namespace: namespace.to_owned(),
+            name: job.name.clone(),
+            ..Self::default()
+        };
+        match assessment {
+            Ok(Assessment::Queued(plan)) => entry.queued(job, *plan, setting),
+            Ok(Assessment::Skipped(why)) => Self { messages: vec![why.to_owned()], ..entry },
+            Err(refusal) => Self { verdict: Verdict::Rejected, messages: refusal.messages(), ..entry },
+        }
+    }
+
+    fn queued(self, job: Reference, Plan { route, gang, caveats }: Plan, setting: &Setting) -> Self {
+        let mut messages = caveats;
+        if let Some(config) = setting.config.as_ref().filter(|_| route.backend == Backend::Builtin) {
+            let claim = Claim { queue: route.queue.clone(), shares: gang.shares() };
+            messages.extend(builtin::obstacle(config, &claim).map(|notice| notice.note));
+        }
+        if let Some(class) = &route.priority_class {
+            messages.push(format!("the value of priority class {class} is looked up in the cluster"));
+        }
+        let roles = gang.roles.iter();
+        let entry = Self {
+            verdict: Verdict::Queued,
+            messages,
+            queue: Some(route.queue.clone()),
+            backend: Some(route.backend),
+            roles: roles
+                .map(|r| RoleSize { name: r.name.clone(), count: r.count, requests: r.shape.requests() })
+                .collect(),
+            total: Total { pods: gang.pods(), requests: gang.requests() },
+            ..self
+        };
+        let priority =
+            route.priority_class.clone().map(|class| Priority { class, of_workload: true, value: 0 });
+        // The real name comes from an id that the job does not have until it runs.
+        let marks = Marks { gang: names::derive(&job.name, &format!("{}/{}", job.kind, job.name)), route };
+        let request = Request { namespace: entry.namespace.clone(), marks, job, gang, priority };
+        Self { objects: request.object().into_iter().collect(), ..entry }
+    }
+}

@@ -1,0 +1,50 @@
+//! `explain` for people: a line for each job, and a table of its pods.
+
+use batchgate_model::resources::{CPU, MEMORY, Resources};
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::entry::{Entry, Verdict};
+
+pub fn render(entries: &[Entry]) -> String {
+    if entries.is_empty() {
+        return "No jobs or pods in the input.\n".to_owned();
+    }
+    entries.iter().map(|entry| lines(entry).join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+fn lines(entry: &Entry) -> Vec<String> {
+    let verdict = match (entry.verdict, entry.backend.zip(entry.queue.as_ref())) {
+        (Verdict::Rejected, _) => "REJECTED".to_owned(),
+        (_, Some((backend, queue))) => format!("queued in {queue} on {backend}"),
+        _ => "skipped".to_owned(),
+    };
+    let mut lines = vec![format!("{} {}/{}: {verdict}", entry.kind, entry.namespace, entry.name)];
+    if !entry.roles.is_empty() {
+        lines.extend(table(entry).trim_fmt().lines().map(|line| format!(" {line}")));
+    }
+    lines.extend(entry.spark_conf.iter().map(|(key, value)| format!("  + {key}={value}")));
+    lines.extend(entry.messages.iter().map(|message| format!("  - {message}")));
+    lines
+}
+
+fn table(entry: &Entry) -> Table {
+    let others =
+        entry.total.requests.iter().map(|(name, _)| name).filter(|name| ![CPU, MEMORY].contains(name));
+    let columns: Vec<_> = [CPU, MEMORY].into_iter().chain(others).collect();
+    let row = |name: &str, pods: u32, requests: &Resources| {
+        let amount = |column: &&str| {
+            requests.spelled().find(|(name, _)| name == column).map_or("-".into(), |(_, amount)| amount)
+        };
+        [name.to_owned(), pods.to_string()].into_iter().chain(columns.iter().map(amount)).collect::<Vec<_>>()
+    };
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(["role", "pods"].iter().chain(&columns).map(|title| title.to_uppercase()));
+    for role in &entry.roles {
+        let each = if role.count > 1 { " (each)" } else { "" };
+        table.add_row(row(&format!("{}{each}", role.name), role.count, &role.requests));
+    }
+    table.add_row(row("total", entry.total.pods, &entry.total.requests));
+    table.column_iter_mut().skip(1).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table
+}

@@ -1,0 +1,48 @@
+//! `explain -- spark-submit …`.
+
+use crate::{assert_rejected, submit, total};
+
+#[test]
+fn an_option_beats_the_conf_which_beats_the_properties_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "spark.executor.memory 9g\nspark.executor.cores 9\nspark.driver.cores = 2\n")
+        .unwrap();
+    let words = format!(
+        "--properties-file {} --executor-memory=2g -c spark.executor.memory=8g --conf spark.executor.cores=3 \
+         --num-executors 1 --conf spark.kubernetes.driver.label.batchgate.io/queue=night job.jar --num-executors 7",
+        file.path().display(),
+    );
+    let entry = submit(&[], &words.split(' ').collect::<Vec<_>>()).entry();
+    assert_eq!((&entry["total"], entry["queue"].as_str()), (&total(2, "5", "3840Mi"), Some("night")));
+}
+
+#[test]
+fn a_pod_template_file_counts() {
+    let conf = "--conf=spark.kubernetes.executor.podTemplateFile=tests/jobs/executor-template.yaml";
+    assert_eq!(submit(&[], &[conf, "job.jar"]).entry()["total"], total(3, "3500m", "4352Mi"));
+}
+
+#[test]
+fn a_refusal_names_the_option_as_it_was_written() {
+    assert_rejected(
+        &submit(&[], &["--executor-memory", "1.5g", "job.jar"]).entry(),
+        "--executor-memory is \"1.5g\"",
+    );
+}
+
+#[test]
+fn a_command_that_cannot_be_read_exits_2_with_the_cause() {
+    for (words, cause) in [
+        (&["--executors", "2", "job.jar"][..], "no option --executors"),
+        (&["--conf", "novalue", "job.jar"], "has no '='"),
+        (&["--driver-memory"], "--driver-memory needs a value"),
+        (&["--verbose"], "names no application"),
+        (
+            &["--conf", "spark.kubernetes.driver.podTemplateFile=gone.yaml", "job.jar"],
+            "gone.yaml: No such file",
+        ),
+    ] {
+        let run = submit(&[], words);
+        assert!(run.code == 2 && run.err.contains(cause), "{words:?}: {}", run.err);
+    }
+}

@@ -1,0 +1,65 @@
+//! The controller: it sizes each gang, reserves for it, opens its gates and gives the quota back.
+//!
+//! Watches fill the [`cache`] and wake the gangs that changed. [`reconcile`] asks the model for a
+//! gang's next step and has its [`backend`] take it. All that a restart needs is in the cluster.
+
+mod backend;
+mod cache;
+mod events;
+mod gates;
+mod reconcile;
+mod sizing;
+mod watch;
+mod work;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use backend::builtin::Queues;
+use batchgate_api::Api;
+use batchgate_model::config::Config;
+use cache::Cache;
+use work::{Waker, Work};
+
+struct Controller {
+    api: Api,
+    config: tokio::sync::watch::Receiver<Arc<Config>>,
+    cache: Cache,
+    queues: Queues,
+    waker: Waker,
+}
+
+/// Runs until it is dropped. `namespace` is batchgate's own.
+pub async fn run(
+    api: Api,
+    namespace: &str,
+    mut config: tokio::sync::watch::Receiver<Arc<Config>>,
+) -> Result<()> {
+    let (waker, wake_ups) = work::channel();
+    let queues = Queues::load(&api, namespace).await?;
+    let controller = Controller { api, config: config.clone(), cache: Cache::default(), queues, waker };
+    let work = async {
+        controller.cache.filled().await;
+        tracing::info!("watching");
+        work::run(&controller, wake_ups).await;
+    };
+    let follow_config = async {
+        while config.changed().await.is_ok() {
+            controller.queues.wake_waiting(&controller.waker);
+            controller.waker.wake(Work::Admit);
+        }
+    };
+    tokio::join!(watch::run(&controller), work, follow_config);
+    Ok(())
+}
+
+impl Controller {
+    fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+}
+
+/// A panic ends the whole controller, so no poisoned lock is ever seen.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

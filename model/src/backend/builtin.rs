@@ -1,0 +1,201 @@
+//! The built-in queue: who goes next, and the ledger in which admissions are recorded.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::Config,
+    gang::{Key, Share},
+    notice::{Notice, Reason},
+    resources::Resources,
+};
+
+const VERSION_KEY: &str = "version";
+const VERSION: &str = "1";
+
+/// A gang's claim on a queue.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub queue: String,
+    pub shares: Vec<Share>,
+}
+
+/// A gang that waits.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ticket {
+    pub claim: Claim,
+    pub priority: i64,
+    pub age_order: (String, u64),
+    /// Its pods already run, which happens only if the ledger was lost.
+    pub started: bool,
+}
+
+/// The admitted gangs of all queues.
+pub type Ledger = BTreeMap<Key, Claim>;
+
+/// The ledger as a ConfigMap's data: `version`, and a `NAMESPACE.GANG` key for each admission.
+pub fn encode(ledger: &Ledger) -> BTreeMap<String, String> {
+    let entry = |(key, claim): (&Key, &Claim)| {
+        (format!("{}.{}", key.namespace, key.gang), serde_json::json!(claim).to_string())
+    };
+    ledger.iter().map(entry).chain([(VERSION_KEY.to_owned(), VERSION.to_owned())]).collect()
+}
+
+pub fn decode(data: &BTreeMap<String, String>) -> Result<Ledger, String> {
+    let version = data.get(VERSION_KEY).map_or("missing", String::as_str);
+    if version != VERSION && !data.is_empty() {
+        return Err(format!("its version is {version}, and this release reads version {VERSION}"));
+    }
+    let entry = |(name, claim): (&String, &String)| {
+        let (namespace, gang) =
+            name.split_once('.').ok_or_else(|| format!("key {name:?} is not NAMESPACE.GANG"))?;
+        let claim = serde_json::from_str(claim).map_err(|error| format!("key {name:?}: {error}"))?;
+        Ok((Key::new(namespace, gang), claim))
+    };
+    data.iter().filter(|(name, _)| *name != VERSION_KEY).map(entry).collect()
+}
+
+/// The waiting gangs that may start now: by priority, then by age. In each queue the first that
+/// does not fit blocks the later ones, so a large job is never starved by small ones.
+pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Key, Ticket>) -> Vec<&'a Key> {
+    let mut used: BTreeMap<&str, Resources> = BTreeMap::new();
+    for claim in ledger.values() {
+        let used = used.entry(&claim.queue).or_default();
+        *used = Share::sum(&claim.shares).plus(used);
+    }
+    let mut line: Vec<_> = waiting.iter().filter(|(key, _)| !ledger.contains_key(key)).collect();
+    line.sort_by_key(|(_, ticket)| (!ticket.started, Reverse(ticket.priority), &ticket.age_order));
+
+    let mut blocked = BTreeSet::new();
+    let mut admitted = Vec::new();
+    for (key, Ticket { claim, started, .. }) in line {
+        if !started && (blocked.contains(&claim.queue) || obstacle(config, claim).is_some()) {
+            continue;
+        }
+        let size = Share::sum(&claim.shares);
+        let used = used.entry(&claim.queue).or_default();
+        let with_gang = size.clone().plus(used);
+        // A queue that is over its capacity in GPUs still has room for a job that needs none.
+        let fits = |capacity| with_gang.named_in(&size).above(capacity).is_empty();
+        if *started || config.capacity(&claim.queue).is_some_and(fits) {
+            *used = with_gang;
+            admitted.push(key);
+        } else {
+            blocked.insert(&claim.queue);
+        }
+    }
+    admitted
+}
+
+/// What would keep a gang out even of an empty queue.
+pub fn obstacle(config: &Config, claim: &Claim) -> Option<Notice> {
+    let queue = format!("built-in queue {}", claim.queue);
+    match config.capacity(&claim.queue) {
+        Some(capacity) => super::never_fits(&queue, &Share::sum(&claim.shares), capacity),
+        None => Some(Notice::new(
+            Reason::NoSuchQueue,
+            format!(
+                "Waiting: {queue} does not exist. Add it to the config file, or submit the job to another queue."
+            ),
+        )),
+    }
+}
+
+/// Names no place in the line: that would be a new Event for every job at every admission.
+pub fn why_waiting(config: &Config, claim: &Claim) -> Notice {
+    obstacle(config, claim).unwrap_or_else(|| {
+        let note =
+            format!("Waiting in built-in queue {} for quota: {}.", claim.queue, Share::sum(&claim.shares));
+        Notice::new(Reason::Queued, note)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{quantity::Quantity, resources::CPU};
+
+    fn config() -> Config {
+        Config::parse("version: 1\nqueues: {a: {capacity: {cpu: 10}}, b: {capacity: {cpu: 10}}}").unwrap()
+    }
+
+    fn claim(queue: &str, cpu: u64) -> Claim {
+        let total = [(CPU, Quantity::units(cpu))].into_iter().collect();
+        Claim { queue: queue.into(), shares: vec![Share { roles: vec!["driver".into()], total }] }
+    }
+
+    /// Tickets from (queue, cpu, priority), oldest first, each named after its place.
+    fn line(jobs: &[(&str, u64, i64)]) -> BTreeMap<Key, Ticket> {
+        let ticket = |(&(queue, cpu, priority), place): (_, u64)| {
+            let ticket = Ticket {
+                claim: claim(queue, cpu),
+                priority,
+                age_order: (String::new(), place),
+                started: false,
+            };
+            (Key::new("team", &place.to_string()), ticket)
+        };
+        jobs.iter().zip(0..).map(ticket).collect()
+    }
+
+    fn admitted(running: u64, waiting: &BTreeMap<Key, Ticket>) -> String {
+        let ledger = Ledger::from([(Key::new("team", "running"), claim("a", running))]);
+        admit(&config(), &ledger, waiting).iter().map(|key| key.gang.as_str()).collect()
+    }
+
+    #[test]
+    fn gangs_go_by_priority_then_age() {
+        for (case, running, jobs, want) in [
+            ("an exact fit goes", 4, &[("a", 3, 0), ("a", 3, 0), ("a", 1, 0)][..], "01"),
+            ("the first that does not fit blocks the rest", 4, &[("a", 7, 0), ("a", 1, 0)], ""),
+            ("but only in its own queue", 4, &[("a", 7, 0), ("b", 1, 0)], "1"),
+            ("one that can never fit blocks nobody", 4, &[("a", 11, 0), ("a", 1, 0)], "1"),
+            ("priority beats age", 4, &[("a", 6, 0), ("a", 6, 5)], "1"),
+            ("an unknown queue admits nothing", 0, &[("c", 1, 0)], ""),
+            ("the default queue is unlimited", 0, &[("default", 9999, 0)], "0"),
+        ] {
+            assert_eq!(admitted(running, &line(jobs)), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_gang_that_already_runs_is_counted_before_any_other() {
+        let mut waiting = line(&[("a", 6, 9), ("a", 6, 0)]);
+        waiting.get_mut(&Key::new("team", "1")).unwrap().started = true;
+        assert_eq!(admitted(0, &waiting), "1");
+    }
+
+    #[test]
+    fn the_stored_form_of_version_1_is_read_and_written() {
+        let stored = BTreeMap::from([
+            ("version".to_owned(), "1".to_owned()),
+            (
+                "team.etl".to_owned(),
+                r#"{"queue":"a","shares":[{"roles":["driver"],"total":{"cpu":"3"}}]}"#.to_owned(),
+            ),
+        ]);
+        let ledger = Ledger::from([(Key::new("team", "etl"), claim("a", 3))]);
+        assert_eq!(decode(&stored), Ok(ledger.clone()));
+        assert_eq!(encode(&ledger), stored);
+        let newer = BTreeMap::from([("version".to_owned(), "2".to_owned())]);
+        assert!(decode(&newer).unwrap_err().contains("its version is 2"));
+    }
+
+    proptest! {
+        #[test]
+        fn a_queue_never_goes_over_its_capacity(
+            running in 0u64..=10,
+            jobs in prop::collection::vec((Just("a"), 1u64..14, 0i64..3), 0..10),
+        ) {
+            let places = admitted(running, &line(&jobs));
+            let cpu: u64 = places.bytes().map(|place| jobs[usize::from(place - b'0')].1).sum();
+            prop_assert!(running + cpu <= 10);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Why a job is refused: the field, its value and the fix, with all faults reported together.
+
+use std::{cell::RefCell, fmt};
+
+/// Values are cut to this many characters, so that a message stays readable.
+const SHOWN: usize = 80;
+/// A job with more faults than this is told the first ones.
+const LISTED: usize = 50;
+
+/// What is wrong with a value, before it is known which field held it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    pub why: String,
+    pub fix: String,
+}
+
+impl Problem {
+    pub fn new(why: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { why: why.into(), fix: fix.into() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    field: String,
+    value: Option<String>,
+    problem: Problem,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.value {
+            Some(value) => write!(f, "{} is {value:?}", self.field)?,
+            None => write!(f, "{} is not set", self.field)?,
+        }
+        write!(f, ": {}; {}", self.problem.why, self.problem.fix)
+    }
+}
+
+/// Collects faults while a reader carries on with defaults, so that one pass finds them all.
+#[derive(Debug, Default)]
+pub struct Faults(RefCell<Vec<Fault>>);
+
+impl Faults {
+    pub fn add(&self, field: &str, value: Option<&str>, problem: Problem) {
+        let value = value.map(|value| match value.char_indices().nth(SHOWN) {
+            Some((cut, _)) => format!("{}…", &value[..cut]),
+            None => value.to_owned(),
+        });
+        let fault = Fault { field: field.to_owned(), value, problem };
+        let mut faults = self.0.borrow_mut();
+        if faults.len() < LISTED && !faults.contains(&fault) {
+            faults.push(fault);
+        }
+    }
+
+    /// Runs a reader, and yields its result only if it found nothing wrong.
+    pub fn collect<T>(read: impl FnOnce(&Faults) -> T) -> Result<T, Refusal> {
+        let faults = Faults::default();
+        let value = read(&faults);
+        match faults.0.into_inner() {
+            faults if faults.is_empty() => Ok(value),
+            faults => Err(Refusal(faults)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal(Vec<Fault>);
+
+impl Refusal {
+    pub fn messages(&self) -> Vec<String> {
+        self.0.iter().map(Fault::to_string).collect()
+    }
+}
+
+/// One line, because `spark-submit` and the operators fold a message into a single log line.
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [only] = self.0.as_slice() {
+            return only.fmt(f);
+        }
+        write!(f, "{} faults:", self.0.len())?;
+        for (fault, number) in self.0.iter().zip(1..) {
+            write!(f, " ({number}) {fault}.")?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Refusal {}

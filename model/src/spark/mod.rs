@@ -1,0 +1,111 @@
+//! Spark in cluster mode. However a job is started, it comes down to a conf and two pod templates.
+//!
+//! [`application`], [`submit`] and [`submitted`] each read one way of stating a job into a [`Job`].
+
+pub mod application;
+mod conf;
+mod java_options;
+pub mod pod;
+mod properties;
+mod rules;
+mod size;
+pub mod submit;
+pub mod submitted;
+mod template;
+mod values;
+
+pub use values::Version;
+
+use crate::{
+    fault::Faults,
+    gang::{Gang, Role},
+    policy::{Setting, Wishes},
+};
+use conf::Conf;
+use pod::Kind;
+use template::Template;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Language {
+    Jvm,
+    Python,
+    R,
+}
+
+impl Language {
+    /// Spark goes by the main file's name, whatever the manifest's `type` says.
+    fn of_file(file: &str) -> Self {
+        match file.rsplit_once('.') {
+            Some((_, "py")) => Self::Python,
+            Some((_, "R" | "r")) => Self::R,
+            _ => Self::Jvm,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    conf: Conf,
+    version: Version,
+    language: Language,
+    driver: Template,
+    executor: Template,
+}
+
+impl Job {
+    /// The pods that Spark will create. Whatever it would refuse or die of becomes a fault.
+    pub fn gang(&self, faults: &Faults) -> Gang {
+        let in_driver = self.conf_in_driver();
+        rules::check(&in_driver, faults);
+        let role = |kind: Kind, conf: &Conf, count, must_start| Role {
+            name: kind.name().to_owned(),
+            count,
+            must_start,
+            shape: size::pod(self, conf, kind, faults),
+        };
+        let executors = size::executor_count(&in_driver, faults);
+        Gang::new(
+            vec![role(Kind::Driver, &self.conf, 1, 1), role(Kind::Executor, &in_driver, executors, 0)],
+            faults,
+        )
+    }
+
+    /// The labels and schedulers that the job's pods will carry.
+    pub fn wishes(&self) -> Wishes {
+        let mut labels = self.driver.labels.clone();
+        let in_conf = self.conf.with_prefix("spark.kubernetes.driver.label.");
+        labels.extend(in_conf.map(|(key, label)| (key.to_owned(), label.value.trim().to_owned())));
+        let scheduler = |kind: Kind| -> Option<Setting> {
+            let template = self.template(kind);
+            let in_conf = || {
+                let own = self.conf.setting(&format!("spark.kubernetes.{kind}.scheduler.name"));
+                own.or(self.conf.setting("spark.kubernetes.scheduler.name"))
+            };
+            template.additions.scheduler.as_ref().or_else(in_conf).or(template.scheduler.as_ref()).cloned()
+        };
+        Wishes {
+            labels,
+            schedulers: Kind::ALL.into_iter().filter_map(scheduler).collect(),
+            ..Wishes::default()
+        }
+    }
+
+    fn template(&self, kind: Kind) -> &Template {
+        match kind {
+            Kind::Driver => &self.driver,
+            Kind::Executor => &self.executor,
+        }
+    }
+
+    /// The conf as the running driver sees it, which is what shapes the executors: the driver's
+    /// `-Dspark.…` flags fill in the keys that are otherwise unset.
+    fn conf_in_driver(&self) -> Conf {
+        let mut conf = self.conf.clone();
+        for (key, flag) in java_options::spark_flags(&self.conf, &self.driver) {
+            if self.conf.setting(&key).is_none() {
+                conf.set(&key, flag);
+            }
+        }
+        conf
+    }
+}

@@ -1,0 +1,168 @@
+//! A `spark-submit` command line. Follows `SparkSubmitArguments` in Spark 4.0.
+
+use super::{Job, Language, Version, conf::Conf, pod::Kind, properties, template::Template};
+use crate::{fault::Faults, policy::Setting};
+
+/// Options that are another spelling of a conf key, and beat it.
+const CONF_OPTIONS: [(&str, &str); 10] = [
+    ("--master", "spark.master"),
+    ("--deploy-mode", "spark.submit.deployMode"),
+    ("--name", "spark.app.name"),
+    ("--driver-memory", "spark.driver.memory"),
+    ("--driver-cores", "spark.driver.cores"),
+    ("--driver-java-options", "spark.driver.extraJavaOptions"),
+    ("--driver-class-path", "spark.driver.extraClassPath"),
+    ("--executor-memory", "spark.executor.memory"),
+    ("--executor-cores", "spark.executor.cores"),
+    ("--num-executors", "spark.executor.instances"),
+];
+/// Options that have no bearing on a pod's size.
+const OTHER_OPTIONS: [&str; 16] = [
+    "--archives",
+    "--driver-default-class-path",
+    "--driver-library-path",
+    "--exclude-packages",
+    "--files",
+    "--jars",
+    "--keytab",
+    "--kill",
+    "--packages",
+    "--principal",
+    "--proxy-user",
+    "--py-files",
+    "--queue",
+    "--remote",
+    "--repositories",
+    "--total-executor-cores",
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadCommand(String);
+
+/// The machine on which the command would run.
+pub trait Files {
+    /// A file's text, or why it cannot be had.
+    fn read(&self, path: &str) -> Result<String, String>;
+    /// The path of `spark-defaults.conf`, if there is one.
+    fn spark_defaults(&self) -> Option<String>;
+}
+
+#[derive(Debug)]
+pub struct Command {
+    pub name: String,
+    pub namespace: String,
+    /// The properties files that went into the conf.
+    pub files: Vec<String>,
+    conf: Conf,
+    main_file: String,
+    driver_template: Option<String>,
+    executor_template: Option<String>,
+}
+
+#[derive(Default)]
+struct Arguments<'a> {
+    conf: Vec<(&'a str, Setting)>,
+    options: Vec<(&'a str, Setting)>,
+    properties_file: Option<&'a str>,
+    extra_properties_files: Vec<&'a str>,
+    load_defaults: bool,
+    class: Option<&'a str>,
+    main_file: &'a str,
+}
+
+impl<'a> Arguments<'a> {
+    /// What follows the main file belongs to the application, even if it looks like an option.
+    fn parse(words: &'a [String]) -> Result<Self, BadCommand> {
+        let mut parsed = Self::default();
+        let mut words = words.iter().map(String::as_str);
+        while let Some(word) = words.next() {
+            let (option, attached) = match word.split_once('=') {
+                Some((option, value)) if word.starts_with("--") => (option, Some(value)),
+                _ => (word, None),
+            };
+            let mut value = || {
+                attached.or_else(|| words.next()).ok_or_else(|| BadCommand(format!("{option} needs a value")))
+            };
+            match option {
+                "--verbose" | "-v" | "--supervise" => {}
+                "--load-spark-defaults" => parsed.load_defaults = true,
+                "--properties-file" => parsed.properties_file = Some(value()?),
+                "--extra-properties-file" => parsed.extra_properties_files.push(value()?),
+                "--class" => parsed.class = Some(value()?),
+                "--conf" | "-c" => {
+                    let pair = value()?;
+                    let malformed = || BadCommand(format!("--conf {pair:?} has no '=': write KEY=VALUE"));
+                    let (key, value) = pair.split_once('=').ok_or_else(malformed)?;
+                    parsed.conf.push((key, Setting::new(key, value)));
+                }
+                _ if OTHER_OPTIONS.contains(&option) => drop(value()?),
+                _ if option.starts_with('-') => {
+                    let known = CONF_OPTIONS.iter().find(|(known, _)| *known == option);
+                    let (_, key) =
+                        known.ok_or_else(|| BadCommand(format!("spark-submit has no option {option}")))?;
+                    parsed.options.push((key, Setting::new(option, value()?)));
+                }
+                _ => return Ok(Self { main_file: word, ..parsed }),
+            }
+        }
+        Err(BadCommand("the command names no application: add its jar, .py or .R file".to_owned()))
+    }
+}
+
+impl Command {
+    /// `words` are the arguments that follow `spark-submit`.
+    pub fn parse(words: &[String], machine: &impl Files) -> Result<Self, BadCommand> {
+        let arguments = Arguments::parse(words)?;
+        let read = |path: &str| machine.read(path).map_err(|why| BadCommand(format!("{path}: {why}")));
+
+        let defaults = machine
+            .spark_defaults()
+            .filter(|_| arguments.load_defaults || arguments.properties_file.is_none());
+        let named = arguments.properties_file.iter().chain(&arguments.extra_properties_files);
+        let files: Vec<String> = defaults.into_iter().chain(named.map(|path| (*path).to_owned())).collect();
+        let mut conf = Conf::default();
+        for path in &files {
+            for (key, value) in
+                properties::parse(&read(path)?).map_err(|why| BadCommand(format!("{path}: {why}")))?
+            {
+                conf.set(&key, Setting::new(format!("{key} in {path}"), value));
+            }
+        }
+        for (key, setting) in arguments.conf.into_iter().chain(arguments.options) {
+            conf.set(key, setting);
+        }
+
+        let template = |kind: Kind| conf.value(&kind.template_key()).map(read).transpose();
+        let file_name = arguments.main_file.rsplit('/').next();
+        Ok(Self {
+            name: conf
+                .value("spark.app.name")
+                .or(arguments.class)
+                .or(file_name)
+                .unwrap_or_default()
+                .to_owned(),
+            namespace: conf.value("spark.kubernetes.namespace").unwrap_or("default").to_owned(),
+            files,
+            main_file: arguments.main_file.to_owned(),
+            driver_template: template(Kind::Driver)?,
+            executor_template: template(Kind::Executor)?,
+            conf,
+        })
+    }
+
+    /// A command that names no deploy mode is taken to mean cluster mode.
+    pub fn has_driver_pod(&self) -> bool {
+        self.conf.value("spark.submit.deployMode") != Some("client")
+    }
+
+    pub fn job(&self, version: Version, faults: &Faults) -> Job {
+        Job {
+            conf: self.conf.clone(),
+            version,
+            language: Language::of_file(&self.main_file),
+            driver: Template::parse(self.driver_template.as_deref(), Kind::Driver, &self.conf, faults),
+            executor: Template::parse(self.executor_template.as_deref(), Kind::Executor, &self.conf, faults),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Reads YAML and JSON as people save them.
+
+use serde_json::Value;
+
+use crate::{field::scalar_text, object::text};
+
+/// Mappings whose values Kubernetes wants as strings, and people often leave unquoted.
+const TEXT_MAPS: [&str; 3] = ["labels", "annotations", "nodeSelector"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreadable(String);
+
+impl From<serde_saphyr::Error> for Unreadable {
+    fn from(error: serde_saphyr::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub(crate) fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+        // `batchgate.io/rapids: off` must stay the word that was written.
+        strict_booleans: true,
+        // A snippet would copy the neighbouring lines, which may hold secrets, into an Event.
+        with_snippet: false,
+        // The defaults are too small for the `kubectl get -o yaml` of a large cluster.
+        budget: serde_saphyr::budget! {
+            max_documents: 100_000,
+            max_nodes: 10_000_000,
+            max_events: 20_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+/// Decodes a text file: UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.
+pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
+        text.ok_or_else(|| Unreadable("it starts as UTF-16 but is not; save it as UTF-8".to_owned()))
+    };
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
+            let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+            Unreadable(format!("line {line} is not UTF-8; save the file as UTF-8"))
+        }),
+    }
+}
+
+/// Every document in `source`, with lists unpacked and empty documents dropped.
+pub fn documents(source: &str) -> Result<Vec<Value>, Unreadable> {
+    // Objects that follow one another, as `jq` prints them, are not YAML.
+    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(source).into_iter().collect();
+    let parsed = match json {
+        Ok(documents) => documents,
+        Err(_) => serde_saphyr::from_multiple_with_options(source, options())?,
+    };
+    let mut documents = Vec::new();
+    for document in parsed {
+        unpack(document, &mut documents);
+    }
+    Ok(documents)
+}
+
+fn unpack(mut document: Value, into: &mut Vec<Value>) {
+    match document {
+        Value::Null => {}
+        Value::Array(items) => items.into_iter().for_each(|item| unpack(item, into)),
+        _ if text(&document["kind"]).ends_with("List") && document.get("items").is_some() => {
+            // The API server's own lists name the kind once, on the list.
+            let kind = text(&document["kind"]).trim_end_matches("List").to_owned();
+            let mut items = document["items"].take();
+            for item in items.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+                item.entry("kind").or_insert_with(|| kind.as_str().into());
+                item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+            }
+            unpack(items, into);
+        }
+        _ => {
+            quote_scalars(&mut document);
+            into.push(document);
+        }
+    }
+}
+
+fn quote_scalars(value: &mut Value) {
+    let quote = |value: &mut Value| {
+        if let Some(text) = scalar_text(value) {
+            *value = text.into();
+        }
+    };
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(quote_scalars),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                match field {
+                    Value::Object(map) if TEXT_MAPS.contains(&key.as_str()) => {
+                        map.values_mut().for_each(quote)
+                    }
+                    Value::Number(_) if matches!(key.as_str(), "name" | "namespace" | "value") => {
+                        quote(field)
+                    }
+                    _ => quote_scalars(field),
+                }
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,115 @@
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback.
+
+use std::{
+    fs,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde_json::{Value, json};
+
+use crate::{Client, Process, process::free_port, tool};
+
+/// Where the API server is, and how to write a kubeconfig for it.
+#[derive(Clone)]
+pub struct Access {
+    pub folder: PathBuf,
+    pub server: String,
+}
+
+impl Access {
+    pub fn admin_kubeconfig(&self) -> PathBuf {
+        self.folder.join("kubeconfig")
+    }
+
+    pub fn write_kubeconfig(&self, path: &Path, token: &str) {
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "local",
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+            "clusters": [{"name": "local", "cluster": {"server": self.server, "certificate-authority": self.folder.join("tls.crt")}}],
+            "users": [{"name": "local", "user": {"token": token}}],
+        });
+        fs::write(path, kubeconfig.to_string()).expect("the kubeconfig can be written");
+    }
+
+    /// A command that sees this cluster and none of the user's own settings.
+    pub fn command(&self, program: &Path, kubeconfig: &Path) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", &self.folder)
+            .env("KUBECONFIG", kubeconfig);
+        command.current_dir(&self.folder);
+        command
+    }
+
+    pub fn log(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.log"))
+    }
+}
+
+/// Empties `folder`, and returns once the API server is ready.
+pub fn start(folder: &Path) -> (Access, Vec<Process>) {
+    let _ = fs::remove_dir_all(folder);
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("the folder can be made");
+    let [etcd_port, peer_port, port] = [(); 3].map(|()| free_port());
+    let access = Access { folder: folder.to_owned(), server: format!("https://127.0.0.1:{port}") };
+    write_credentials(&access);
+
+    let spawn = |name: &str, flags: &str| {
+        let mut command = access.command(&tool(&format!("env/bin/{name}")), &access.admin_kubeconfig());
+        Process::spawn(command.args(flags.split_whitespace()), &access.log(name))
+    };
+    let (clients, peers) = (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
+    let etcd = spawn(
+        "etcd",
+        &format!(
+            "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={clients} --advertise-client-urls={clients}
+             --listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}"
+        ),
+    );
+    // WatchList needs a newer etcd than conda-forge has.
+    let mut api_server = spawn(
+        "kube-apiserver",
+        &format!(
+            "--etcd-servers={clients} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1
+             --endpoint-reconciler-type=none --tls-cert-file=tls.crt --tls-private-key-file=tls.key
+             --token-auth-file=tokens.csv --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16
+             --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=accounts.pub
+             --service-account-signing-key-file=accounts.key --feature-gates=WatchList=false"
+        ),
+    );
+    let client = Client::new(&access.admin_kubeconfig());
+    let last_to_appear = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:kube-scheduler";
+    api_server.wait_until("the API server", |_| client.send("GET", last_to_appear, &Value::Null).is_ok());
+
+    let common = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false";
+    // No node controller: it would evict the pods of a node that sends no heartbeat.
+    let controllers =
+        "garbagecollector,namespace,serviceaccount,resourcequota,job,statefulset,clusterrole-aggregation";
+    let manager = spawn("kube-controller-manager", &format!("{common} --controllers={controllers}"));
+    let scheduler = spawn("kube-scheduler", common);
+    (access, vec![scheduler, manager, api_server, etcd])
+}
+
+fn write_credentials(access: &Access) {
+    let write = |name: &str, text: String| {
+        fs::write(access.folder.join(name), text).expect("the file can be written")
+    };
+    let key = || rcgen::KeyPair::generate().expect("a key");
+    let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()])
+        .expect("a certificate");
+    write("tls.crt", serving.cert.pem());
+    write("tls.key", serving.signing_key.serialize_pem());
+    let accounts = key();
+    write("accounts.key", accounts.serialize_pem());
+    write("accounts.pub", accounts.public_key_pem());
+    let token = BASE64_URL_SAFE_NO_PAD.encode(key().public_key_raw());
+    write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
+    access.write_kubeconfig(&access.admin_kubeconfig(), &token);
+}

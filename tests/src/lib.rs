@@ -1,0 +1,67 @@
+//! The local cluster: a real control plane and the real batchgate on loopback, with no root.
+//!
+//! The one stand-in is the node. This is test code, so a failure is a panic that says what failed.
+
+mod client;
+mod cluster;
+mod control_plane;
+mod crds;
+mod node;
+mod process;
+pub mod spark;
+mod spark_pod;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+pub use client::Client;
+pub use cluster::{Cluster, Component, binary};
+pub use process::{Process, interrupted};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")
+}
+
+/// A path under the folder that `make tools` fills.
+pub fn tool(path: &str) -> PathBuf {
+    let path = repository().join(".tools").join(path);
+    assert!(path.exists(), "{} is missing: run `make tools`", path.display());
+    path
+}
+
+/// The folder with the upstream projects' CRDs and samples, if there is one.
+pub fn upstream() -> Option<PathBuf> {
+    std::env::var_os("BATCHGATE_UPSTREAM").map(|path| repository().join(path))
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, probe)
+}
+
+#[track_caller]
+pub fn within<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < patience, "gave up after {patience:?} waiting for {what}");
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_millis(500)),
+        );
+    }
+}
+
+/// Gives the controller ample time to do the wrong thing.
+#[track_caller]
+pub fn stays(what: &str, mut holds: impl FnMut() -> bool) {
+    for _ in 0..10 {
+        assert!(holds(), "it should stay true that {what}");
+        std::thread::sleep(Duration::from_millis(150));
+    }
+}

@@ -1,0 +1,144 @@
+//! The stand-in for a kubelet. It runs a pod of the Spark image as a local process. Any other pod
+//! it only marks as running, and it is for a test to end it.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+use batchgate_api::Result;
+use batchgate_model::object::{self, list};
+use futures::StreamExt;
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use serde_json::{Value, json};
+
+use crate::{Client, Process, client::RUNTIME, control_plane::Access, spark_pod};
+
+pub const NAME: &str = "local";
+
+pub struct Node {
+    watch: tokio::task::JoinHandle<()>,
+    stop: mpsc::Sender<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Node {
+    pub fn start(client: &Client, access: &Access) -> Self {
+        register(client);
+        let (store, writer) = reflector::store::<Pod>();
+        let ours = watcher::Config::default().fields(&format!("spec.nodeName={NAME}"));
+        let events = watcher(kube::Api::all(client.0.client()), ours).default_backoff().reflect(writer);
+        let watch = RUNTIME.spawn(events.for_each(|_| async {}));
+
+        let (stop, stopped) = mpsc::channel();
+        let mut kubelet =
+            Kubelet { client: client.clone(), access: access.clone(), processes: HashMap::new() };
+        let thread = std::thread::spawn(move || {
+            while stopped.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
+                let pods = store.state();
+                kubelet
+                    .processes
+                    .retain(|uid, _| pods.iter().any(|pod| pod.metadata.uid.as_ref() == Some(uid)));
+                for pod in pods.iter().filter(|pod| kubelet.has_work(pod)).collect::<Vec<_>>() {
+                    // A conflict or a missing volume is tried again in the next round.
+                    let _ = kubelet.tend(&json!(**pod));
+                }
+            }
+        });
+        Self { watch, stop, thread: Some(thread) }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.watch.abort();
+        let _ = self.stop.send(());
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn register(client: &Client) {
+    let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": "2000", "nvidia.com/gpu": "64"});
+    let node = client.create(&json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": NAME, "labels": {"kubernetes.io/hostname": NAME, "pool": "local"}},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    }));
+    client.merge(&node, &json!({"spec": {"taints": null}}));
+}
+
+pub fn pod_log(access: &Access, namespace: &str, pod: &str) -> PathBuf {
+    access.log(&format!("pod.{namespace}.{pod}"))
+}
+
+struct Kubelet {
+    client: Client,
+    access: Access,
+    /// By pod uid.
+    processes: HashMap<String, Process>,
+}
+
+impl Kubelet {
+    fn has_work(&self, pod: &Pod) -> bool {
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        let is_real = pod.metadata.uid.as_ref().is_some_and(|uid| self.processes.contains_key(uid));
+        pod.metadata.deletion_timestamp.is_some()
+            || phase == Some("Pending")
+            || (phase == Some("Running") && is_real)
+    }
+
+    fn tend(&mut self, pod: &Value) -> Result<()> {
+        let uid = object::uid(pod);
+        let is_pending = pod["status"]["phase"] == "Pending";
+        if object::is_terminating(pod) {
+            if let Some(process) = self.processes.get_mut(uid).filter(|_| pod["status"]["phase"] == "Running")
+            {
+                process.terminate();
+                return process.exit_code().map_or(Ok(()), |code| self.report(pod, Some(code)));
+            }
+            let at_once = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+            return self.client.send("DELETE", &crate::client::path(pod), &at_once).map(drop);
+        }
+        if is_pending && spark_pod::is_real(pod) && !self.processes.contains_key(uid) {
+            let Some(mut command) = spark_pod::command(&self.client, &self.access, pod)? else {
+                return Ok(());
+            };
+            let log = pod_log(&self.access, object::namespace(pod), object::name(pod));
+            self.processes.insert(uid.to_owned(), Process::spawn(&mut command, &log));
+        }
+        match self.processes.get_mut(uid).and_then(Process::exit_code) {
+            None if !is_pending => Ok(()),
+            code => self.report(pod, code),
+        }
+    }
+
+    /// Running, or ended with this exit code.
+    fn report(&self, pod: &Value, code: Option<i32>) -> Result<()> {
+        let now = format!("{:.0}", Timestamp::now());
+        let (phase, state) = match code {
+            None => ("Running", json!({"running": {"startedAt": now}})),
+            Some(0) => (
+                "Succeeded",
+                json!({"terminated": {"exitCode": 0, "reason": "Completed", "finishedAt": now}}),
+            ),
+            Some(code) => {
+                ("Failed", json!({"terminated": {"exitCode": code, "reason": "Error", "finishedAt": now}}))
+            }
+        };
+        let container = |container: &Value| json!({"name": container["name"], "image": container["image"], "ready": code.is_none(), "state": state});
+        let status = json!({
+            "phase": phase,
+            "podIP": spark_pod::address(pod),
+            "conditions": [{"type": "Ready", "status": if code.is_none() { "True" } else { "False" }}],
+            "containerStatuses": list(&pod["spec"]["containers"]).iter().map(container).collect::<Value>(),
+        });
+        let patch =
+            json!({"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status});
+        self.client.try_merge(pod, "/status", &patch).map(drop)
+    }
+}

@@ -1,0 +1,98 @@
+//! Child processes that cannot outlive us, however we end.
+
+use std::{
+    fs::File,
+    net::TcpListener,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, AtomicU16, Ordering},
+    },
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+/// Leads the process group that all children join, and kills it when its standard input closes.
+/// That happens as we exit, even by SIGKILL.
+static REAPER: LazyLock<Child> = LazyLock::new(|| {
+    let mut reaper = Command::new("sh");
+    reaper.args(["-c", "read -r _; kill -s KILL 0"]).process_group(0);
+    reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("sh starts")
+});
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Both outputs are appended to `log`.
+    pub fn spawn(command: &mut Command, log: &Path) -> Self {
+        let file = File::options().create(true).append(true).open(log).expect("the log can be written");
+        command.stdin(Stdio::null()).stdout(file.try_clone().expect("a second handle")).stderr(file);
+        let child = command.process_group(REAPER.id().cast_signed()).spawn();
+        let program = command.get_program().display();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("cannot start {program}: {error}")),
+            log: log.to_owned(),
+        }
+    }
+
+    /// None while it runs. A signal is 128 plus its number, as a container runtime reports it.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        let status = self.child.try_wait().expect("the child can be polled")?;
+        status.code().or(status.signal().map(|signal| 128 + signal))
+    }
+
+    pub fn terminate(&mut self) {
+        if self.exit_code().is_none() {
+            kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM)
+                .expect("our child can be signalled");
+        }
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits for a server, and shows its log if it ends instead.
+    pub fn wait_until(&mut self, what: &str, mut ready: impl FnMut(&Self) -> bool) {
+        crate::eventually(what, || {
+            assert!(self.exit_code().is_none(), "waited for {what}, but it ended:\n{}", self.log());
+            ready(self).then_some(())
+        });
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Taken from below the kernel's ephemeral range, where no outgoing connection can grab it before
+/// its server does.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> =
+        LazyLock::new(|| AtomicU16::new(12_000 + (std::process::id() % 64) as u16 * 300));
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(300);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+}
+
+/// Whether Ctrl-C has been pressed since the first call.
+pub fn interrupted() -> bool {
+    static PRESSED: AtomicBool = AtomicBool::new(false);
+    static LISTENING: LazyLock<()> = LazyLock::new(|| {
+        crate::client::RUNTIME
+            .spawn(async { PRESSED.store(tokio::signal::ctrl_c().await.is_ok(), Ordering::Relaxed) });
+    });
+    LazyLock::force(&LISTENING);
+    PRESSED.load(Ordering::Relaxed)
+}

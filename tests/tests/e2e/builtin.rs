@@ -1,0 +1,111 @@
+//! The built-in queue, and through it the parts of the lifecycle that all backends share.
+
+use batchgate_model::names;
+use batchgate_tests::spark;
+use serde_json::{Value, json};
+
+use crate::team::Team;
+
+/// With a queue that fits one job of the default size.
+pub fn team(name: &str) -> Team<'_> {
+    crate::CLUSTER.set_capacity(name, &json!({"cpu": 4}));
+    Team::new(name, "builtin")
+}
+
+#[test]
+fn every_way_of_ending_lets_the_next_job_start() {
+    let team = team("endings");
+    let spark_exits = json!({"containerStatuses": [
+        {"name": "spark-kubernetes-driver", "image": "a", "state": {"terminated": {"exitCode": 0}}},
+    ]});
+    let endings: [&dyn Fn(&Value); 4] = [
+        &|driver| team.end(driver, "Succeeded"),
+        &|driver| team.end(driver, "Failed"),
+        &|driver| team.delete(driver),
+        // A sidecar keeps the pod Running.
+        &|driver| drop(team.set_status(driver, &spark_exits)),
+    ];
+    let mut current = team.running(&team.submit("first"));
+    for (end, number) in endings.into_iter().zip(1..) {
+        let next = team.submit(&format!("next-{number}"));
+        assert_eq!(
+            team.told(&next, "Queued"),
+            "Waiting in built-in queue endings for quota: cpu 3, memory 4224Mi, pods 3."
+        );
+        team.stays_held(&next);
+        end(&current);
+        current = team.running(&next);
+        team.told(&current, "Admitted");
+    }
+}
+
+#[test]
+fn executors_are_released_only_as_far_as_the_reservation_reaches() {
+    let team = team("budget");
+    let driver = team.running(&team.submit("etl"));
+    let executors = [1, 2, 3].map(|number| team.create(&spark::executor_pod(&driver, number)));
+    team.running(&executors[1]);
+    team.stays_held(&executors[2]);
+    assert!(team.told(&driver, "ExceedsReservation").contains("cpu 2, memory 2816Mi, pods 2"));
+    team.end(&executors[0], "Failed");
+    team.running(&executors[2]);
+}
+
+#[test]
+fn quota_stays_while_an_executor_runs_and_held_executors_go_with_their_driver() {
+    let team = team("draining");
+    let driver = team.running(&team.submit("etl"));
+    let running = team.running(&team.create(&spark::executor_pod(&driver, 1)));
+    let mut large = spark::executor_pod(&driver, 2);
+    large["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "50".into();
+    let large = team.create(&large);
+    let next = team.submit("next");
+
+    team.end(&driver, "Failed");
+    team.gone(&large);
+    team.stays_held(&next);
+    team.end(&running, "Failed");
+    team.running(&next);
+}
+
+#[test]
+fn a_higher_priority_goes_first() {
+    let team = team("priorities");
+    let first = team.running(&team.submit("first"));
+    let old = team.submit("old");
+    let mut urgent = spark::driver_pod(team.name, "urgent");
+    urgent["metadata"]["labels"][names::PRIORITY_CLASS] = "urgent".into();
+    let urgent = team.submit_with(&urgent, "");
+    team.told(&urgent, "NoSuchPriorityClass");
+    team.create(&json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9}));
+    team.told(&urgent, "Queued");
+    team.end(&first, "Succeeded");
+    team.running(&urgent);
+    team.stays_held(&old);
+}
+
+#[test]
+fn a_job_is_told_what_is_wrong_with_its_queue_and_starts_once_that_is_mended() {
+    let team = Team::new("mended", "builtin");
+    let driver = team.submit("etl");
+    assert!(team.told(&driver, "NoSuchQueue").contains("built-in queue mended does not exist"));
+    team.set_capacity("mended", &json!({"memory": "4Gi"}));
+    assert!(
+        team.told(&driver, "NeverFits")
+            .contains("it needs memory 4224Mi, and the whole queue has memory 4Gi")
+    );
+
+    let small = team.submit_with(&spark::driver_pod(team.name, "small"), "spark.executor.instances=1");
+    team.end(&small, "Succeeded");
+    team.set_capacity("mended", &json!({"memory": "4224Mi"}));
+    team.running(&driver);
+    assert!(team.kubectl(&["describe", "--namespace=mended", "pod/etl-driver"]).contains("can never fit"));
+}
+
+#[test]
+fn a_driver_whose_conf_map_never_comes_says_so_and_blocks_nobody() {
+    let team = team("no-conf-map");
+    let driver = team.create(&spark::driver_pod(team.name, "half"));
+    team.end(&team.submit("whole"), "Succeeded");
+    assert!(team.told(&driver, "ConfMapMissing").contains("spark-drv-half-conf-map never came"));
+}

@@ -1,0 +1,73 @@
+//! Tests that kill batchgate or need a bare cluster, and so have one of their own.
+
+use batchgate_api::kinds;
+use batchgate_tests::{Cluster, Component, spark};
+use serde_json::json;
+
+use crate::team::Team;
+
+#[test]
+fn a_killed_controller_carries_on_from_what_is_in_the_cluster() {
+    let cluster = Cluster::start("e2e-controller");
+    cluster.set_capacity("team", &json!({"cpu": 4}));
+    let team = Team::on(&cluster, "team", "builtin");
+    let first = team.running(&team.submit("first"));
+    let older = team.submit("z-older");
+    cluster.kill(Component::Controller);
+    let younger = team.submit("a-younger");
+    cluster.run(Component::Controller);
+    team.told(&younger, "Queued");
+    team.stays_held(&older);
+
+    cluster.kill(Component::Controller);
+    team.delete(&first);
+    team.gone(&first);
+    cluster.run(Component::Controller);
+    team.running(&older);
+
+    cluster.kill(Component::Controller);
+    cluster.delete(&cluster.get(kinds::CONFIG_MAP, "batchgate-system", "batchgate-admissions").unwrap());
+    cluster.run(Component::Controller);
+    team.running(&team.create(&spark::executor_pod(&older, 1)));
+    team.stays_held(&younger);
+
+    let on_kueue = Team::on(&cluster, "late", "kueue");
+    let driver = on_kueue.submit("etl");
+    assert!(on_kueue.told(&driver, "BackendNotInstalled").contains("does not serve kueue.x-k8s.io"));
+    cluster.install_crds(&["kueue"]);
+    on_kueue.reservation(kinds::WORKLOAD, &driver);
+}
+
+#[test]
+fn while_the_webhook_is_down_only_new_jobs_are_refused() {
+    let cluster = Cluster::start("e2e-webhook");
+    cluster.install_crds(&["spark-operator"]);
+    let team = Team::on(&cluster, "team", "builtin");
+    cluster.namespace("unlabelled", &json!({}));
+    let driver = team.create(&spark::driver_pod("team", "old"));
+    let mut application = team.application("old", &json!({}));
+    application["metadata"]["finalizers"] = json!(["example.com/keep"]);
+    let application = team.create(&application);
+    cluster.kill(Component::Webhook);
+
+    for object in
+        [spark::driver_pod("team", "new"), spark::conf_map(&driver, ""), team.application("new", &json!({}))]
+    {
+        assert!(team.refusal(&object).contains("failed calling webhook"));
+    }
+    let mut notebook = spark::driver_pod("team", "notebook");
+    notebook["metadata"]["labels"] = json!({"app": "spark-notebook"});
+    team.create(&notebook);
+    team.create(&spark::driver_pod("unlabelled", "etl"));
+    team.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "spark-drv-a-conf-map", "namespace": "team"}}));
+    team.set_status(&application, &json!({"driverInfo": {}, "applicationState": {"state": "RUNNING"}}));
+    team.merge(&application, &json!({"metadata": {"finalizers": null}}));
+    team.delete(&application);
+    team.delete(&driver);
+
+    let certificate = || cluster.get(kinds::SECRET, "batchgate-system", "batchgate-webhook-tls").unwrap();
+    let before = certificate();
+    cluster.run(Component::Webhook);
+    assert_eq!(certificate(), before);
+    team.submit("new");
+}

@@ -1,0 +1,80 @@
+//! The life of a PodGroup. These tests play Volcano.
+
+use batchgate_api::kinds;
+use batchgate_model::{
+    backend::volcano,
+    names,
+    object::{self, annotation, label},
+};
+use batchgate_tests::{spark, stays};
+use serde_json::{Value, json};
+
+use crate::team::{Team, gang, is_gated};
+
+pub fn create_queue(team: &Team, capability: &Value) {
+    let spec = json!({"capability": capability});
+    team.create(&json!({"apiVersion": volcano::API_VERSION, "kind": "Queue", "metadata": {"name": team.name}, "spec": spec}));
+}
+
+pub fn bind(team: &Team, pod: &Value) {
+    let name = object::name(pod);
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "local"}});
+    team.send("POST", &format!("{}/{name}/binding", kinds::POD.path(team.name)), &binding)
+        .expect("the pod is bound");
+}
+
+#[test]
+fn a_group_reserves_the_whole_job_and_goes_with_its_last_pod() {
+    let team = Team::new("volcano-life", "volcano");
+    let driver = team.submit("etl");
+    assert!(team.told(&driver, "NoSuchQueue").contains("Volcano queue volcano-life does not exist"));
+    team.stays_held(&driver);
+
+    create_queue(&team, &json!({"cpu": "8"}));
+    let group = team.reservation(kinds::POD_GROUP, &driver);
+    assert_eq!(
+        group["spec"],
+        json!({"queue": "volcano-life", "minMember": 1, "minResources": {"cpu": "3", "memory": "4224Mi"}})
+    );
+    team.told(&driver, "Queued");
+    team.merge(&group, &json!({"status": {"phase": "Inqueue"}}));
+    team.told(&driver, "Admitted");
+
+    let pods = [team.released(&driver), team.create(&spark::executor_pod(&driver, 1))];
+    for (pod, role) in pods.iter().zip(["driver", "executor"]) {
+        assert!(!is_gated(pod) && pod["spec"]["schedulerName"] == "volcano");
+        assert_eq!(annotation(pod, volcano::GROUP_ANNOTATION), Some(gang(&driver)));
+        assert_eq!(annotation(pod, volcano::TASK_ANNOTATION), Some(role));
+        bind(&team, pod);
+        team.running(pod);
+    }
+    team.end(&pods[0], "Succeeded");
+    stays("the group outlives the driver", || team.reread(&group).is_some());
+    team.end(&pods[1], "Succeeded");
+    team.gone(&group);
+}
+
+#[test]
+fn a_group_above_the_queues_capability_is_told_so() {
+    let team = Team::new("volcano-small", "volcano");
+    create_queue(&team, &json!({"memory": "4Gi"}));
+    assert!(
+        team.told(&team.submit("etl"), "NeverFits")
+            .contains("needs memory 4224Mi, and the whole queue has memory 4Gi")
+    );
+}
+
+#[test]
+fn a_job_that_is_already_in_a_group_gets_no_second_one_but_is_still_checked() {
+    let team = Team::new("volcano-theirs", "volcano");
+    let mut driver = spark::driver_pod(team.name, "etl");
+    driver["metadata"]["annotations"] = json!({volcano::GROUP_ANNOTATION: "theirs"});
+    let driver = team.create(&driver);
+    for pod in [&driver, &team.create(&spark::executor_pod(&driver, 1))] {
+        assert!(!is_gated(pod) && label(pod, names::GANG).is_none());
+    }
+    assert!(
+        team.refusal(&spark::conf_map(&driver, "spark.dynamicAllocation.enabled=true"))
+            .contains("fixed size")
+    );
+}

@@ -1,0 +1,96 @@
+//! The edits that make a pod part of a gang. Each changes nothing when it is made a second time.
+
+use batchgate_model::{
+    backend::{Backend, kueue, volcano},
+    marks::Marks,
+    names,
+    object::{self, Reference, list},
+};
+use serde_json::{Map, Value, json};
+
+const KUEUE_MANAGED: &str = "kueue.x-k8s.io/managed";
+const KUEUE_GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/topology"];
+
+/// Marks and holds a pod. `opens_gang` says that its PodGroup may not exist yet: only then is it
+/// gated on Volcano, which takes gated pods off a group's reservation.
+pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
+    release_from_kueue(pod);
+    for (key, value) in marks.labels() {
+        set(pod, &["metadata", "labels", key], value.into());
+    }
+    match &marks.route.priority_class {
+        Some(class) => annotate(pod, names::PRIORITY_CLASS, class),
+        None => remove(pod, "annotations", names::PRIORITY_CLASS),
+    }
+    let on_volcano = marks.route.backend == Backend::Volcano;
+    if on_volcano {
+        set(pod, &["spec", "schedulerName"], volcano::SCHEDULER.into());
+        annotate(pod, volcano::GROUP_ANNOTATION, &marks.gang);
+        annotate(pod, volcano::TASK_ANNOTATION, role);
+    }
+    if opens_gang || !on_volcano {
+        add(pod, &["spec", "schedulingGates"], json!({"name": names::GATE}));
+    }
+}
+
+/// Makes `job` an owner, and the controller if that is asked for and the pod has none.
+pub fn own(pod: &mut Value, job: &Reference, controls: bool) {
+    // Up to 2.3, spark-operator's webhook adds its reference without looking for ours.
+    let mut seen = false;
+    retain(pod, "/metadata/ownerReferences", |owner| {
+        owner["uid"] != job.uid || !std::mem::replace(&mut seen, true)
+    });
+    if !seen {
+        let mut owner = job.to_json();
+        if controls && object::controller(pod).is_none() {
+            owner["controller"] = true.into();
+            owner["blockOwnerDeletion"] = true.into();
+        }
+        add(pod, &["metadata", "ownerReferences"], owner);
+    }
+}
+
+/// Takes off what makes Kueue queue a pod on its own, which would count the job twice.
+fn release_from_kueue(pod: &mut Value) {
+    remove(pod, "labels", kueue::QUEUE_LABEL);
+    remove(pod, "labels", KUEUE_MANAGED);
+    remove(pod, "annotations", "kueue.x-k8s.io/role-hash");
+    retain(pod, "/metadata/finalizers", |finalizer| finalizer != KUEUE_MANAGED);
+    retain(pod, "/spec/schedulingGates", |gate| !KUEUE_GATES.contains(&object::text(&gate["name"])));
+}
+
+pub fn annotate(pod: &mut Value, key: &str, value: &str) {
+    set(pod, &["metadata", "annotations", key], value.into());
+}
+
+/// Sets a field, and makes a mapping of whatever on the way to it is not one.
+pub fn set(object: &mut Value, path: &[&str], value: Value) {
+    let field = path.iter().fold(object, |parent, key| {
+        if !parent.is_object() {
+            *parent = Map::new().into();
+        }
+        &mut parent[*key]
+    });
+    *field = value;
+}
+
+/// Appends to a list that does not have the item yet.
+pub fn add(object: &mut Value, path: &[&str], item: Value) {
+    let items = list(path.iter().fold(&*object, |parent, key| &parent[*key]));
+    if !items.contains(&item) {
+        let items = items.iter().cloned().chain([item]).collect();
+        set(object, path, items);
+    }
+}
+
+pub fn remove(pod: &mut Value, map: &str, key: &str) {
+    if let Some(Value::Object(map)) = pod.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)) {
+        map.remove(key);
+    }
+}
+
+fn retain(pod: &mut Value, pointer: &str, keep: impl FnMut(&Value) -> bool) {
+    if let Some(Value::Array(items)) = pod.pointer_mut(pointer) {
+        items.retain(keep);
+    }
+}
