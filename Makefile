@@ -1,4 +1,4 @@
-.PHONY: test lint demo cluster build tools
+.PHONY: test lint interop test-rapids demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -8,7 +8,7 @@ test: lint build ## Everything that CI runs
 lint: tools
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
-	.tools/env/bin/shellcheck .ci/run tests/scripts/*.sh
+	.tools/env/bin/shellcheck .ci/run tests/*/*.sh
 
 demo: build ## Real Spark jobs take turns in a queue
 	@target/debug/demo
@@ -21,3 +21,12 @@ build: tools
 
 tools:
 	@tests/scripts/install-tools.sh
+
+# spark-operator's webhook cannot be bound to loopback, so the suite gets a network that has no more.
+interop: build ## The scenarios against the real programs in $BATCHGATE_PEERS
+	cargo test --workspace --locked --test interop --no-run
+	unshare --map-root-user --net sh -c 'ip link set lo up && \
+	  cargo test --workspace --offline --test interop -- --include-ignored --test-threads=1 $(ONLY)'
+
+test-rapids: build ## Loads the real RAPIDS jar that $RAPIDS_JAR names
+	cargo test --workspace --locked --test e2e -- --ignored real_rapids

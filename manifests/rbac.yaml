@@ -12,7 +12,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: batchgate-controller, namespace: batchgate-system}
 ---
-# The webhook changes nothing outside its own Secret and configurations.
+# The webhook writes only Events, its own Secret and its own configurations.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: batchgate-webhook}
@@ -28,6 +28,19 @@ rules:
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
     verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: [get]
+  # Whether somebody else has reserved for a job, and how much.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues]
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # Publishing the CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -51,10 +64,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: batchgate-controller}
 rules:
-  # `patch` opens gates. `delete` removes executors that wait for a driver which has ended.
+  # `patch` opens gates. `delete` removes evicted pods, and executors whose driver has ended.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]
+  # Failing an evicted driver with its reason.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   # What a gang's size and priority depend on.
   - apiGroups: [""]
     resources: [configmaps]
@@ -68,15 +85,22 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayservices]
+    verbs: [get]
+  # `list` and `patch` are for suspending and resuming an evicted job.
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
-    verbs: [get]
+    verbs: [get, list, patch]
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [get, list, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
-    verbs: [list, watch, create, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads/status]
     verbs: [patch]
@@ -85,7 +109,7 @@ rules:
     verbs: [get]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
-    verbs: [list, watch, create, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get]

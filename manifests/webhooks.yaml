@@ -1,5 +1,5 @@
-# The API server sends batchgate only Spark objects of labelled namespaces, so an outage refuses
-# those and nothing else. The webhook fills in each caBundle itself.
+# The API server sends batchgate only Spark and Ray objects of labelled namespaces, so an outage
+# refuses those and nothing else. The webhook fills in each caBundle itself.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -28,15 +28,97 @@ webhooks:
     clientConfig:
       service: {name: batchgate-webhook, namespace: batchgate-system, path: /mutate/spark-conf-map}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
     # The conf map has no labels. A CEL error would refuse the object, hence each has().
     matchConditions:
       - name: has-spark-properties
         expression: has(object.data) && 'spark.properties' in object.data
+      - name: is-new-or-has-new-data
+        expression: oldObject == null || object.?data != oldObject.?data
       - name: is-named-as-a-drivers
         expression: >-
           has(object.metadata.name) && object.metadata.name.endsWith('-conf-map') &&
           (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, batchgate-system]}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+  - name: spark-pod-groups.batchgate.io
+    clientConfig:
+      service: {name: batchgate-webhook, namespace: batchgate-system, path: /mutate/spark-pod-group}
+    rules:
+      - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [podgroups], operations: [CREATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: batchgate.io/gang, operator: DoesNotExist}
+    matchConditions:
+      - name: is-spark-operators-own
+        expression: >-
+          has(object.metadata.name) && object.metadata.name.endsWith('-pg') &&
+          has(object.metadata.ownerReferences) &&
+          object.metadata.ownerReferences.exists(owner, owner.kind == 'SparkApplication')
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, batchgate-system]}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+  - name: ray-pods.batchgate.io
+    clientConfig:
+      service: {name: batchgate-webhook, namespace: batchgate-system, path: /mutate/ray-pod}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    # The Redis cleanup pod has another node type, and must never wait.
+    objectSelector:
+      matchExpressions:
+        - {key: ray.io/node-type, operator: In, values: [head, worker]}
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, batchgate-system]}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+  - name: ray-submitter-pods.batchgate.io
+    clientConfig:
+      service: {name: batchgate-webhook, namespace: batchgate-system, path: /mutate/ray-pod}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: batch.kubernetes.io/job-name, operator: Exists}
+    matchConditions:
+      - name: submits-a-ray-job
+        expression: >-
+          has(object.spec.containers) && object.spec.containers.exists(container,
+          has(container.env) && container.env.exists(variable, variable.name == 'RAY_JOB_SUBMISSION_ID'))
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, batchgate-system]}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+  - name: ray-submitter-jobs.batchgate.io
+    clientConfig:
+      service: {name: batchgate-webhook, namespace: batchgate-system, path: /mutate/ray-submitter-job}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+    objectSelector:
+      matchLabels: {ray.io/originated-from-crd: RayJob}
+      matchExpressions:
+        - {key: ray.io/node-type, operator: DoesNotExist}
+    reinvocationPolicy: IfNeeded
     namespaceSelector:
       matchExpressions:
         - {key: batchgate.io/backend, operator: Exists}
@@ -58,6 +140,10 @@ webhooks:
       - apiGroups: [sparkoperator.k8s.io]
         apiVersions: [v1beta2]
         resources: [sparkapplications, scheduledsparkapplications]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayclusters, rayjobs, rayservices, raycronjobs]
         operations: [CREATE, UPDATE]
     # Any other update, such as the removal of a finalizer, must work while batchgate is down.
     matchConditions:

@@ -1,14 +1,32 @@
-//! Gathers the objects that make up a job, for the webhook and the controller alike.
+//! Gathers the objects that make up a job, and writes Events on it, for the webhook and the
+//! controller alike.
 
 use batchgate_model::{
-    object,
+    names,
+    notice::Notice,
+    object::{self, Reference},
+    ray,
     spark::{pod, submitted::Submitted},
 };
-use serde_json::Value;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use serde_json::{Value, json};
 
 use crate::{Api, Result, kinds};
 
+const MAX_NOTE: usize = 1024;
+
 impl Api {
+    /// The very object that is referred to. None also for a kind that is no job of ours.
+    pub async fn follow(&self, namespace: &str, reference: &Reference) -> Result<Option<Value>> {
+        let Some(kind) = kinds::of(reference).filter(|_| names::is_object_name(&reference.name)) else {
+            return Ok(None);
+        };
+        Ok(self
+            .get(kind, namespace, &reference.name)
+            .await?
+            .filter(|found| object::uid(found) == reference.uid))
+    }
+
     /// The spark-operator SparkApplication that launched a pod.
     pub async fn spark_application(&self, namespace: &str, pod: &Value) -> Result<Option<Value>> {
         match pod::application_name(pod) {
@@ -26,5 +44,43 @@ impl Api {
         };
         let application = self.spark_application(namespace, &driver).await?;
         Ok(Submitted { driver, conf_map, template_map, application })
+    }
+
+    /// The RayJob that made a RayCluster. A RayService has no bearing on its cluster's size.
+    pub async fn ray_job(&self, cluster: &Value) -> Result<Option<Value>> {
+        match ray::parent(cluster).filter(|parent| parent.kind == ray::JOB) {
+            Some(job) => self.follow(object::namespace(cluster), &job).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Writes an Event on a job. Of several with the same `occasion` only the first is kept.
+    pub async fn tell(
+        &self,
+        namespace: &str,
+        job: &Reference,
+        notice: &Notice,
+        occasion: &str,
+    ) -> Result<()> {
+        let reason = format!("{:?}", notice.reason);
+        let mut regarding = job.to_json();
+        regarding["namespace"] = namespace.into();
+        let event = json!({
+            "apiVersion": kinds::EVENT.api_version,
+            "kind": "Event",
+            "metadata": {"namespace": namespace, "name": names::derive(&job.name, &format!("{}/{reason}/{occasion}", job.uid))},
+            "eventTime": MicroTime(Timestamp::now()),
+            "reportingController": "batchgate.io/batchgate",
+            "reportingInstance": "batchgate",
+            "action": "Queue",
+            "type": if notice.reason.is_warning() { "Warning" } else { "Normal" },
+            "reason": reason,
+            "note": notice.note[..notice.note.floor_char_boundary(MAX_NOTE)],
+            "regarding": regarding,
+        });
+        match self.create(kinds::EVENT, &event).await {
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => Ok(()),
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use batchgate_model::{
     backend::{kueue, volcano},
+    object::Reference,
+    ray,
     spark::application,
 };
 
@@ -44,8 +46,28 @@ pub const VALIDATING_WEBHOOKS: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
 
 pub const WORKLOAD: Kind = Kind::new(kueue::API_VERSION, "workloads");
-pub const RESOURCE_FLAVOR: Kind = Kind::new(kueue::API_VERSION, "resourceflavors");
-pub const WORKLOAD_PRIORITY_CLASS: Kind = Kind::new(kueue::API_VERSION, "workloadpriorityclasses");
+/// In the versions that Kueue may serve, newest first.
+pub const WORKLOADS: [Kind; 2] = [WORKLOAD, Kind::new(kueue::OLDER_API_VERSION, "workloads")];
+pub const WORKLOAD_PRIORITY_CLASSES: [Kind; 2] = [
+    Kind::new(kueue::API_VERSION, "workloadpriorityclasses"),
+    Kind::new(kueue::OLDER_API_VERSION, "workloadpriorityclasses"),
+];
 pub const POD_GROUP: Kind = Kind::new(volcano::API_VERSION, "podgroups");
 pub const VOLCANO_QUEUE: Kind = Kind::new(volcano::API_VERSION, "queues");
 pub const SPARK_APPLICATION: Kind = Kind::new(application::API_VERSION, "sparkapplications");
+pub const RAY_CLUSTER: Kind = Kind::new(ray::API_VERSION, "rayclusters");
+pub const RAY_JOB: Kind = Kind::new(ray::API_VERSION, "rayjobs");
+
+/// The kind of a pod, or of a job that batchgate may read.
+pub fn of(reference: &Reference) -> Option<Kind> {
+    let kind = match reference.kind.as_str() {
+        "Pod" => POD,
+        application::KIND => SPARK_APPLICATION,
+        ray::CLUSTER => RAY_CLUSTER,
+        ray::JOB => RAY_JOB,
+        ray::SERVICE => Kind::new(ray::API_VERSION, "rayservices"),
+        _ => return None,
+    };
+    let group = |api_version: &str| api_version.split_once('/').map(|(group, _)| group.to_owned());
+    (group(kind.api_version) == group(&reference.api_version)).then_some(kind)
+}

@@ -56,8 +56,16 @@ impl Api {
         found(self.send(at(kind, namespace).get(name, &GetParams::default())).await)
     }
 
-    pub async fn list(&self, kind: Kind, namespace: &str, labels: &str) -> Result<Vec<Value>> {
-        let mut list = self.send(at(kind, namespace).list(&ListParams::default().labels(labels))).await?;
+    /// Empty also if there is no such kind.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        labels: &str,
+        limit: Option<u32>,
+    ) -> Result<Vec<Value>> {
+        let options = ListParams { limit, ..ListParams::default().labels(labels) };
+        let mut list = found(self.send(at(kind, namespace).list(&options)).await)?.unwrap_or_default();
         Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
 

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Queues unedited Spark jobs on Kubernetes as gangs of their true size.
+/// Queues unedited Spark and Ray jobs on Kubernetes as gangs of their true size.
 #[derive(Parser)]
 #[command(name = "batchgate", version)]
 struct Cli {

@@ -33,8 +33,8 @@ pub struct WebhookArgs {
 }
 
 pub fn webhook(WebhookArgs { common, listen }: WebhookArgs) -> Result<()> {
-    serve(&common, async |api, _config| {
-        batchgate_webhook::run(api, &common.namespace, listen, stop_signal()?).await
+    serve(&common, async |api, config| {
+        batchgate_webhook::run(api, &common.namespace, listen, config, stop_signal()?).await
     })
 }
 

@@ -5,9 +5,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use batchgate_api::kinds::{self, Kind};
+use batchgate_api::kinds::Kind;
 use batchgate_model::{
-    gang::Key,
+    backend::Backend,
+    gang::{Key, Slot},
     member::{Member, Phase},
     names, object,
 };
@@ -16,23 +17,30 @@ use tokio::sync::Notify;
 
 use crate::lock;
 
-pub const WATCHED: [Kind; 3] = [kinds::POD, kinds::WORKLOAD, kinds::POD_GROUP];
+/// What one watch follows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    Pods,
+    Reservations(Backend),
+}
 
 /// One watched object.
 pub enum Item {
     Pod(Box<Member>),
-    Reservation(Arc<Value>),
+    Reservation(Backend, Slot, Arc<Value>),
 }
 
 impl Item {
     /// None for an object that has our gang label but is not ours.
-    pub fn read(kind: Kind, mut object: Value) -> Option<(Key, Self)> {
+    pub fn read(source: Source, mut object: Value) -> Option<(Key, Self)> {
         let key = Key::new(object::namespace(&object), object::label(&object, names::GANG)?);
-        if kind == kinds::POD {
+        let Source::Reservations(backend) = source else {
             return Some((key, Self::Pod(Member::read(&object)?.into())));
-        }
+        };
         object["metadata"].as_object_mut()?.remove("managedFields");
-        (object::name(&object) == key.gang).then(|| (key, Self::Reservation(object.into())))
+        let slot = object::annotation(&object, names::EXTRA_FOR).map(str::to_owned);
+        let is_ours = object::name(&object) == names::reservation(&key.gang, &slot);
+        is_ours.then(|| (key, Self::Reservation(backend, slot, object.into())))
     }
 }
 
@@ -40,14 +48,13 @@ impl Item {
 struct Entry {
     /// By uid.
     pods: BTreeMap<String, Member>,
-    reservations: HashMap<Kind, Arc<Value>>,
+    reservations: HashMap<(Backend, Slot), Arc<Value>>,
 }
 
 #[derive(Default)]
 struct State {
     gangs: HashMap<Key, Entry>,
-    /// The kinds that have been listed, and whether the cluster serves each.
-    served: HashMap<Kind, bool>,
+    served: HashMap<Source, Option<Kind>>,
 }
 
 #[derive(Default)]
@@ -65,36 +72,45 @@ impl Cache {
             .unwrap_or_default()
     }
 
-    pub fn reservation(&self, kind: Kind, key: &Key) -> Option<Arc<Value>> {
-        lock(&self.state).gangs.get(key)?.reservations.get(&kind).cloned()
+    pub fn reservations(&self, backend: Backend, key: &Key) -> BTreeMap<Slot, Arc<Value>> {
+        let state = lock(&self.state);
+        let all = state.gangs.get(key).into_iter().flat_map(|entry| &entry.reservations);
+        all.filter(|((of, _), _)| *of == backend)
+            .map(|((_, slot), object)| (slot.clone(), object.clone()))
+            .collect()
     }
 
     pub fn keys(&self) -> HashSet<Key> {
         lock(&self.state).gangs.keys().cloned().collect()
     }
 
-    /// None until the kind has been listed, or found to be unknown.
-    pub fn serves(&self, kind: Kind) -> Option<bool> {
-        lock(&self.state).served.get(&kind).copied()
+    /// Whether the source has been listed, or found not to be served.
+    pub fn knows(&self, source: Source) -> bool {
+        lock(&self.state).served.contains_key(&source)
+    }
+
+    /// The version in which the cluster serves the source.
+    pub fn served_as(&self, source: Source) -> Option<Kind> {
+        lock(&self.state).served.get(&source).copied().flatten()
     }
 
     /// Waits for the pods. Before they are known, every reservation would look like an orphan.
     pub async fn filled(&self) {
-        while self.serves(kinds::POD).is_none() {
+        while !self.knows(Source::Pods) {
             self.listed.notified().await;
         }
     }
 
-    pub fn insert(&self, kind: Kind, key: Key, item: Item) {
-        lock(&self.state).gangs.entry(key).or_default().insert(kind, item);
+    pub fn insert(&self, key: Key, item: Item) {
+        lock(&self.state).gangs.entry(key).or_default().insert(item);
     }
 
-    pub fn remove(&self, kind: Kind, key: &Key, item: &Item) {
+    pub fn remove(&self, key: &Key, item: Item) {
         let gangs = &mut lock(&self.state).gangs;
         let Some(entry) = gangs.get_mut(key) else { return };
         match item {
             Item::Pod(pod) => drop(entry.pods.remove(&pod.uid)),
-            Item::Reservation(_) => drop(entry.reservations.remove(&kind)),
+            Item::Reservation(backend, slot, _) => drop(entry.reservations.remove(&(backend, slot))),
         }
         if entry.is_empty() {
             gangs.remove(key);
@@ -102,30 +118,46 @@ impl Cache {
     }
 
     /// Counts a pod as released at once. The watch will say so too, but too late for the budget.
-    pub fn note_released(&self, key: &Key, uid: &str) {
+    pub fn note_released(&self, key: &Key, released: Member) {
         let mut state = lock(&self.state);
-        let pod = state.gangs.get_mut(key).and_then(|entry| entry.pods.get_mut(uid));
+        let pod = state.gangs.get_mut(key).and_then(|entry| entry.pods.get_mut(&released.uid));
         if let Some(pod) = pod.filter(|pod| pod.phase == Phase::Held) {
-            pod.phase = Phase::Starting;
+            *pod = released;
         }
     }
 
-    /// Swaps in a whole listing, or None if the kind is not served. Returns the gangs to look at.
-    pub fn replace(&self, kind: Kind, listing: Option<Vec<(Key, Item)>>) -> HashSet<Key> {
+    /// Likewise for a reservation that we changed, so that no pod takes a seat that we gave back.
+    pub fn note_written(&self, key: &Key, backend: Backend, slot: &Slot, written: Arc<Value>) {
+        let mut state = lock(&self.state);
+        let entry = state
+            .gangs
+            .get_mut(key)
+            .filter(|entry| entry.reservations.contains_key(&(backend, slot.clone())));
+        if let Some(entry) = entry {
+            entry.insert(Item::Reservation(backend, slot.clone(), written));
+        }
+    }
+
+    /// Swaps in a whole listing. Returns the gangs to look at.
+    pub fn replace(
+        &self,
+        source: Source,
+        served_as: Option<Kind>,
+        listing: Vec<(Key, Item)>,
+    ) -> HashSet<Key> {
         let mut touched = self.keys();
         let mut state = lock(&self.state);
-        state.served.insert(kind, listing.is_some());
-        let listing = listing.unwrap_or_default();
+        state.served.insert(source, served_as);
         let uid = |item: &Item| if let Item::Pod(pod) = item { Some(pod.uid.clone()) } else { None };
         let pods: HashSet<_> = listing.iter().filter_map(|(_, item)| uid(item)).collect();
         state.gangs.retain(|_, entry| {
-            entry.reservations.remove(&kind);
-            entry.pods.retain(|uid, _| kind != kinds::POD || pods.contains(uid));
+            entry.reservations.retain(|(backend, _), _| source != Source::Reservations(*backend));
+            entry.pods.retain(|uid, _| source != Source::Pods || pods.contains(uid));
             !entry.is_empty()
         });
         for (key, item) in listing {
             touched.insert(key.clone());
-            state.gangs.entry(key).or_default().insert(kind, item);
+            state.gangs.entry(key).or_default().insert(item);
         }
         self.listed.notify_one();
         touched
@@ -137,16 +169,21 @@ impl Entry {
         self.pods.is_empty() && self.reservations.is_empty()
     }
 
-    fn insert(&mut self, kind: Kind, item: Item) {
+    /// Drops a copy that is older than what our own write returned.
+    fn insert(&mut self, item: Item) {
+        let version =
+            |object: &Value| object::text(&object["metadata"]["resourceVersion"]).parse::<u64>().ok();
         match item {
-            Item::Pod(mut pod) => {
-                // A gate never comes back, so a pod that seems held again is an old copy.
-                if pod.phase == Phase::Held && self.pods.get(&pod.uid).is_some_and(Member::occupies) {
-                    pod.phase = Phase::Starting;
+            // A gate never comes back.
+            Item::Pod(pod)
+                if pod.phase == Phase::Held && self.pods.get(&pod.uid).is_some_and(Member::occupies) => {}
+            Item::Pod(pod) => drop(self.pods.insert(pod.uid.clone(), *pod)),
+            Item::Reservation(backend, slot, new) => {
+                let known = self.reservations.entry((backend, slot)).or_insert_with(|| new.clone());
+                if version(&new) >= version(known) {
+                    *known = new;
                 }
-                self.pods.insert(pod.uid.clone(), *pod);
             }
-            Item::Reservation(reservation) => drop(self.reservations.insert(kind, reservation)),
         }
     }
 }

@@ -4,30 +4,35 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use batchgate_api::kinds;
-use batchgate_model::{backend::kueue::Placement, member::Member};
+use batchgate_model::{backend::kueue::Placement, gang::Slot, member::Member};
 use futures::StreamExt;
 
-use crate::{backend::Reservation, reconcile::Look};
+use crate::{backend::Reservations, reconcile::Look};
 
 const PARALLEL_PATCHES: usize = 8;
 
-pub async fn open(look: &Look<'_>, reservation: &Reservation<'_>, pods: &[&Member]) -> Result<()> {
-    let mut placements = BTreeMap::new();
-    for pod in pods {
-        if !placements.contains_key(&pod.role) {
-            placements.insert(&pod.role, reservation.placement(&pod.role).await?);
-        }
+pub async fn open(look: &Look<'_>, reservations: &Reservations<'_>, pods: &[(&Member, Slot)]) -> Result<()> {
+    let mut by_slot: BTreeMap<&Slot, Vec<&Member>> = BTreeMap::new();
+    for (pod, slot) in pods {
+        by_slot.entry(slot).or_default().push(pod);
+    }
+    let mut patches = Vec::new();
+    for (slot, pods) in by_slot {
+        let placements = reservations.placements(slot, &pods).await?;
+        patches
+            .extend(pods.into_iter().zip(placements).map(|(pod, placement)| release(look, pod, placement)));
     }
     // No patch is dropped half way, so every pod that was released is also counted.
-    let patches = pods.iter().filter_map(|pod| Some(release(look, pod, placements.get(&pod.role)?)));
     let results: Vec<_> = futures::stream::iter(patches).buffer_unordered(PARALLEL_PATCHES).collect().await;
     results.into_iter().collect()
 }
 
-async fn release(look: &Look<'_>, pod: &Member, placement: &Placement) -> Result<()> {
+async fn release(look: &Look<'_>, pod: &Member, placement: Placement) -> Result<()> {
     let Look { controller, key, .. } = look;
-    match controller.api.merge(kinds::POD, &key.namespace, &pod.name, &pod.release_patch(placement)?).await {
-        Ok(_) => controller.cache.note_released(key, &pod.uid),
+    match controller.api.merge(kinds::POD, &key.namespace, &pod.name, &pod.release_patch(&placement)?).await {
+        Ok(released) => {
+            Member::read(&released).into_iter().for_each(|pod| controller.cache.note_released(key, pod))
+        }
         Err(error) if error.is_not_found() => {}
         Err(error) => return Err(error.into()),
     }

@@ -6,6 +6,7 @@
 mod backend;
 mod cache;
 mod events;
+mod eviction;
 mod gates;
 mod reconcile;
 mod sizing;
@@ -49,7 +50,7 @@ pub async fn run(
             controller.waker.wake(Work::Admit);
         }
     };
-    tokio::join!(watch::run(&controller), work, follow_config);
+    tokio::join!(watch::run(&controller), work, follow_config, eviction::rescue(&controller));
     Ok(())
 }
 
@@ -57,6 +58,11 @@ impl Controller {
     fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
     }
+}
+
+/// As Kubernetes writes a time.
+fn now() -> String {
+    format!("{:.0}", k8s_openapi::jiff::Timestamp::now())
 }
 
 /// A panic ends the whole controller, so no poisoned lock is ever seen.

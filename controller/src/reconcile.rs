@@ -1,4 +1,4 @@
-//! One look at one gang: observe, ask the model for the next step, take it.
+//! One look at one gang: observe, ask the model for the next steps, take them.
 
 use std::time::Duration;
 
@@ -7,25 +7,29 @@ use batchgate_api::kinds;
 use batchgate_model::{
     backend::Backend,
     gang::Key,
-    lifecycle::{Step, next_step},
+    lifecycle::{Observed, Standing, Step, next_steps},
     member::Member,
     notice::{Notice, Reason},
+    object::Reference,
 };
 
-use crate::{Controller, backend::Reservation, events, gates, sizing, work::Work};
+use crate::{Controller, backend::Reservations, events, eviction, gates, sizing, work::Work};
 
 /// How often to look again at a job that waits for something which no watch would show.
-const RECHECK: Duration = Duration::from_secs(10);
+pub const RECHECK: Duration = Duration::from_secs(10);
+/// Fewer failures in a row than this are not worth the user's attention.
+const FAILURES_TO_TELL: u32 = 5;
 
 /// What is remembered of a gang between looks. Losing it repeats an Event and nothing worse.
 #[derive(Default)]
 pub struct Memo {
     said: events::Said,
+    failures: u32,
 }
 
 impl Memo {
     pub fn is_empty(&self) -> bool {
-        self.said.is_empty()
+        self.said.is_empty() && self.failures == 0
     }
 }
 
@@ -47,64 +51,105 @@ impl Look<'_> {
     }
 }
 
+/// What a look has for the user.
+#[derive(Default)]
+struct Report {
+    job: Option<Reference>,
+    notices: Vec<Notice>,
+}
+
 /// A step that cannot be taken yet fails with a [`Notice`], which goes to the user.
 pub async fn gang(controller: &Controller, key: &Key, memo: &mut Memo) -> Result<()> {
     let pods = controller.cache.pods(key);
     let look = Look { controller, key, pods: &pods };
-    let Some(first) = look.leader().or(pods.first()) else {
-        *memo = Memo::default();
-        // With no pod left to name the backend, any of them may hold an orphan.
-        for backend in Backend::ALL {
-            Reservation::find(&look, backend).withdraw().await?;
-        }
-        return Ok(());
-    };
-    let notices = match advance(&look, &Reservation::find(&look, first.marks.route.backend)).await {
-        Ok(notices) => notices,
-        Err(error) => {
-            look.again_after(RECHECK);
-            vec![error.downcast::<Notice>()?]
-        }
-    };
-    match look.leader() {
-        Some(leader) => memo.said.tell(&look, &leader.job, notices).await?,
+    let mut report = Report { job: look.leader().map(|leader| leader.job.clone()), notices: Vec::new() };
+    let mut result = advance(&look, &mut report).await;
+    if let Some(notice) = result.as_ref().err().and_then(|error| error.downcast_ref::<Notice>()) {
+        look.again_after(RECHECK);
+        report.notices.push(notice.clone());
+        result = Ok(());
+    }
+    memo.failures = if result.is_ok() { 0 } else { memo.failures + 1 };
+    if let Some(error) = result.as_ref().err().filter(|_| memo.failures >= FAILURES_TO_TELL) {
+        report.notices.push(Notice::stalled(&format!("{error:#}")));
+    }
+    match &report.job {
+        Some(job) => memo.said.tell(&look, job, report.notices).await?,
         None => *memo = Memo::default(),
     }
+    result
+}
+
+async fn advance(look: &Look<'_>, report: &mut Report) -> Result<()> {
+    let Some(mut reservations) = own_reservations(look).await? else { return Ok(()) };
+    let ray = sizing::ray_cluster(look).await?;
+    let absence = eviction::absence(look, &reservations).await?;
+    report.job =
+        ray.as_ref().map(|ray| ray.job.clone()).or(report.job.take()).or(absence.and(reservations.owner()));
+    let declared = ray.as_ref().and_then(|ray| ray.request.as_ref().ok());
+    if let Some(request) = declared {
+        reservations.resize(request).await?;
+    }
+
+    let (first, extras) = reservations.standings();
+    let is_running = matches!(first, Standing::Admitted(_) | Standing::Delegated) && look.leader().is_some();
+    let seen =
+        Observed { pods: look.pods, first, extras, declared: declared.map(|request| &request.gang), absence };
+    let (mut released, mut grown) = (Vec::new(), Vec::new());
+    for step in next_steps(&seen) {
+        match step {
+            Step::Reserve => {
+                reservations.require_installed()?;
+                let Some(request) = sizing::first(look, ray.as_ref()).await? else { continue };
+                reservations.create(&request).await?;
+            }
+            Step::ReserveExtra(pod) => grown.push(pod),
+            Step::Release(pod, slot) => released.push((pod, slot)),
+            Step::Tell(notice) => report.notices.push(notice),
+            Step::Shrink(role, pods) => reservations.shrink(&role, pods).await?,
+            Step::Stop(why) => eviction::stop(look, &reservations, &why).await?,
+            Step::Resume => eviction::resume(look, &reservations).await?,
+            Step::Delete(pod) => {
+                look.controller.api.delete(kinds::POD, &look.key.namespace, &pod.name, &pod.uid).await?
+            }
+            Step::Requeue(slot) => reservations.requeue(&slot).await?,
+            Step::Finish(outcome) => reservations.finish(outcome).await?,
+            Step::Withdraw(slot) => reservations.withdraw(&slot).await?,
+        }
+    }
+    if !is_running {
+        return Ok(());
+    }
+    let starts = released.iter().any(|(pod, _)| pod.leads());
+    if starts {
+        eviction::note_return(look, &reservations).await?;
+    }
+    gates::open(look, &reservations, &released).await?;
+    for request in sizing::extras(look, &grown, reservations.priority()).await? {
+        reservations.create(&request).await?;
+    }
+    let progress = reservations.follow_up(seen.declared).await?;
+    let admission = starts && !batchgate_model::lifecycle::has_started(look.pods);
+    report.notices.splice(..0, progress.or_else(|| admission.then(|| admitted(look))));
     Ok(())
 }
 
-async fn advance(look: &Look<'_>, reservation: &Reservation<'_>) -> Result<Vec<Notice>> {
-    let Look { controller, key, pods } = look;
-    let Some(standing) = reservation.standing() else {
-        return Ok(Vec::new());
-    };
-    match next_step(pods, &standing) {
-        Step::Reserve => {
-            reservation.require_installed()?;
-            if let Some(request) = sizing::request(look).await? {
-                reservation.create(&request).await?;
-            }
+/// The gang's reservations on the backend that its pods name. Any on another backend are orphans.
+/// None if there is nothing to do, or the backend's objects have not been listed yet.
+async fn own_reservations<'a>(look: &'a Look<'a>) -> Result<Option<Reservations<'a>>> {
+    let named = look.leader().or(look.pods.first()).map(|pod| pod.marks.route.backend);
+    let mut own = None;
+    for reservations in Backend::ALL.into_iter().filter_map(|backend| Reservations::find(look, backend)) {
+        let slots = reservations.slots();
+        if named.map_or(own.is_none() && !slots.is_empty(), |named| named == reservations.backend) {
+            own = Some(reservations);
+            continue;
         }
-        Step::Wait(notice) => return Ok(vec![notice]),
-        Step::Release(released, held_back) => {
-            gates::open(look, reservation, &released).await?;
-            let mut notices = Vec::from_iter(reservation.follow_up().await?);
-            if notices.is_empty() && released.iter().any(|pod| pod.leads()) {
-                notices.push(admitted(look));
-            }
-            return Ok(notices.into_iter().chain(held_back).collect());
+        for slot in slots {
+            reservations.withdraw(&slot).await?;
         }
-        Step::Requeue => reservation.requeue().await?,
-        Step::Discard(stranded) => {
-            for pod in stranded {
-                controller.api.delete(kinds::POD, &key.namespace, &pod.name, &pod.uid).await?;
-            }
-        }
-        Step::Finish(outcome) => reservation.finish(outcome).await?,
-        Step::Withdraw => reservation.withdraw().await?,
-        Step::Rest => {}
     }
-    Ok(Vec::new())
+    Ok(own)
 }
 
 pub fn admitted(look: &Look) -> Notice {

@@ -8,12 +8,12 @@ use batchgate_model::{
     backend::{Backend, Priority, Request},
     fault::Faults,
     field::Field,
-    gang::Gang,
-    member::Member,
+    gang::{Gang, Role},
+    member::{Member, Outcome, Phase},
     names,
     notice::{Notice, Reason},
-    object,
-    policy::Route,
+    object::{self, Reference},
+    ray::{self, pod::SUBMITTER},
     resources::Resources,
     shape::Requirements,
     spark,
@@ -26,32 +26,106 @@ use crate::reconcile::Look;
 /// `spark-submit` creates the conf map about a second after the pod.
 const CONF_MAP_DEADLINE: Duration = Duration::from_secs(20);
 const CONF_MAP_POLL: Duration = Duration::from_millis(100);
+/// A RayJob can end with no change to any pod, and its submitter's share is then given back.
+const RAY_JOB_POLL: Duration = Duration::from_secs(20);
 
-/// None if the gang cannot be sized just yet.
-pub async fn request(look: &Look<'_>) -> Result<Option<Request>> {
-    let (api, namespace) = (&look.controller.api, &look.key.namespace);
-    let Some(leader) = look.leader() else { return Ok(None) };
-    let pod = api.get(kinds::POD, namespace, &leader.name).await?;
-    // The cache may be behind, and a pod that is gone needs no reservation.
-    let Some(pod) = pod.filter(|pod| object::uid(pod) == leader.uid && !object::is_terminating(pod)) else {
-        return Ok(None);
-    };
-    let priority = priority(api, &leader.marks.route, &pod).await?;
-    let Some(mut gang) = spark_gang(look, leader, pod).await? else { return Ok(None) };
-    apply_cluster_defaults(api, namespace, &mut gang).await?;
-    Ok(Some(Request {
-        namespace: namespace.clone(),
-        marks: leader.marks.clone(),
-        job: leader.job.clone(),
-        gang,
-        priority,
-    }))
+/// A RayCluster as it is now. Unlike a Spark job it can change its size, so each look reads it.
+pub struct RayCluster {
+    /// The top-most resource.
+    pub job: Reference,
+    /// With no priority yet.
+    pub request: Result<Request, Notice>,
 }
 
-async fn spark_gang(look: &Look<'_>, leader: &Member, driver: Value) -> Result<Option<Gang>> {
-    let api = &look.controller.api;
+/// None for a gang of another kind, and for one whose cluster is gone.
+pub async fn ray_cluster(look: &Look<'_>) -> Result<Option<RayCluster>> {
+    let (api, namespace) = (&look.controller.api, &look.key.namespace);
+    let Some(leader) = look.leader().filter(|leader| leader.job.kind == ray::CLUSTER) else {
+        return Ok(None);
+    };
+    let Some(cluster) = api.follow(namespace, &leader.job).await? else { return Ok(None) };
+    let submitters = || look.pods.iter().filter(|pod| pod.role == SUBMITTER);
+    let has_submitted = submitters().any(|pod| pod.phase == Phase::Ended(Outcome::Succeeded));
+    let ray_job = api.ray_job(&cluster).await?.filter(|_| !has_submitted);
+
+    let job = ray::parent(&cluster).unwrap_or_else(|| leader.job.clone());
+    let size = |faults: &Faults| {
+        ray::Cluster::of(&cluster, faults)
+            .map(|cluster| cluster.made_by(ray_job.as_ref()).gang(leader.gpu_pods.as_deref()))
+    };
+    let mut gang = match Faults::collect(size) {
+        Ok(Some(gang)) => gang,
+        Ok(None) => return Ok(None),
+        Err(refusal) => return Ok(Some(RayCluster { job, request: Err(cannot_size(refusal)) })),
+    };
+    if gang.roles.iter().any(|role| role.name == SUBMITTER)
+        && look.pods.iter().any(Member::occupies)
+        && !submitters().any(Member::occupies)
+    {
+        look.again_after(RAY_JOB_POLL);
+    }
+    let defaulted = apply_cluster_defaults(api, namespace, &mut gang).await?;
+    gang.grow_to(look.pods);
+    let request = Request {
+        ray_cluster: Some(leader.job.name.clone()),
+        ..request(look, leader, Some(job.clone()), gang)
+    };
+    Ok(Some(RayCluster { job, request: defaulted.map(|()| request) }))
+}
+
+/// The request for a gang's first reservation. None if the gang cannot be sized just yet.
+pub async fn first(look: &Look<'_>, ray: Option<&RayCluster>) -> Result<Option<Request>> {
+    let Some(leader) = look.leader() else { return Ok(None) };
+    let request = match ray {
+        Some(ray) => Some(ray.request.clone()?),
+        None if leader.is_driver() => {
+            spark_gang(look, leader).await?.map(|gang| request(look, leader, Some(leader.job.clone()), gang))
+        }
+        // Only Volcano needs this: its pods must be in some group, which then bounds nothing.
+        None if leader.marks.client_mode => {
+            let notebook = Some(leader.job.clone()).filter(|job| job.uid != leader.uid);
+            Some(request(look, leader, notebook, alone(leader)))
+        }
+        None => None,
+    };
+    let Some(request) = request else { return Ok(None) };
+    Ok(Some(Request { priority: priority(&look.controller.api, leader).await?, ..request }))
+}
+
+/// A request for each of these pods. `inherited` is the first reservation's priority, if it is known.
+pub async fn extras(
+    look: &Look<'_>,
+    pods: &[&Member],
+    inherited: Option<Option<Priority>>,
+) -> Result<Vec<Request>> {
+    let Some(leader) = look.leader().filter(|_| !pods.is_empty()) else { return Ok(Vec::new()) };
+    let priority = match inherited {
+        Some(priority) => priority,
+        None => priority(&look.controller.api, leader).await?,
+    };
+    let extra = |pod: &&Member| Request {
+        slot: Some(pod.uid.clone()),
+        priority: priority.clone(),
+        ..request(look, leader, Some(Reference::pod(&pod.name, &pod.uid)), alone(pod))
+    };
+    Ok(pods.iter().map(extra).collect())
+}
+
+fn alone(pod: &Member) -> Gang {
+    Gang { roles: vec![Role::new(&pod.role, 1, 1, pod.shape.clone())] }
+}
+
+fn request(look: &Look, leader: &Member, owner: Option<Reference>, gang: Gang) -> Request {
+    Request::new(&look.key.namespace, leader.marks.clone(), owner, gang)
+}
+
+async fn spark_gang(look: &Look<'_>, leader: &Member) -> Result<Option<Gang>> {
+    let (api, namespace) = (&look.controller.api, &look.key.namespace);
+    // The cache may be behind, and a pod that is gone needs no reservation.
+    let driver = api.follow(namespace, &Reference::pod(&leader.name, &leader.uid)).await?;
+    let Some(driver) = driver.filter(|driver| !object::is_terminating(driver)) else { return Ok(None) };
     let name = spark::pod::conf_map(&driver).ok_or_else(|| cannot_size("the driver mounts no conf map"))?;
-    let Some(conf_map) = api.get(kinds::CONFIG_MAP, &look.key.namespace, name).await? else {
+    let Some(conf_map) = api.get(kinds::CONFIG_MAP, namespace, name).await? else {
         let waited = Timestamp::now().duration_since(leader.created.parse()?).unsigned_abs();
         if waited < CONF_MAP_DEADLINE {
             look.again_after(CONF_MAP_POLL.max(waited / 10));
@@ -64,7 +138,9 @@ async fn spark_gang(look: &Look<'_>, leader: &Member, driver: Value) -> Result<O
         return Err(Notice::new(Reason::ConfMapMissing, note).into());
     };
     let submitted = api.submitted(driver, conf_map).await?;
-    Ok(Some(Faults::collect(|faults| submitted.gang(faults)).map_err(cannot_size)?))
+    let mut gang = Faults::collect(|faults| submitted.gang(faults)).map_err(cannot_size)?;
+    apply_cluster_defaults(api, namespace, &mut gang).await??;
+    Ok(Some(gang))
 }
 
 fn cannot_size(why: impl std::fmt::Display) -> Notice {
@@ -72,8 +148,9 @@ fn cannot_size(why: impl std::fmt::Display) -> Notice {
 }
 
 /// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.
-async fn apply_cluster_defaults(api: &Api, namespace: &str, gang: &mut Gang) -> Result<()> {
-    let ranges = api.list(kinds::LIMIT_RANGE, namespace, "").await?;
+/// The inner error says that it would then refuse the pod.
+async fn apply_cluster_defaults(api: &Api, namespace: &str, gang: &mut Gang) -> Result<Result<(), Notice>> {
+    let ranges = api.list(kinds::LIMIT_RANGE, namespace, "", None).await?;
     for role in &mut gang.roles {
         for range in &ranges {
             role.shape.apply_defaults(&Requirements::defaults_of(&Field::new("", range, &Faults::default())));
@@ -85,22 +162,25 @@ async fn apply_cluster_defaults(api: &Api, namespace: &str, gang: &mut Gang) -> 
                 Resources::read(&Field::new("", &class["overhead"]["podFixed"], &Faults::default()));
         }
     }
-    Ok(())
+    Ok(Faults::collect(|faults| gang.check_limits(faults)).map_err(cannot_size))
 }
 
-/// The class that the job names, and failing that its pod's own.
-async fn priority(api: &Api, route: &Route, pod: &Value) -> Result<Option<Priority>> {
-    let priority = |class: &str, of_workload, value: &Value| {
-        Some(Priority { class: class.to_owned(), of_workload, value: value.as_i64().unwrap_or_default() })
+/// The class that the job names, and failing that its leader's own.
+async fn priority(api: &Api, leader: &Member) -> Result<Option<Priority>> {
+    let Some(name) = &leader.marks.route.priority_class else { return Ok(leader.priority.clone()) };
+    let priority = |of_workload, class: &Value| {
+        Some(Priority {
+            class: name.clone(),
+            of_workload,
+            value: class["value"].as_i64().unwrap_or_default(),
+        })
     };
-    let Some(name) = &route.priority_class else {
-        let class = pod["spec"]["priorityClassName"].as_str();
-        return Ok(class.and_then(|class| priority(class, false, &pod["spec"]["priority"])));
-    };
-    if route.backend == Backend::Kueue
-        && let Some(class) = api.get(kinds::WORKLOAD_PRIORITY_CLASS, "", name).await?
+    for kind in
+        kinds::WORKLOAD_PRIORITY_CLASSES.into_iter().filter(|_| leader.marks.route.backend == Backend::Kueue)
     {
-        return Ok(priority(name, true, &class["value"]));
+        if let Some(class) = api.get(kind, "", name).await? {
+            return Ok(priority(true, &class));
+        }
     }
     let class = api.get(kinds::PRIORITY_CLASS, "", name).await?.ok_or_else(|| {
         let note = format!(
@@ -108,5 +188,5 @@ async fn priority(api: &Api, route: &Route, pod: &Value) -> Result<Option<Priori
         );
         Notice::new(Reason::NoSuchPriorityClass, note)
     })?;
-    Ok(priority(name, false, &class["value"]))
+    Ok(priority(false, &class))
 }

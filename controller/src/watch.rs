@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use batchgate_api::kinds::Kind;
-use batchgate_model::names;
+use batchgate_api::kinds::{self, Kind};
+use batchgate_model::{backend::Backend, gang::Key, names};
 use futures::StreamExt;
 use kube::{
     api::{ApiResource, DynamicObject},
@@ -12,7 +12,7 @@ use kube::{
 
 use crate::{
     Controller,
-    cache::{Item, WATCHED},
+    cache::{Item, Source},
     work::Work,
 };
 
@@ -20,10 +20,35 @@ use crate::{
 const RETRY: Duration = Duration::from_secs(3);
 
 pub async fn run(controller: &Controller) {
-    futures::future::join_all(WATCHED.map(|kind| follow(controller, kind))).await;
+    tokio::join!(
+        follow(controller, Source::Pods, &[kinds::POD]),
+        follow(controller, Source::Reservations(Backend::Kueue), &kinds::WORKLOADS),
+        follow(controller, Source::Reservations(Backend::Volcano), &[kinds::POD_GROUP]),
+    );
 }
 
-async fn follow(controller: &Controller, kind: Kind) {
+/// Watches the first of `versions` that the cluster serves, for as long as it does.
+async fn follow(controller: &Controller, source: Source, versions: &[Kind]) {
+    loop {
+        for kind in versions {
+            watch(controller, source, *kind).await;
+        }
+        if !controller.cache.knows(source) || controller.cache.served_as(source).is_some() {
+            tracing::info!(?source, "not served by the cluster");
+            replace(controller, source, None, Vec::new());
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+fn replace(controller: &Controller, source: Source, served_as: Option<Kind>, listing: Vec<(Key, Item)>) {
+    for key in controller.cache.replace(source, served_as, listing) {
+        controller.waker.wake(Work::Gang(key));
+    }
+}
+
+/// Returns when the kind is not served.
+async fn watch(controller: &Controller, source: Source, kind: Kind) {
     let Controller { cache, waker, .. } = controller;
     let (group, version) = kind.api_version.split_once('/').unwrap_or(("", kind.api_version));
     let resource = ApiResource {
@@ -34,40 +59,29 @@ async fn follow(controller: &Controller, kind: Kind) {
         plural: kind.plural.to_owned(),
     };
     let api = kube::Api::<DynamicObject>::all_with(controller.api.client(), &resource);
-    let watch = || watcher::watcher(api.clone(), watcher::Config::default().labels(names::GANG)).boxed();
-    let read = |object| Item::read(kind, serde_json::to_value(object).ok()?);
-    let replace =
-        |listing| cache.replace(kind, listing).into_iter().for_each(|key| waker.wake(Work::Gang(key)));
-
-    let mut events = watch();
+    let mut events = watcher::watcher(api, watcher::Config::default().labels(names::GANG)).boxed();
+    let read = |object| Item::read(source, serde_json::to_value(object).ok()?);
     let mut listing = Vec::new();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listing.clear(),
             Ok(Event::InitApply(object)) => listing.extend(read(object)),
-            Ok(Event::InitDone) => replace(Some(std::mem::take(&mut listing))),
+            Ok(Event::InitDone) => replace(controller, source, Some(kind), std::mem::take(&mut listing)),
             Ok(Event::Apply(object)) => {
                 if let Some((key, item)) = read(object) {
-                    cache.insert(kind, key.clone(), item);
+                    cache.insert(key.clone(), item);
                     waker.wake(Work::Gang(key));
                 }
             }
             Ok(Event::Delete(object)) => {
                 if let Some((key, item)) = read(object) {
-                    cache.remove(kind, &key, &item);
+                    cache.remove(&key, item);
                     waker.wake(Work::Gang(key));
                 }
             }
+            Err(error) if is_not_served(&error) => return,
             Err(error) => {
-                if is_not_served(&error) {
-                    if cache.serves(kind) != Some(false) {
-                        tracing::info!("the cluster does not serve {} {}", kind.api_version, kind.plural);
-                        replace(None);
-                    }
-                    events = watch();
-                } else {
-                    tracing::warn!("watching {}: {error}", kind.plural);
-                }
+                tracing::warn!("watching {}: {error}", kind.plural);
                 tokio::time::sleep(RETRY).await;
             }
         }

@@ -4,7 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{names, resources::Resources, yaml};
+use crate::{
+    fault::Problem,
+    names,
+    quantity::Quantity,
+    rapids::{self, Profile},
+    resources::{MEMORY, Resources},
+    spark, yaml,
+};
 
 const VERSION: u32 = 1;
 
@@ -14,6 +21,8 @@ pub struct Config {
     version: u32,
     #[serde(default)]
     queues: BTreeMap<String, Queue>,
+    #[serde(default)]
+    rapids_profiles: BTreeMap<String, Profile>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -33,7 +42,7 @@ pub enum Invalid {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { version: VERSION, queues: BTreeMap::new() }.with_built_ins()
+        Self { version: VERSION, queues: BTreeMap::new(), rapids_profiles: BTreeMap::new() }.with_built_ins()
     }
 }
 
@@ -50,7 +59,12 @@ impl Config {
         self.queues.get(queue).map(|queue| &queue.capacity)
     }
 
+    pub fn rapids_profiles(&self) -> &BTreeMap<String, Profile> {
+        &self.rapids_profiles
+    }
+
     fn with_built_ins(mut self) -> Self {
+        self.rapids_profiles.entry("default".to_owned()).or_default();
         self.queues.entry("default".to_owned()).or_default();
         self
     }
@@ -65,6 +79,16 @@ impl Config {
                     "queues has {name:?}: use at most 63 lower-case letters, digits, '-' and '.'"
                 ));
             }
+            if let Some(memory) = queue
+                .capacity
+                .get(MEMORY)
+                .filter(|memory| !memory.is_zero() && *memory < Quantity::mebibytes(1))
+            {
+                return Err(format!(
+                    "queues.{name}.capacity.memory is {} bytes: add a unit such as Mi or Gi; m means a thousandth",
+                    memory.as_count()
+                ));
+            }
             if let Some((unknown, _)) = queue.capacity.iter().find(|(name, _)| !is_resource_name(name)) {
                 return Err(format!(
                     "queues.{name}.capacity has {unknown:?}: no pod can ask for that; use cpu, memory, \
@@ -72,8 +96,30 @@ impl Config {
                 ));
             }
         }
-        Ok(())
+        self.rapids_profiles.iter().try_for_each(|(name, profile)| check_profile(name, profile))
     }
+}
+
+fn check_profile(name: &str, profile: &Profile) -> Result<(), String> {
+    if name == rapids::OFF || !names::is_queue_name(name) {
+        return Err(format!(
+            "rapidsProfiles has {name:?}: use lower-case letters, digits, '-' and '.', and not \"off\""
+        ));
+    }
+    if !profile
+        .resource
+        .split_once('/')
+        .is_some_and(|(vendor, name)| names::is_object_name(vendor) && !name.is_empty())
+    {
+        return Err(format!(
+            "rapidsProfiles.{name}.resource is {:?}: write a full name such as nvidia.com/gpu",
+            profile.resource
+        ));
+    }
+    let pool = spark::pinned_mebibytes(profile).map_err(|Problem { why, fix }| {
+        format!("rapidsProfiles.{name}.pinnedPool is {:?}: {why}; {fix}", profile.pinned_pool)
+    });
+    pool.map(drop)
 }
 
 fn is_resource_name(name: &str) -> bool {
@@ -105,6 +151,11 @@ mod tests {
             ("version: 1\nqueues: {a: {capacity: {memory: 4g}}}", "\"memory\" is \"4g\""),
             ("version: 1\nqueues: {a: {capacity: {gpu: 4}}}", "nvidia.com/gpu"),
             ("version: 1\nqueues: {Team_A: {}}", "lower-case"),
+            ("version: 1\nqueues: {a: {capacity: {cpu: }}}", "an amount belongs here"),
+            ("version: 1\nqueues: {a: {capacity: {memory: 512m}}}", "m means a thousandth"),
+            ("version: 1\nrapidsProfiles: {a: {pinnedPool: 1.5g}}", "rapidsProfiles.a.pinnedPool"),
+            ("version: 1\nrapidsProfiles: {a: {resource: gpu}}", "rapidsProfiles.a.resource"),
+            ("version: 1\nrapidsProfiles: {a: {tolerations: [{efect: x}]}}", "unknown field `efect`"),
         ] {
             let error = Config::parse(source).unwrap_err().to_string();
             assert!(error.contains(cause), "{source}: {error}");

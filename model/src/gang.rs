@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     fault::{Faults, Problem},
+    member::Member,
     quantity::Quantity,
     resources::{PODS, Resources},
     shape::{PodShape, Requirements},
@@ -17,6 +18,14 @@ pub struct Role {
     /// about, such as executors: waiting for those would never end.
     pub must_start: u32,
     pub shape: PodShape,
+    /// Kueue's `topologyRequest`, or null.
+    pub topology: serde_json::Value,
+}
+
+impl Role {
+    pub fn new(name: &str, count: u32, must_start: u32, shape: PodShape) -> Self {
+        Self { name: name.to_owned(), count, must_start, shape, topology: serde_json::Value::Null }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,6 +53,39 @@ impl Gang {
         gang
     }
 
+    /// Takes the real shape for a role whose pods have turned out larger, as a mesh's sidecar makes them.
+    pub fn grow_to(&mut self, pods: &[Member]) {
+        for role in &mut self.roles {
+            let declared = role.shape.requests();
+            let mut own = pods.iter().filter(|pod| pod.role == role.name && (pod.waits() || pod.occupies()));
+            if let Some(pod) = own.find(|pod| !pod.shape.requests().within(&declared)) {
+                role.shape = pod.shape.clone();
+            }
+        }
+    }
+
+    /// A limit below its request, such as a LimitRange's default can be, means the pod is never created.
+    pub fn check_limits(&self, faults: &Faults) {
+        for role in &self.roles {
+            for container in role.shape.containers.iter().chain(&role.shape.init_containers) {
+                let Requirements { requests, limits } = &container.resources;
+                let excess = requests.above(limits);
+                if !excess.is_empty() {
+                    let why = format!(
+                        "it is above the limit of {}, which may be a LimitRange's default",
+                        limits.named_in(&excess)
+                    );
+                    let field = format!("the request of container {} in role {}", container.name, role.name);
+                    faults.add(
+                        &field,
+                        Some(&excess.to_string()),
+                        Problem::new(why, "lower it, or set a higher limit"),
+                    );
+                }
+            }
+        }
+    }
+
     pub fn pods(&self) -> u32 {
         self.roles.iter().fold(0, |pods, role| pods.saturating_add(role.count))
     }
@@ -66,25 +108,36 @@ impl Gang {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Share {
     pub roles: Vec<String>,
-    /// For all of its pods together, with their number under `pods`.
-    pub total: Resources,
+    pub pods: u32,
+    /// For all of its pods together.
+    pub requests: Resources,
+    /// A running pod may move from one share to another only if both stand for the same nodes.
+    #[serde(skip)]
+    pub nodes: String,
 }
 
 impl Share {
-    pub fn new(roles: Vec<String>, count: u32, shape: &PodShape) -> Self {
-        Self { roles, total: charge(shape).times(count) }
+    pub fn new(roles: Vec<String>, pods: u32, shape: &PodShape) -> Self {
+        Self { roles, pods, requests: shape.requests().times(pods), nodes: String::new() }
     }
 
+    /// What the shares take from a queue, with the number of pods as one more resource.
     pub fn sum(shares: &[Self]) -> Resources {
-        shares.iter().map(|share| share.total.clone()).sum()
+        let pods = |share: &Self| Resources::from_iter([(PODS, Quantity::units(share.pods.into()))]);
+        shares.iter().map(|share| pods(share).plus(&share.requests)).sum()
     }
-}
 
-/// What one pod takes from a share.
-pub fn charge(shape: &PodShape) -> Resources {
-    let mut charge = shape.requests();
-    charge.set(PODS, Quantity::units(1));
-    charge
+    /// The one role whose pods are all alike. Several roles share their requests as a pool.
+    pub fn only_role(&self) -> Option<&str> {
+        match self.roles.as_slice() {
+            [role] => Some(role),
+            _ => None,
+        }
+    }
+
+    pub fn shrunk_to(&self, pods: u32) -> Self {
+        Self { pods, requests: self.requests.split(self.pods).times(pods), ..self.clone() }
+    }
 }
 
 /// Identifies a gang in a cluster.
@@ -99,3 +152,6 @@ impl Key {
         Self { namespace: namespace.to_owned(), gang: gang.to_owned() }
     }
 }
+
+/// Identifies one of a gang's reservations: its first, or the extra for the pod with this uid.
+pub type Slot = Option<String>;

@@ -1,6 +1,6 @@
 //! Every decision that batchgate makes, with no client, runtime or clock.
 //!
-//! A job kind ([`spark`]) translates into a [`gang::Gang`]; a [`backend`] translates out of it.
+//! A job kind ([`spark`], [`ray`]) translates into a [`gang::Gang`]; a [`backend`] translates out of it.
 //! The webhook, the controller and `explain` all call these functions, so they cannot disagree.
 
 pub mod backend;
@@ -17,7 +17,11 @@ pub mod notice;
 pub mod object;
 pub mod policy;
 pub mod quantity;
+pub mod rapids;
+pub mod ray;
 pub mod resources;
+mod room;
 pub mod shape;
 pub mod spark;
+pub mod suspension;
 pub mod yaml;

@@ -1,10 +1,16 @@
-//! The life of a gang on any backend: its next step, from its pods and its reservation.
+//! The life of a gang on any backend: its next steps, from its pods and its reservations.
+//!
+//! A gang has a first reservation, made for the size that its job declares. A pod that this does
+//! not cover gets an extra reservation of its own, which goes when the pod does.
+
+use std::collections::BTreeMap;
 
 use crate::{
-    gang::{Share, charge},
+    gang::{Gang, Share, Slot},
     member::{Member, Outcome, Part, Phase},
-    notice::{Notice, Reason},
-    resources::Resources,
+    notice::Notice,
+    room::Room,
+    suspension::Absence,
 };
 
 /// A reservation's state, in the terms that all backends share.
@@ -17,48 +23,59 @@ pub enum Standing {
     Admitted(Vec<Share>),
     /// The backend's own scheduler holds the pods from here on, so no gate need stay.
     Delegated,
-    /// The backend wants its quota back. The shares are those that it still holds for the gang.
-    Evicted(Notice, Vec<Share>),
+    /// The backend wants the pods stopped. `waiting` is set once it has its quota back.
+    Evicted {
+        why: Notice,
+        waiting: Option<Notice>,
+    },
     /// It exists, but will never hold quota again.
     Spent,
+}
+
+pub struct Observed<'a> {
+    pub pods: &'a [Member],
+    pub first: Standing,
+    /// By the uid of their pod.
+    pub extras: BTreeMap<String, Standing>,
+    /// The job's size now, if that can change while it runs.
+    pub declared: Option<&'a Gang>,
+    /// For an evicted gang with no pods: whether they will be back.
+    pub absence: Option<Absence>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
     /// Size the gang and join the queue.
     Reserve,
-    Wait(Notice),
-    /// Open these gates. The notice is about whatever stays held.
-    Release(Vec<&'a Member>, Option<Notice>),
-    /// Hand back the quota of an evicted gang that has not started, and queue again.
-    Requeue,
-    /// Delete these pods, which wait for a driver that has ended.
-    Discard(Vec<&'a Member>),
+    ReserveExtra(&'a Member),
+    Tell(Notice),
+    /// Open this pod's gate, on the strength of this reservation.
+    Release(&'a Member, Slot),
+    /// Keep only this many pods of a role in the first reservation.
+    Shrink(String, u32),
+    /// Stop the whole job.
+    Stop(Notice),
+    Delete(&'a Member),
+    /// Hand back the quota of an evicted reservation whose pods are stopped, and queue again.
+    Requeue(Slot),
+    Resume,
     /// The gang has ended: give the quota back.
     Finish(Outcome),
-    /// Delete the reservation.
-    Withdraw,
-    /// Nothing to do until a pod or the reservation changes.
-    Rest,
+    /// Delete a reservation.
+    Withdraw(Slot),
 }
 
-pub fn next_step<'a>(pods: &'a [Member], standing: &Standing) -> Step<'a> {
-    if !pods.iter().any(Member::leads) {
-        return wind_down(pods, standing);
-    }
-    match standing {
-        Standing::Absent => Step::Reserve,
-        Standing::Spent => Step::Withdraw,
-        Standing::Waiting(notice) => notice.clone().map_or(Step::Rest, Step::Wait),
-        Standing::Delegated => Step::Release(held(pods), None),
-        Standing::Admitted(shares) => {
-            let (fitting, excess) = fit(pods, shares);
-            Step::Release(fitting, excess.first().map(|pod| exceeds(pod, shares)))
-        }
-        Standing::Evicted(..) if !has_started(pods) => Step::Requeue,
-        // Without its executors a started job would sit on the quota for ever.
-        Standing::Evicted(notice, shares) => Step::Release(fit(pods, shares).0, Some(notice.clone())),
-    }
+/// The steps are in an order in which any of them may be the last that is taken.
+pub fn next_steps<'a>(seen: &Observed<'a>) -> Vec<Step<'a>> {
+    let is_alive = seen.pods.iter().any(Member::leads);
+    let may_grow = is_alive && matches!(seen.first, Standing::Admitted(_));
+    let needs_extra = |uid: &str| {
+        seen.pods.iter().any(|pod| pod.uid == uid && (pod.occupies() || (may_grow && pod.waits())))
+    };
+    let unused = seen.extras.keys().filter(|uid| !needs_extra(uid));
+    let mut steps: Vec<_> = unused.map(|uid| Step::Withdraw(Some(uid.clone()))).collect();
+    steps.extend(if is_alive { live(seen) } else { wind_down(seen) });
+    steps
 }
 
 pub fn has_started(pods: &[Member]) -> bool {
@@ -71,66 +88,101 @@ pub fn is_ready(pods: &[Member], must_start: u32) -> bool {
     running.count() >= must_start as usize
 }
 
-fn wind_down<'a>(pods: &'a [Member], standing: &Standing) -> Step<'a> {
-    let core = || pods.iter().filter(|pod| pod.part == Part::Core);
+fn live<'a>(seen: &Observed<'a>) -> Vec<Step<'a>> {
+    match &seen.first {
+        Standing::Absent => vec![Step::Reserve],
+        Standing::Spent => vec![Step::Withdraw(None)],
+        Standing::Delegated => {
+            seen.pods.iter().filter(|pod| pod.waits()).map(|pod| Step::Release(pod, None)).collect()
+        }
+        Standing::Admitted(shares) => run(seen, shares),
+        Standing::Evicted { why, .. } if has_started(seen.pods) => {
+            vec![Step::Tell(why.clone()), Step::Stop(why.clone())]
+        }
+        standing => Vec::from_iter(wait(standing, None)),
+    }
+}
+
+/// The step for a reservation that holds no running pod and is not admitted.
+fn wait<'a>(standing: &Standing, slot: Slot) -> Option<Step<'a>> {
+    match standing {
+        Standing::Evicted { waiting: None, .. } => Some(Step::Requeue(slot)),
+        Standing::Evicted { waiting: notice, .. } | Standing::Waiting(notice) => {
+            notice.clone().map(Step::Tell)
+        }
+        _ => None,
+    }
+}
+
+/// Seats each pod in the first reservation if that has room, and otherwise in an extra.
+fn run<'a>(seen: &Observed<'a>, shares: &[Share]) -> Vec<Step<'a>> {
+    let extra = |pod: &Member| seen.extras.get(&pod.uid).unwrap_or(&Standing::Absent);
+    // Pods that run on the first reservation keep their seats, and pods that run on an extra may
+    // move over, before any held pod gets one.
+    let mut pods: Vec<_> = seen.pods.iter().filter(|pod| pod.occupies() || pod.waits()).collect();
+    pods.sort_by_cached_key(|pod| {
+        (pod.waits(), pod.occupies() && *extra(pod) != Standing::Absent, pod.age_order())
+    });
+
+    let mut room = Room::new(shares);
+    let (mut steps, mut told) = (Vec::new(), false);
+    for pod in pods {
+        let (extra, slot) = (extra(pod), Some(pod.uid.clone()));
+        let from = match extra {
+            Standing::Admitted(own) if pod.occupies() => own.first().map(|share| share.nodes.as_str()),
+            _ => None,
+        };
+        let must_stop = pod.occupies() && matches!(extra, Standing::Evicted { .. });
+        if !must_stop && room.seat(pod, from) {
+            steps.extend((*extra != Standing::Absent).then_some(Step::Withdraw(slot)));
+            steps.extend(pod.waits().then_some(Step::Release(pod, None)));
+            continue;
+        }
+        let step = match extra {
+            _ if pod.terminating => None,
+            Standing::Absent => Some(Step::ReserveExtra(pod)),
+            Standing::Spent => Some(Step::Withdraw(slot)),
+            Standing::Admitted(_) => pod.waits().then_some(Step::Release(pod, slot)),
+            _ if must_stop => Some(Step::Delete(pod)),
+            standing => wait(standing, slot),
+        };
+        steps.extend(match step {
+            // One Event speaks for all the pods that wait.
+            Some(Step::Tell(_)) if std::mem::replace(&mut told, true) => None,
+            Some(Step::Tell(notice)) => Some(Step::Tell(notice.about_extra(&pod.role))),
+            step => step,
+        });
+    }
+    // Giving back comes first: the extras may need that very quota.
+    room.surplus(seen.declared)
+        .into_iter()
+        .map(|(role, keep)| Step::Shrink(role, keep))
+        .chain(steps)
+        .collect()
+}
+
+fn wind_down<'a>(seen: &Observed<'a>) -> Vec<Step<'a>> {
+    let core = || seen.pods.iter().filter(|pod| pod.part == Part::Core);
+    let is_evicted = matches!(seen.first, Standing::Evicted { .. });
     // A running executor exits by itself once its driver is gone, and so keeps its log.
-    let stranded: Vec<_> = pods
-        .iter()
-        .filter(|pod| pod.part == Part::Dependent && !pod.terminating)
-        .filter(|pod| matches!(pod.phase, Phase::Held | Phase::Starting))
-        .collect();
-    if !stranded.is_empty() && !core().any(Member::occupies) {
-        return Step::Discard(stranded);
+    let is_stranded = |pod: &&Member| match (pod.part, pod.phase) {
+        _ if pod.terminating || core().any(Member::occupies) => false,
+        (Part::Dependent, Phase::Held | Phase::Starting) => true,
+        _ => is_evicted && pod.occupies(),
+    };
+    let stranded: Vec<_> = seen.pods.iter().filter(is_stranded).map(Step::Delete).collect();
+    if !stranded.is_empty() || has_started(seen.pods) {
+        return stranded;
     }
     let outcome = core().find_map(|pod| match pod.phase {
         Phase::Ended(outcome) => Some(outcome),
         _ => None,
     });
-    match (standing, outcome) {
-        _ if has_started(pods) => Step::Rest,
-        (Standing::Absent, _) | (Standing::Spent, Some(_)) => Step::Rest,
-        (_, Some(outcome)) => Step::Finish(outcome),
-        (_, None) => Step::Withdraw,
-    }
-}
-
-fn held(pods: &[Member]) -> Vec<&Member> {
-    let mut held: Vec<_> = pods.iter().filter(|pod| pod.phase == Phase::Held && !pod.terminating).collect();
-    held.sort_by_cached_key(|pod| pod.age_order());
-    held
-}
-
-/// Splits the held pods, oldest first, into those that the shares have room for and the rest.
-fn fit<'a>(pods: &'a [Member], shares: &[Share]) -> (Vec<&'a Member>, Vec<&'a Member>) {
-    let use_of = |share: &Share| -> Resources {
-        let users = pods.iter().filter(|pod| pod.occupies() && share.roles.contains(&pod.role));
-        users.map(|pod| charge(&pod.shape)).sum()
-    };
-    let mut room: Vec<_> = shares.iter().map(|share| (share, use_of(share))).collect();
-    held(pods).into_iter().partition(|pod| {
-        let Some((share, used)) = room.iter_mut().find(|(share, _)| share.roles.contains(&pod.role)) else {
-            return false;
-        };
-        let with_pod = charge(&pod.shape).plus(used);
-        let fits = with_pod.within(&share.total);
-        if fits {
-            *used = with_pod;
-        }
-        fits
+    Vec::from_iter(match (&seen.first, seen.absence, outcome) {
+        (Standing::Absent, ..) | (Standing::Spent, _, Some(_)) => None,
+        (Standing::Spent, ..) | (_, None, None) => Some(Step::Withdraw(None)),
+        (Standing::Admitted(_), Some(Absence::Suspended), _) => Some(Step::Resume),
+        (standing, Some(_), _) => wait(standing, None),
+        (_, None, Some(outcome)) => Some(Step::Finish(outcome)),
     })
-}
-
-/// Names no pod and no count, so that it stays the same Event while pods come and go.
-fn exceeds(pod: &Member, shares: &[Share]) -> Notice {
-    let share = shares.iter().find(|share| share.roles.contains(&pod.role));
-    let reserved = share.map(|share| share.total.clone()).unwrap_or_default();
-    Notice::new(
-        Reason::ExceedsReservation,
-        format!(
-            "A pod of role {} asks for {}, and stays held while the role's reservation ({reserved}) has no \
-             room for it. Declare the full size when the job is submitted, not in application code.",
-            pod.role,
-            pod.shape.requests(),
-        ),
-    )
 }

@@ -12,6 +12,7 @@ use crate::{
 pub struct Marks {
     pub gang: String,
     pub route: Route,
+    pub client_mode: bool,
 }
 
 impl Marks {
@@ -19,6 +20,7 @@ impl Marks {
         let valid = |name: &&str| names::is_object_name(name);
         Some(Self {
             gang: label(pod, names::GANG).filter(|gang| names::is_dns_label(gang))?.to_owned(),
+            client_mode: annotation(pod, names::CLIENT_MODE).is_some(),
             route: Route {
                 backend: label(pod, names::BACKEND)?.parse().ok()?,
                 queue: label(pod, names::QUEUE).filter(valid)?.to_owned(),

@@ -3,13 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::{
-    backend::kueue::Placement,
+    backend::{Priority, kueue::Placement},
     fault::Faults,
     field::Field,
     marks::Marks,
     names,
     notice::{Notice, Reason},
     object::{self, Reference, list, text},
+    rapids::GpuPods,
+    ray,
     shape::PodShape,
     spark,
 };
@@ -51,19 +53,30 @@ pub struct Member {
     pub marks: Marks,
     pub role: String,
     pub part: Part,
-    /// What owns the reservation and shows the Events, if this pod is of the core.
+    /// For a pod of the core: its RayCluster, or what the user knows as the Spark job.
     pub job: Reference,
     pub phase: Phase,
     pub terminating: bool,
     /// The scheduling gates of others.
     pub other_gates: Vec<Value>,
     pub shape: PodShape,
+    pub priority: Option<Priority>,
+    pub gpu_pods: Option<Box<GpuPods>>,
 }
 
 impl Member {
     pub fn read(pod: &Value) -> Option<Self> {
         let marks = Marks::read(pod)?;
-        let kind = spark::pod::Kind::of(pod)?;
+        let (role, part, job) = match spark::pod::Kind::of(pod) {
+            Some(kind) if marks.client_mode => (kind.name().to_owned(), Part::Core, spark::pod::job(pod)),
+            Some(kind) => (kind.name().to_owned(), kind.part(pod), spark::pod::job(pod)),
+            None => match ray::pod::cluster(pod) {
+                Some(cluster) => (ray::pod::role(pod)?, Part::Core, cluster),
+                None => {
+                    (ray::pod::role(pod)?, Part::Managed, Reference::from_owner(object::controller(pod)?))
+                }
+            },
+        };
         let (ours, other_gates): (Vec<_>, _) = list(&pod["spec"]["schedulingGates"])
             .iter()
             .cloned()
@@ -81,11 +94,17 @@ impl Member {
             resource_version: text(&pod["metadata"]["resourceVersion"]).to_owned(),
             created: text(&pod["metadata"]["creationTimestamp"]).to_owned(),
             marks,
-            role: kind.name().to_owned(),
-            part: kind.part(pod),
-            job: spark::pod::job(pod),
+            role,
+            part,
+            job,
             phase: spark::pod::outcome(pod).map_or(phase, Phase::Ended),
             terminating: object::is_terminating(pod),
+            priority: pod["spec"]["priorityClassName"].as_str().map(|class| Priority {
+                class: class.to_owned(),
+                of_workload: false,
+                value: pod["spec"]["priority"].as_i64().unwrap_or_default(),
+            }),
+            gpu_pods: GpuPods::stored_on(pod).map(Box::new),
             other_gates,
             // The API server has validated this pod, so there are no faults to report.
             shape: PodShape::read(&Field::new("spec", &pod["spec"], &Faults::default())),
@@ -95,6 +114,15 @@ impl Member {
     /// Whether the pod takes room on a node, or may at any moment.
     pub fn occupies(&self) -> bool {
         matches!(self.phase, Phase::Starting | Phase::Running)
+    }
+
+    pub fn is_driver(&self) -> bool {
+        self.role == spark::pod::Kind::Driver.name() && self.job.kind != ray::CLUSTER
+    }
+
+    /// Whether the pod waits to be released.
+    pub fn waits(&self) -> bool {
+        self.phase == Phase::Held && !self.terminating
     }
 
     /// Whether the pod keeps its gang alive.

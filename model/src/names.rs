@@ -6,7 +6,24 @@ pub const BACKEND: &str = "batchgate.io/backend";
 pub const QUEUE: &str = "batchgate.io/queue";
 pub const GANG: &str = "batchgate.io/gang";
 pub const PRIORITY_CLASS: &str = "batchgate.io/priority-class";
+pub const RAPIDS: &str = "batchgate.io/rapids";
+pub const DYNAMIC_ALLOCATION: &str = "batchgate.io/dynamic-allocation";
 pub const GATE: &str = "batchgate.io/admission";
+
+/// On a driver: its namespace's `rapids` label when it was created.
+pub const NAMESPACE_RAPIDS: &str = "batchgate.io/namespace-rapids";
+/// On a conf map or a Ray pod: what the job's RAPIDS profile does to pods.
+pub const GPU_PODS: &str = "batchgate.io/gpu-pods";
+/// On an executor: its gang has no driver pod, and so no first reservation.
+pub const CLIENT_MODE: &str = "batchgate.io/client-mode";
+/// On an extra reservation: the uid of its pod.
+pub const EXTRA_FOR: &str = "batchgate.io/extra-for";
+/// On the reservation of a Ray gang: the name of its RayCluster.
+pub const RAY_CLUSTER: &str = "batchgate.io/ray-cluster";
+/// On a job that we suspended, and on one that we resumed until its pods are back: the gang. The
+/// first is also a label, by which such jobs are found.
+pub const SUSPENDED: &str = "batchgate.io/suspended";
+pub const RESUMED: &str = "batchgate.io/resumed";
 
 const LABEL_LENGTH: usize = 63;
 const HASH_BYTES: usize = 5;
@@ -28,15 +45,23 @@ pub fn derive(readable: &str, identity: &str) -> String {
     }
 }
 
-pub fn is_dns_label(name: &str) -> bool {
-    (1..=LABEL_LENGTH).contains(&name.len())
-        && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        && !name.starts_with('-')
-        && !name.ends_with('-')
+/// The name of a gang's Workload or PodGroup.
+pub fn reservation(gang: &str, slot: &crate::gang::Slot) -> String {
+    slot.as_ref().map_or(gang.to_owned(), |pod| derive(&format!("{gang}-extra"), pod))
 }
 
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= LABEL_LENGTH && is_name_part(name)
+}
+
+/// Kubernetes limits the whole name only, and Spark does make parts longer than a DNS label.
 pub fn is_object_name(name: &str) -> bool {
-    name.len() <= 253 && name.split('.').all(is_dns_label)
+    name.len() <= 253 && name.split('.').all(is_name_part)
+}
+
+fn is_name_part(part: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    !part.is_empty() && part.bytes().all(is_allowed) && !part.starts_with('-') && !part.ends_with('-')
 }
 
 /// A queue's name is both an object's name and a label's value.

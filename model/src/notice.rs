@@ -12,14 +12,16 @@ pub enum Reason {
     NoSuchPriorityClass,
     ReservationRefused,
     CannotPlace,
-    ExceedsReservation,
+    Stalled,
     Evicted,
+    RapidsNotApplied,
+    ReservationTooSmall,
 }
 
 impl Reason {
     /// Whether somebody has to act before the job can go on.
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Queued | Self::Admitted)
+        !matches!(self, Self::Queued | Self::Admitted | Self::RapidsNotApplied)
     }
 }
 
@@ -33,5 +35,20 @@ pub struct Notice {
 impl Notice {
     pub fn new(reason: Reason, note: impl Into<String>) -> Self {
         Self { reason, note: note.into() }
+    }
+
+    /// For a failure of our own, which the admin has to mend.
+    pub fn stalled(error: &str) -> Self {
+        Self::new(Reason::Stalled, format!("Waiting: batchgate keeps failing to move this job on: {error}"))
+    }
+
+    pub(crate) fn about_extra(self, role: &str) -> Self {
+        Self::new(
+            self.reason,
+            format!(
+                "Pods of role {role} need quota beyond what the job reserved at its start. {}",
+                self.note
+            ),
+        )
     }
 }

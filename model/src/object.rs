@@ -59,6 +59,10 @@ impl Reference {
         Self::new(object, &object["metadata"])
     }
 
+    pub fn pod(name: &str, uid: &str) -> Self {
+        Self { api_version: "v1".into(), kind: "Pod".into(), name: name.into(), uid: uid.into() }
+    }
+
     pub fn from_owner(owner: &Value) -> Self {
         Self::new(owner, owner)
     }

@@ -39,6 +39,11 @@ impl Quantity {
         Self(self.0.saturating_mul(count.into()))
     }
 
+    /// Rounded down, and zero when split among none.
+    pub fn split(self, count: u32) -> Self {
+        Self(self.0.checked_div(count.into()).unwrap_or(0))
+    }
+
     /// As cores and devices are written: `2`, `1500m`.
     pub fn as_count(self) -> String {
         match self.0 % 1000 {

@@ -5,7 +5,11 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
-use crate::{fault::Faults, field::Field, quantity::Quantity};
+use crate::{
+    fault::{Faults, Problem},
+    field::Field,
+    quantity::Quantity,
+};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -52,6 +56,10 @@ impl Resources {
 
     pub fn times(&self, count: u32) -> Self {
         self.iter().map(|(name, amount)| (name, amount.times(count))).collect()
+    }
+
+    pub fn split(&self, count: u32) -> Self {
+        self.iter().map(|(name, amount)| (name, amount.split(count))).collect()
     }
 
     /// Whether `reserved` covers this. What it does not name, it does not have.
@@ -112,7 +120,13 @@ impl Serialize for Resources {
 impl<'de> Deserialize<'de> for Resources {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        Faults::collect(|faults| Self::read(&Field::new("resource", &value, faults)))
-            .map_err(D::Error::custom)
+        Faults::collect(|faults| {
+            let field = Field::new("resource", &value, faults);
+            for (_, amount) in field.entries().iter().filter(|(_, amount)| !amount.is_set()) {
+                amount.refuse(Problem::new("an amount belongs here", "write one, or remove the line"));
+            }
+            Self::read(&field)
+        })
+        .map_err(D::Error::custom)
     }
 }

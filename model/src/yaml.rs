@@ -13,7 +13,21 @@ pub struct Unreadable(String);
 
 impl From<serde_saphyr::Error> for Unreadable {
     fn from(error: serde_saphyr::Error) -> Self {
-        Self(error.to_string())
+        Self(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+    }
+}
+
+impl Unreadable {
+    fn in_text(error: serde_saphyr::Error, source: &str) -> Self {
+        let line = error
+            .location()
+            .and_then(|at| source.lines().nth(usize::try_from(at.line()).ok()?.checked_sub(1)?));
+        let hint = if line.is_some_and(|line| line.contains("{{")) {
+            "; this looks like a template, so render it first"
+        } else {
+            ""
+        };
+        Self(Self::from(error).0 + hint)
     }
 }
 
@@ -21,6 +35,8 @@ pub(crate) fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {
         // `batchgate.io/rapids: off` must stay the word that was written.
         strict_booleans: true,
+        // As for `kubectl`, 010 is 8.
+        legacy_octal_numbers: true,
         // A snippet would copy the neighbouring lines, which may hold secrets, into an Event.
         with_snippet: false,
         // The defaults are too small for the `kubectl get -o yaml` of a large cluster.
@@ -53,11 +69,23 @@ pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
 
 /// Every document in `source`, with lists unpacked and empty documents dropped.
 pub fn documents(source: &str) -> Result<Vec<Value>, Unreadable> {
+    parse(source, options())
+}
+
+/// As Spark reads a pod template, in which `<<` is a key like any other.
+pub(crate) fn documents_without_merging(source: &str) -> Result<Vec<Value>, Unreadable> {
+    let mut options = options();
+    options.merge_keys = serde_saphyr::MergeKeyPolicy::AsOrdinary;
+    parse(source, options)
+}
+
+fn parse(source: &str, options: serde_saphyr::Options) -> Result<Vec<Value>, Unreadable> {
     // Objects that follow one another, as `jq` prints them, are not YAML.
     let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(source).into_iter().collect();
     let parsed = match json {
         Ok(documents) => documents,
-        Err(_) => serde_saphyr::from_multiple_with_options(source, options())?,
+        Err(_) => serde_saphyr::from_multiple_with_options(source, options)
+            .map_err(|error| Unreadable::in_text(error, source))?,
     };
     let mut documents = Vec::new();
     for document in parsed {

@@ -111,14 +111,19 @@ impl Client {
     /// batchgate's Events in a namespace, oldest first.
     pub fn events(&self, namespace: &str) -> Vec<Value> {
         let mut events = self.list(kinds::EVENT, namespace);
-        events.retain(|event| event["reportingController"] == "batchgate.io/controller");
+        events.retain(|event| event["reportingController"] == "batchgate.io/batchgate");
         events.sort_by_key(|event| text(&event["eventTime"]).to_owned());
         events
     }
 }
 
 pub(crate) fn plural(kind: &str) -> String {
-    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
+    let kind = kind.to_lowercase();
+    match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => kind + "es",
+        None => kind + "s",
+    }
 }
 
 fn collection(object: &Value) -> String {

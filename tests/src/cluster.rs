@@ -33,12 +33,13 @@ pub enum Component {
 /// Everything stops when this is dropped, in the order of these fields.
 pub struct Cluster {
     _node: Node,
+    pub(crate) peers: Mutex<Vec<Process>>,
     batchgate: Mutex<HashMap<Component, Process>>,
     _control_plane: Vec<Process>,
     client: Client,
     pub(crate) access: Access,
     webhook_port: u16,
-    queues: Mutex<Value>,
+    config: Mutex<Value>,
 }
 
 impl Deref for Cluster {
@@ -56,12 +57,13 @@ impl Cluster {
         let client = Client::new(&access.admin_kubeconfig());
         let cluster = Self {
             _node: Node::start(&client, &access),
+            peers: Mutex::default(),
             batchgate: Mutex::default(),
             _control_plane: control_plane,
             client,
             access,
             webhook_port: free_port(),
-            queues: Mutex::new(json!({})),
+            config: Mutex::new(json!({"version": 1})),
         };
         cluster.set_capacity("default", &json!({}));
         cluster.install_manifests();
@@ -82,12 +84,16 @@ impl Cluster {
         self.folder().join("batchgate.yaml")
     }
 
-    /// Adds or changes a built-in queue, by editing the config file as the kubelet would.
     pub fn set_capacity(&self, queue: &str, capacity: &Value) {
-        let mut queues = self.queues.lock().expect("no test panics here");
-        queues[queue] = json!({"capacity": capacity});
+        self.configure("queues", queue, json!({"capacity": capacity}));
+    }
+
+    /// Adds or changes one entry of the config file, which it swaps as the kubelet would.
+    pub fn configure(&self, section: &str, name: &str, entry: Value) {
+        let mut config = self.config.lock().expect("no test panics here");
+        config[section][name] = entry;
         let draft = self.folder().join("batchgate.draft");
-        fs::write(&draft, format!("version: 1\nqueues: {queues}\n")).expect("the draft can be written");
+        fs::write(&draft, format!("{config:#}\n")).expect("the draft can be written");
         fs::rename(draft, self.config_file()).expect("the config can be replaced");
     }
 
@@ -127,6 +133,12 @@ impl Cluster {
         fs::read_to_string(node::pod_log(&self.access, namespace, pod)).unwrap_or_default()
     }
 
+    /// Makes the node this small.
+    pub fn set_node_cpu(&self, cpu: u32) {
+        let node = self.get(Kind::new("v1", "nodes"), "", node::NAME).expect("the node");
+        self.set_status(&node, &json!({"allocatable": {"cpu": cpu.to_string()}}));
+    }
+
     /// With SIGKILL.
     pub fn kill(&self, component: Component) {
         self.batchgate.lock().expect("no test panics here").remove(&component);
@@ -161,11 +173,7 @@ impl Cluster {
             self.create(&object);
         }
         for mut configuration in manifest("webhooks.yaml") {
-            for webhook in configuration["webhooks"].as_array_mut().expect("a list") {
-                let path = text(&webhook["clientConfig"]["service"]["path"]);
-                webhook["clientConfig"] =
-                    json!({"url": format!("https://127.0.0.1:{}{path}", self.webhook_port)});
-            }
+            point_at_loopback(&mut configuration, self.webhook_port, None);
             self.create(&configuration);
         }
     }
@@ -181,6 +189,13 @@ impl Cluster {
                 .ok()
                 .filter(|pod| pod["metadata"]["labels"][names::GANG].is_string())
         });
+    }
+}
+
+pub(crate) fn point_at_loopback(configuration: &mut Value, port: u16, ca: Option<&str>) {
+    for webhook in configuration["webhooks"].as_array_mut().expect("a list") {
+        let path = text(&webhook["clientConfig"]["service"]["path"]);
+        webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:{port}{path}"), "caBundle": ca});
     }
 }
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::{Cluster, eventually, upstream};
 
 /// Project, API version, kind, whether it is namespaced, whether it has a status subresource.
-const KINDS: [(&str, &str, &str, bool, bool); 10] = [
+const KINDS: [(&str, &str, &str, bool, bool); 11] = [
+    ("older-kueue", "kueue.x-k8s.io/v1beta1", "Workload", true, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "Workload", true, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "ResourceFlavor", false, false),
     ("kueue", "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", false, false),
@@ -28,7 +29,7 @@ impl Cluster {
             }
             let (group, version) = api_version.split_once('/').expect("a group");
             let plural = crate::client::plural(kind);
-            if let Some(upstream) = upstream() {
+            if let Some(upstream) = upstream().filter(|_| project != "older-kueue") {
                 let file = upstream.join(format!("crds/{project}/{group}_{plural}.yaml"));
                 self.kubectl(&["create", "-f", &file.to_string_lossy()]);
                 continue;

@@ -7,9 +7,12 @@ mod cluster;
 mod control_plane;
 mod crds;
 mod node;
+pub mod peers;
 mod process;
+pub mod ray;
 pub mod spark;
 mod spark_pod;
+pub mod team;
 
 use std::{
     path::{Path, PathBuf},

@@ -29,6 +29,7 @@ static REAPER: LazyLock<Child> = LazyLock::new(|| {
 pub struct Process {
     child: Child,
     log: PathBuf,
+    signalled: bool,
 }
 
 impl Process {
@@ -41,6 +42,7 @@ impl Process {
         Self {
             child: child.unwrap_or_else(|error| panic!("cannot start {program}: {error}")),
             log: log.to_owned(),
+            signalled: false,
         }
     }
 
@@ -51,7 +53,7 @@ impl Process {
     }
 
     pub fn terminate(&mut self) {
-        if self.exit_code().is_none() {
+        if self.exit_code().is_none() && !std::mem::replace(&mut self.signalled, true) {
             kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM)
                 .expect("our child can be signalled");
         }

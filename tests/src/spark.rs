@@ -1,6 +1,10 @@
 //! Real `spark-submit`, and hand-made objects in the shape of those that it creates.
 
-use std::{path::Path, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use batchgate_model::object::{self, Reference};
 use serde_json::{Value, json};
@@ -15,9 +19,28 @@ pub(crate) const QUICK_JVM: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 
 /// Replaces the paths that the image would have with where they are on this machine.
 pub(crate) fn in_image(text: &str) -> String {
-    let jobs = repository().join("tests/jobs");
     text.replace("/opt/spark/examples", &tool("spark/examples").to_string_lossy())
-        .replace("/opt/jobs", &jobs.to_string_lossy())
+        .replace("/opt/sparkRapidsPlugin", &plugin_folder().to_string_lossy())
+}
+
+fn plugin_folder() -> PathBuf {
+    repository().join("target/rapids-stand-in")
+}
+
+/// Puts a stand-in plugin and discovery script where a RAPIDS image has the real ones.
+pub fn install_stand_in_plugin() {
+    let (jobs, folder) = (repository().join("tests/jobs"), plugin_folder());
+    fs::create_dir_all(&folder).expect("the folder can be made");
+    fs::copy(jobs.join("getGpusResources.sh"), folder.join("getGpusResources.sh"))
+        .expect("the script can be copied");
+    let run = |command: &mut Command| {
+        assert!(command.current_dir(&folder).status().expect("the JDK runs").success())
+    };
+    run(Command::new(tool("env/bin/javac"))
+        .args(["-proc:none", "-d", "classes", "-cp"])
+        .arg(tool("spark/jars").join("*"))
+        .arg(jobs.join("SQLPlugin.java")));
+    run(Command::new(tool("env/bin/jar")).args(["cf", "plugin.jar", "-C", "classes", "."]));
 }
 
 pub(crate) fn command(access: &Access, program: &Path, kubeconfig: &Path) -> Command {
@@ -29,26 +52,23 @@ pub(crate) fn command(access: &Access, program: &Path, kubeconfig: &Path) -> Com
 }
 
 impl Cluster {
+    /// Starts `spark-submit` with these arguments and no others.
+    pub fn bare_spark_submit(&self, name: &str, arguments: &[String]) -> Process {
+        let mut submit = command(&self.access, &tool("spark/bin/spark-submit"), &self.kubeconfig());
+        Process::spawn(submit.args(arguments), &self.access.log(&format!("submit.{name}")))
+    }
+
     /// Starts `spark-submit` in cluster mode, with only what any Kubernetes cluster needs of it.
     pub fn spark_submit(&self, namespace: &str, name: &str, arguments: &[&str]) -> Process {
-        let mut submit = command(&self.access, &tool("spark/bin/spark-submit"), &self.kubeconfig());
-        submit.args([
-            "--master",
-            &format!("k8s://{}", self.access.server),
-            "--deploy-mode",
-            "cluster",
-            "--name",
-            name,
-        ]);
-        for conf in [
-            format!("spark.kubernetes.namespace={namespace}"),
-            format!("spark.kubernetes.container.image={IMAGE}"),
-            "spark.kubernetes.authenticate.driver.serviceAccountName=spark".to_owned(),
-            "spark.ui.enabled=false".to_owned(),
-        ] {
-            submit.args(["--conf", &conf]);
-        }
-        Process::spawn(submit.args(arguments), &self.access.log(&format!("submit.{namespace}.{name}")))
+        let usual = format!(
+            "--master=k8s://{} --deploy-mode=cluster --name={name} --conf=spark.kubernetes.namespace={namespace} \
+     --conf=spark.kubernetes.container.image={IMAGE} --conf=spark.ui.enabled=false \
+     --conf=spark.kubernetes.authenticate.driver.serviceAccountName=spark",
+            self.access.server,
+        );
+        let arguments: Vec<_> =
+            usual.split_whitespace().chain(arguments.iter().copied()).map(str::to_owned).collect();
+        self.bare_spark_submit(&format!("{namespace}.{name}"), &arguments)
     }
 }
 

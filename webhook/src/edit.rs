@@ -2,9 +2,13 @@
 
 use batchgate_model::{
     backend::{Backend, kueue, volcano},
+    fault::Faults,
+    field::Field,
     marks::Marks,
     names,
     object::{self, Reference, list},
+    rapids::GpuPods,
+    shape::PodShape,
 };
 use serde_json::{Map, Value, json};
 
@@ -18,15 +22,13 @@ pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
     for (key, value) in marks.labels() {
         set(pod, &["metadata", "labels", key], value.into());
     }
-    match &marks.route.priority_class {
-        Some(class) => annotate(pod, names::PRIORITY_CLASS, class),
-        None => remove(pod, "annotations", names::PRIORITY_CLASS),
-    }
+    annotate(pod, names::PRIORITY_CLASS, marks.route.priority_class.as_deref());
+    annotate(pod, names::CLIENT_MODE, marks.client_mode.then_some("true"));
     let on_volcano = marks.route.backend == Backend::Volcano;
     if on_volcano {
         set(pod, &["spec", "schedulerName"], volcano::SCHEDULER.into());
-        annotate(pod, volcano::GROUP_ANNOTATION, &marks.gang);
-        annotate(pod, volcano::TASK_ANNOTATION, role);
+        annotate(pod, volcano::GROUP_ANNOTATION, Some(&marks.gang));
+        annotate(pod, volcano::TASK_ANNOTATION, Some(role));
     }
     if opens_gang || !on_volcano {
         add(pod, &["spec", "schedulingGates"], json!({"name": names::GATE}));
@@ -59,8 +61,30 @@ fn release_from_kueue(pod: &mut Value) {
     retain(pod, "/spec/schedulingGates", |gate| !KUEUE_GATES.contains(&object::text(&gate["name"])));
 }
 
-pub fn annotate(pod: &mut Value, key: &str, value: &str) {
-    set(pod, &["metadata", "annotations", key], value.into());
+/// Gives a pod that asks for a GPU the profile's placement.
+pub fn place_on_gpu(pod: &mut Value, gpu_pods: &GpuPods) {
+    let own = PodShape::read(&Field::new("", &pod["spec"], &Faults::default()));
+    let mut placed = own.clone();
+    gpu_pods.place(&mut placed);
+    if placed != own {
+        set(pod, &["spec", "tolerations"], json!(placed.tolerations));
+        placed
+            .node_selector
+            .into_iter()
+            .for_each(|(key, value)| set(pod, &["spec", "nodeSelector", &key], value.into()));
+        placed
+            .runtime_class_name
+            .into_iter()
+            .for_each(|class| set(pod, &["spec", "runtimeClassName"], class.into()));
+    }
+}
+
+/// Sets or removes an annotation.
+pub fn annotate(object: &mut Value, key: &str, value: Option<&str>) {
+    match value {
+        Some(value) => set(object, &["metadata", "annotations", key], value.into()),
+        None => remove(object, "annotations", key),
+    }
 }
 
 /// Sets a field, and makes a mapping of whatever on the way to it is not one.

@@ -1,8 +1,8 @@
 //! Custom resources are validated and never rewritten: a changed spec would run the job again.
 
 use batchgate_model::{
-    job::{self, Assessment},
-    object,
+    job::{Assessment, Site},
+    object, ray,
 };
 use serde_json::Value;
 
@@ -12,20 +12,22 @@ use crate::{
 };
 
 pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
-    if object::is_terminating(&request.object) {
+    // KubeRay's own writes to a cluster must never fail: its RayJob or RayService was judged already.
+    if object::is_terminating(&request.object) || ray::parent(&request.object).is_some() {
         return Ok(Allowed::default());
     }
-    judge(&webhook.namespace(request).await?, &request.object, &request.old_object)
+    let namespace = webhook.namespace(request).await?;
+    judge(Site::new(&namespace, &webhook.config()), &request.object, &request.old_object)
 }
 
-fn judge(namespace: &Value, job: &Value, old: &Value) -> Verdict {
-    match job::assess(job, namespace) {
-        Ok(Some(Assessment::Skipped(why))) => Ok(Allowed::with_warning(why)),
+fn judge(site: Site, job: &Value, old: &Value) -> Verdict {
+    match site.assess(job) {
+        Ok(Some(Assessment::Queued(plan))) => {
+            Ok(Allowed { warnings: Vec::from_iter(plan.injection.passed_over), edited: None })
+        }
         Ok(_) => Ok(Allowed::default()),
         // A job from before the namespace was labelled can still be relabelled and suspended.
-        Err(refusal)
-            if starts_nothing(job, old) && job::assess(old, namespace).err().as_ref() == Some(&refusal) =>
-        {
+        Err(refusal) if starts_nothing(job, old) && site.assess(old).err().as_ref() == Some(&refusal) => {
             Ok(Allowed::with_warning(&refusal.to_string()))
         }
         Err(refusal) => Err(refusal.into()),

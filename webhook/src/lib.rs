@@ -1,8 +1,11 @@
-//! The admission webhook: an AdmissionReview in, a patch or a refusal out. It writes nothing to
-//! the cluster while it answers, so a dry run has no effect.
+//! The admission webhook: an AdmissionReview in, a patch or a refusal out. All that it writes
+//! while it answers is an Event, and none for a dry run.
 
+mod conf_map;
 mod edit;
 mod jobs;
+mod others;
+mod ray;
 mod review;
 mod spark;
 
@@ -19,8 +22,15 @@ use axum_server::{
     accept::NoDelayAcceptor,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
-use batchgate_api::Api;
-use review::{Review, respond};
+use batchgate_api::{Api, kinds};
+use batchgate_model::{
+    config::Config,
+    notice::Notice,
+    object::{self, Reference},
+};
+use review::{Request, Review, respond};
+use serde_json::Value;
+use tokio::sync::watch;
 
 /// An UPDATE review holds two objects of up to 3 MiB each.
 const MAX_REVIEW: usize = 7 << 20;
@@ -29,6 +39,7 @@ const DRAIN: Duration = Duration::from_secs(10);
 
 struct Webhook {
     api: Api,
+    config: watch::Receiver<Arc<Config>>,
     drivers: spark::Drivers,
 }
 
@@ -37,6 +48,7 @@ pub async fn run(
     api: Api,
     namespace: &str,
     listen: SocketAddr,
+    config: watch::Receiver<Arc<Config>>,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let mut stop = std::pin::pin!(stop);
@@ -45,7 +57,7 @@ pub async fn run(
         () = &mut stop => return Ok(()),
     };
     let handle = Handle::new();
-    let webhook = Arc::new(Webhook { api: api.clone(), drivers: spark::Drivers::default() });
+    let webhook = Arc::new(Webhook { api: api.clone(), config, drivers: spark::Drivers::default() });
     let server = axum_server::bind(listen)
         .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new()))
         .first_request_timeout(Duration::from_secs(10))
@@ -81,27 +93,47 @@ async fn certificates(api: &Api, namespace: &str) -> Arc<rustls::ServerConfig> {
 }
 
 fn routes() -> Router<Arc<Webhook>> {
-    type Shared = State<Arc<Webhook>>;
-    let spark_pod = async |State(webhook): Shared, Json(Review { request })| {
-        respond(&request, spark::pod(&webhook, &request).await)
-    };
-    let conf_map = async |State(webhook): Shared, Json(Review { request })| {
-        respond(&request, spark::conf_map(&webhook, &request).await)
-    };
-    let job = async |State(webhook): Shared, Json(Review { request })| {
-        respond(&request, jobs::validate(&webhook, &request).await)
-    };
+    macro_rules! review {
+        ($decide:path) => {
+            post(async |State(webhook): State<Arc<Webhook>>, Json(Review { request })| {
+                respond(&request, $decide(&webhook, &request).await)
+            })
+        };
+    }
     Router::new()
-        .route("/mutate/spark-pod", post(spark_pod))
-        .route("/mutate/spark-conf-map", post(conf_map))
-        .route("/validate/job", post(job))
+        .route("/mutate/spark-pod", review!(spark::pod))
+        .route("/mutate/spark-conf-map", review!(conf_map::admit))
+        .route("/mutate/spark-pod-group", review!(others::operators_pod_group))
+        .route("/mutate/ray-pod", review!(ray::pod))
+        .route("/mutate/ray-submitter-job", review!(ray::submitter_job))
+        .route("/validate/job", review!(jobs::validate))
         .route("/healthz", get("ok"))
         .layer(DefaultBodyLimit::max(MAX_REVIEW))
 }
 
 impl Webhook {
     /// Read afresh for each job, so a label counts from the moment it is set.
-    async fn namespace(&self, request: &review::Request) -> batchgate_api::Result<serde_json::Value> {
-        Ok(self.api.get(batchgate_api::kinds::NAMESPACE, "", &request.namespace).await?.unwrap_or_default())
+    async fn namespace(&self, request: &Request) -> batchgate_api::Result<Value> {
+        Ok(self.api.get(kinds::NAMESPACE, "", &request.namespace).await?.unwrap_or_default())
+    }
+
+    fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    async fn owning_pod(&self, request: &Request) -> batchgate_api::Result<Option<Value>> {
+        match object::controller(&request.object).filter(|owner| owner["kind"] == "Pod") {
+            Some(owner) => self.api.follow(&request.namespace, &Reference::from_owner(owner)).await,
+            None => Ok(None),
+        }
+    }
+
+    /// A job is not refused for want of an Event.
+    async fn tell(&self, request: &Request, job: &Reference, notice: &Notice) {
+        if !request.dry_run
+            && let Err(error) = self.api.tell(&request.namespace, job, notice, &notice.note).await
+        {
+            tracing::warn!("cannot write an Event: {error}");
+        }
     }
 }

@@ -21,6 +21,8 @@ pub struct Request {
     pub object: Value,
     #[serde(default)]
     pub old_object: Value,
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Default)]

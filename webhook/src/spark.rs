@@ -1,20 +1,22 @@
-//! Spark's pods and the driver's conf map. A driver is routed; its executors copy it.
+//! Spark's pods. A driver is routed, and its executors copy it.
 
 use std::{collections::HashMap, sync::Mutex};
 
-use batchgate_api::kinds;
+use batchgate_api::{Result, kinds};
 use batchgate_model::{
-    backend::{Backend, volcano},
     fault::Faults,
+    field::Field,
     job,
     marks::Marks,
     names,
-    object::{self, Reference, annotation, label, text},
-    policy::Route,
+    object::{self, Reference, label, text},
+    policy::{Route, Wishes},
+    rapids::GpuPods,
     spark::{
         pod::{self, APP_ID_LABEL, Kind, ROLE_LABEL},
         submitted,
     },
+    suspension,
 };
 use serde_json::Value;
 
@@ -26,19 +28,15 @@ use crate::{
 const REMEMBERED_DRIVERS: usize = 4096;
 
 /// What executors take from their driver.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default)]
 struct Inheritance {
+    /// None if the job ran before the namespace was labelled, or another has reserved for it.
     marks: Option<Marks>,
     application: Option<Reference>,
+    gpu_pods: Option<GpuPods>,
 }
 
-impl Inheritance {
-    fn of(driver: &Value) -> Self {
-        Self { marks: Marks::read(driver), application: pod::application(driver) }
-    }
-}
-
-/// By the uid of the executors' owner. A driver's marks never change, so no entry goes stale.
+/// By the uid of the executors' owner. What they inherit never changes, so no entry goes stale.
 #[derive(Default)]
 pub struct Drivers(Mutex<HashMap<String, Inheritance>>);
 
@@ -58,49 +56,45 @@ impl Drivers {
 }
 
 pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
-    let pod = &request.object;
-    match Kind::of(pod) {
-        Some(Kind::Driver) => {
-            let application = webhook.api.spark_application(&request.namespace, pod);
-            let (namespace, application) = tokio::try_join!(webhook.namespace(request), application)?;
-            driver(pod, &namespace, application.as_ref())
-        }
-        Some(Kind::Executor) => Ok(executor(pod, inheritance(webhook, request).await?)),
+    match Kind::of(&request.object) {
+        Some(Kind::Driver) => driver(webhook, request).await,
+        Some(Kind::Executor) => executor(webhook, request).await,
         None => Ok(Allowed::default()),
     }
 }
 
-/// The first sight of a plain job's conf. Refused here, `spark-submit` prints why and exits 1.
-pub async fn conf_map(webhook: &Webhook, request: &Request) -> Verdict {
-    let Some(driver) =
-        owning_pod(webhook, request).await?.filter(|owner| Kind::of(owner) == Some(Kind::Driver))
-    else {
-        return Ok(Allowed::default());
-    };
-    let submitted = webhook.api.submitted(driver, request.object.clone()).await?;
-    Faults::collect(|faults| submitted.gang(faults))?;
-    Ok(Allowed::default())
-}
-
-fn driver(driver: &Value, namespace: &Value, application: Option<&Value>) -> Verdict {
+async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
+    let driver = &request.object;
     if pod::conf_map(driver).is_none() {
         // Nothing could size it, so nothing would ever release it.
         return Ok(Allowed::with_warning(job::NO_CONF_MAP));
     }
-    let choose =
-        |faults: &Faults| Route::choose(namespace, &submitted::wishes(driver, application, faults), faults);
+    let application = webhook.api.spark_application(&request.namespace, driver);
+    let (namespace, application) = tokio::try_join!(webhook.namespace(request), application)?;
+    let choose = |faults: &Faults| {
+        Route::choose(&namespace, &submitted::wishes(driver, application.as_ref(), faults), faults)
+    };
     let Some(route) = Faults::collect(choose)? else {
         return Ok(Allowed::default());
     };
+
     let mut edited = driver.clone();
-    if let Some(application) = application {
+    edit::annotate(
+        &mut edited,
+        names::NAMESPACE_RAPIDS,
+        label(&namespace, names::RAPIDS).filter(|name| !name.is_empty()),
+    );
+    if let Some(application) = &application {
         edit::own(&mut edited, &Reference::to(application), true);
     }
-    let marks = Marks { gang: pod::gang_name(&edited, pod::application(&edited).as_ref()), route };
-    let in_other_group =
-        annotation(driver, volcano::GROUP_ANNOTATION).is_some_and(|group| group != marks.gang);
-    if marks.route.backend == Backend::Volcano && in_other_group {
-        // Volcano already has the job, and a second reservation would count it twice.
+    let job = pod::application(&edited);
+    let resumed = application.as_ref().and_then(suspension::returning_gang).map(str::to_owned);
+    let marks = Marks {
+        gang: resumed.unwrap_or_else(|| pod::gang_name(&edited, job.as_ref())),
+        route,
+        client_mode: false,
+    };
+    if webhook.theirs(request, driver, job.as_ref(), &marks).await?.is_some() {
         edit::remove(&mut edited, "labels", names::GANG);
     } else {
         edit::join(&mut edited, &marks, Kind::Driver.name(), true);
@@ -108,48 +102,82 @@ fn driver(driver: &Value, namespace: &Value, application: Option<&Value>) -> Ver
     Ok(Allowed::edited(edited))
 }
 
-fn executor(executor: &Value, driver: Option<Inheritance>) -> Allowed {
-    let Some(driver) = driver else {
-        return Allowed::with_warning(job::CLIENT_MODE);
+async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
+    let inheritance = match from_driver(webhook, request).await? {
+        Some(inheritance) => inheritance,
+        None => Inheritance { marks: client_mode_marks(webhook, request).await?, ..Inheritance::default() },
     };
-    // An unmarked driver ran before the namespace was labelled, or is in another's PodGroup.
-    let Some(marks) = &driver.marks else {
-        return Allowed::default();
-    };
-    let mut edited = executor.clone();
-    if let Some(application) = &driver.application {
-        edit::own(&mut edited, application, false);
+    let mut edited = request.object.clone();
+    if let Some(gpu_pods) = &inheritance.gpu_pods {
+        if let Some(main) = pod::main_container(&edited).filter(|_| gpu_pods.adds_gpu) {
+            edit::set(
+                &mut edited["spec"]["containers"][main],
+                &["resources", "limits", &gpu_pods.resource],
+                "1".into(),
+            );
+        }
+        edit::place_on_gpu(&mut edited, gpu_pods);
     }
-    edit::join(&mut edited, marks, Kind::Executor.name(), false);
-    Allowed::edited(edited)
+    if let Some(marks) = &inheritance.marks {
+        if let Some(application) = &inheritance.application {
+            edit::own(&mut edited, application, false);
+        }
+        edit::join(&mut edited, marks, Kind::Executor.name(), false);
+    }
+    Ok(Allowed::edited(edited))
 }
 
-async fn inheritance(webhook: &Webhook, request: &Request) -> batchgate_api::Result<Option<Inheritance>> {
+/// None in client mode, where there is no driver pod of Spark's making.
+async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inheritance>> {
     let owner = object::controller(&request.object).map(|owner| text(&owner["uid"]));
     if let Some(known) = owner.and_then(|owner| webhook.drivers.recall(owner)) {
         return Ok(Some(known));
     }
-    let driver = match owning_pod(webhook, request).await? {
-        Some(owner) => Some(owner).filter(|owner| Kind::of(owner) == Some(Kind::Driver)),
+    let driver = match webhook.owning_pod(request).await? {
+        Some(owner) => Some(owner),
         // With another allocator the owner is a StatefulSet or a ReplicaSet.
-        None => {
-            let id = label(&request.object, APP_ID_LABEL).unwrap_or_default();
-            let selector = format!("{APP_ID_LABEL}={id},{ROLE_LABEL}={}", Kind::Driver);
-            webhook.api.list(kinds::POD, &request.namespace, &selector).await?.pop()
-        }
+        None => one_of_the_same_application(webhook, request, Kind::Driver).await?,
     };
-    let inheritance = driver.as_ref().map(Inheritance::of);
-    if let Some((owner, inheritance)) = owner.zip(inheritance.as_ref()) {
-        webhook.drivers.remember(owner, inheritance);
-    }
-    Ok(inheritance)
-}
-
-async fn owning_pod(webhook: &Webhook, request: &Request) -> batchgate_api::Result<Option<Value>> {
-    let owner = object::controller(&request.object).map(Reference::from_owner);
-    let Some(owner) = owner.filter(|owner| owner.kind == "Pod" && names::is_object_name(&owner.name)) else {
+    let driver = driver.filter(|driver| Kind::of(driver) == Some(Kind::Driver));
+    let Some((driver, conf_map)) = driver.as_ref().and_then(|driver| Some((driver, pod::conf_map(driver)?)))
+    else {
         return Ok(None);
     };
-    let pod = webhook.api.get(kinds::POD, &request.namespace, &owner.name).await?;
-    Ok(pod.filter(|pod| object::uid(pod) == owner.uid))
+    let conf_map = webhook.api.get(kinds::CONFIG_MAP, &request.namespace, conf_map).await?;
+    let gpu_pods = conf_map.as_ref().and_then(GpuPods::stored_on);
+    let inheritance =
+        Inheritance { marks: Marks::read(driver), application: pod::application(driver), gpu_pods };
+    if let Some(owner) = owner.filter(|_| conf_map.is_some()) {
+        webhook.drivers.remember(owner, &inheritance);
+    }
+    Ok(Some(inheritance))
+}
+
+/// The first executor is routed, and the later ones copy one that exists.
+async fn client_mode_marks(
+    webhook: &Webhook,
+    request: &Request,
+) -> std::result::Result<Option<Marks>, crate::review::Denied> {
+    let executor = &request.object;
+    if let Some(earlier) = one_of_the_same_application(webhook, request, Kind::Executor).await? {
+        return Ok(Marks::read(&earlier));
+    }
+    let namespace = webhook.namespace(request).await?;
+    let route = Faults::collect(|faults| {
+        Route::choose(&namespace, &Wishes::of_pod(&Field::new("", executor, faults)), faults)
+    })?;
+    let Some(route) = route else { return Ok(None) };
+    let marks = Marks { gang: pod::client_gang_name(executor), route, client_mode: true };
+    let theirs = webhook.theirs(request, executor, pod::application(executor).as_ref(), &marks).await?;
+    Ok(theirs.is_none().then_some(marks))
+}
+
+async fn one_of_the_same_application(
+    webhook: &Webhook,
+    request: &Request,
+    kind: Kind,
+) -> Result<Option<Value>> {
+    let id = label(&request.object, APP_ID_LABEL).unwrap_or_default();
+    let selector = format!("{APP_ID_LABEL}={id},{ROLE_LABEL}={kind}");
+    Ok(webhook.api.list(kinds::POD, &request.namespace, &selector, Some(1)).await?.pop())
 }

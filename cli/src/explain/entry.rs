@@ -79,11 +79,16 @@ impl Entry {
         }
     }
 
-    fn queued(self, job: Reference, Plan { route, gang, caveats }: Plan, setting: &Setting) -> Self {
-        let mut messages = caveats;
-        if let Some(config) = setting.config.as_ref().filter(|_| route.backend == Backend::Builtin) {
+    fn queued(
+        self,
+        job: Reference,
+        Plan { route, gang, injection, caveats }: Plan,
+        setting: &Setting,
+    ) -> Self {
+        let mut messages: Vec<_> = injection.passed_over.into_iter().chain(caveats).collect();
+        if setting.knows_queues && route.backend == Backend::Builtin {
             let claim = Claim { queue: route.queue.clone(), shares: gang.shares() };
-            messages.extend(builtin::obstacle(config, &claim).map(|notice| notice.note));
+            messages.extend(builtin::obstacle(&setting.config, &claim).map(|notice| notice.note));
         }
         if let Some(class) = &route.priority_class {
             messages.push(format!("the value of priority class {class} is looked up in the cluster"));
@@ -92,6 +97,7 @@ impl Entry {
         let entry = Self {
             verdict: Verdict::Queued,
             messages,
+            spark_conf: injection.conf,
             queue: Some(route.queue.clone()),
             backend: Some(route.backend),
             roles: roles
@@ -103,8 +109,14 @@ impl Entry {
         let priority =
             route.priority_class.clone().map(|class| Priority { class, of_workload: true, value: 0 });
         // The real name comes from an id that the job does not have until it runs.
-        let marks = Marks { gang: names::derive(&job.name, &format!("{}/{}", job.kind, job.name)), route };
-        let request = Request { namespace: entry.namespace.clone(), marks, job, gang, priority };
+        let marks = Marks {
+            gang: names::derive(&job.name, &format!("{}/{}", job.kind, job.name)),
+            route,
+            client_mode: false,
+        };
+        // A manifest that was never applied has no uid to point at.
+        let owner = Some(job).filter(|job| !job.uid.is_empty());
+        let request = Request { priority, ..Request::new(&entry.namespace, marks, owner, gang) };
         Self { objects: request.object().into_iter().collect(), ..entry }
     }
 }

@@ -1,15 +1,26 @@
 //! Reads the files that `explain` is pointed at.
 
 use std::{
+    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Error, Result, ensure};
-use batchgate_model::{spark::submit::Files, yaml};
+use batchgate_model::{
+    object, ray,
+    spark::{application, submit::Files},
+    yaml,
+};
 use serde_json::Value;
 
 const MAX_FILE_MIB: u64 = 64;
+const JOB_KINDS: [(&str, &str); 4] = [
+    (application::API_VERSION, application::KIND),
+    (ray::API_VERSION, ray::CLUSTER),
+    (ray::API_VERSION, ray::JOB),
+    (ray::API_VERSION, ray::SERVICE),
+];
 
 /// The objects of all the files that can be read, and an error for each that cannot.
 pub fn read_all(paths: &[PathBuf]) -> (Vec<Value>, Vec<Error>) {
@@ -29,7 +40,11 @@ fn read_path(path: &Path, objects: &mut Vec<Value>, errors: &mut Vec<Error>) {
             .map(|entries| entries.iter().for_each(|entry| read_path(entry, objects, errors)))
             .map(|()| Vec::new())
     } else {
-        file(path).and_then(|text| manifests(&text)).with_context(|| path.display().to_string())
+        File::open(path)
+            .map_err(Error::from)
+            .and_then(text)
+            .and_then(|text| manifests(&text))
+            .with_context(|| path.display().to_string())
     };
     match read {
         Ok(read) => objects.extend(read),
@@ -64,12 +79,17 @@ fn manifests(text: &str) -> Result<Vec<Value>> {
         if let Some(missing) = ["apiVersion", "kind"].into_iter().find(|key| is_manifest && !has(key)) {
             anyhow::bail!("document {number} has no {missing}");
         }
+        let (group, kind) = object::group_kind(document);
+        if let Some((right_group, right_kind)) =
+            JOB_KINDS.iter().find(|(_, known)| known.eq_ignore_ascii_case(kind))
+        {
+            ensure!(
+                kind == *right_kind && group.contains('.'),
+                "document {number} is no kind that a cluster knows: write kind {right_kind} and apiVersion {right_group}"
+            );
+        }
     }
     Ok(documents)
-}
-
-fn file(path: &Path) -> Result<String> {
-    text(std::fs::File::open(path)?)
 }
 
 fn text(source: impl Read) -> Result<String> {
@@ -90,7 +110,11 @@ impl Files for ThisMachine {
         if path.contains("://") {
             return Err("explain works offline; download the file and name the copy".to_owned());
         }
-        file(Path::new(path)).map_err(|error| format!("{error:#}"))
+        std::fs::read_to_string(path).map_err(|error| error.to_string())
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
     }
 
     fn spark_defaults(&self) -> Option<String> {

@@ -4,6 +4,7 @@ use batchgate_model::{
     fault::Refusal,
     job::{self, Assessment},
     object::{self, Reference},
+    ray,
     spark::{
         application,
         pod::{self, Kind},
@@ -21,7 +22,12 @@ pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
             ("spark.apache.org", application::KIND) => Ok(Assessment::Skipped(
                 "explain cannot size this operator's manifests; in a cluster its driver pod queues like any other",
             )),
-            _ => job::assess(object, &setting.namespace).transpose()?,
+            _ if ray::parent(object)
+                .is_some_and(|parent| objects.iter().any(|other| object::uid(other) == parent.uid)) =>
+            {
+                Ok(Assessment::Skipped("this cluster is counted with the resource that made it"))
+            }
+            _ => setting.site().assess(object).transpose()?,
         };
         let mut job = Reference::to(object);
         if job.name.is_empty() {
@@ -43,7 +49,8 @@ fn assess_pod(pod: &Value, objects: &[Value], setting: &Setting) -> Result<Asses
     };
     let application = find(application::KIND, pod::application_name(pod));
     let why = match (Kind::of(pod), find("ConfigMap", pod::conf_map(pod))) {
-        (None, _) => "it is not a Spark pod, so batchgate never sees it",
+        (None, _) if ray::pod::role(pod).is_some() => "a Ray pod is counted with its RayCluster",
+        (None, _) => "it is not a Spark or Ray pod, so batchgate never sees it",
         (Some(Kind::Executor), _) => "an executor is counted with its driver",
         _ if application.is_some() => "this driver is counted with its SparkApplication",
         _ if pod::conf_map(pod).is_none() => job::NO_CONF_MAP,
@@ -51,7 +58,7 @@ fn assess_pod(pod: &Value, objects: &[Value], setting: &Setting) -> Result<Asses
         (_, Some(conf_map)) => {
             let template_map = find("ConfigMap", pod::template_map(pod));
             let job = Submitted { driver: pod.clone(), conf_map, template_map, application };
-            return job::assess_submitted(&job, &setting.namespace);
+            return setting.site().assess_submitted(&job);
         }
     };
     Ok(Assessment::Skipped(why))

@@ -16,7 +16,8 @@ use batchgate_model::{
     backend::Backend,
     config::Config,
     fault::Problem,
-    job, names,
+    job::Site,
+    names,
     object::Reference,
     spark::{Version, submit::Command},
 };
@@ -41,6 +42,9 @@ pub struct Args {
     /// The namespace's batchgate.io/queue label
     #[arg(long)]
     queue: Option<String>,
+    /// The job's own batchgate.io/rapids label: a profile's name, or off
+    #[arg(long, value_name = "PROFILE")]
+    rapids: Option<String>,
     /// batchgate's config file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -69,14 +73,24 @@ fn parse<T: std::str::FromStr<Err = Problem>>(text: &str) -> Result<T, String> {
 /// The cluster that the flags describe.
 struct Setting {
     namespace: Value,
-    /// None if no file was given, in which case the queues are unknown.
-    config: Option<Config>,
+    config: Config,
+    /// Without a config file the built-in queues are unknown.
+    knows_queues: bool,
+    rapids: Option<String>,
+}
+
+impl Setting {
+    fn site(&self) -> Site<'_> {
+        Site { rapids: self.rapids.as_deref(), ..Site::new(&self.namespace, &self.config) }
+    }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let setting = Setting {
         namespace: json!({"metadata": {"labels": {names::BACKEND: args.backend.name(), names::QUEUE: args.queue}}}),
-        config: args.config.as_deref().map(|path| config_file::load(Some(path))).transpose()?,
+        config: config_file::load(args.config.as_deref())?,
+        knows_queues: args.config.is_some(),
+        rapids: args.rapids.clone(),
     };
     let (entries, unreadable) = if args.files.is_empty() {
         (vec![command(args, &setting)?], Vec::new())
@@ -100,8 +114,7 @@ fn command(args: &Args, setting: &Setting) -> Result<Entry> {
         _ => anyhow::bail!("what follows -- must start with spark-submit"),
     };
     let command = Command::parse(words, &input::ThisMachine)?;
-    let assessment =
-        job::assess_command(&command, args.spark_version.unwrap_or(Version::ASSUMED), &setting.namespace);
+    let assessment = setting.site().assess_command(&command, args.spark_version.unwrap_or(Version::ASSUMED));
     let job = Reference::to(&json!({"kind": "spark-submit", "metadata": {"name": command.name}}));
     Ok(Entry::new(&command.namespace, job, assessment, setting))
 }

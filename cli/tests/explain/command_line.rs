@@ -46,3 +46,23 @@ fn a_command_that_cannot_be_read_exits_2_with_the_cause() {
         assert!(run.code == 2 && run.err.contains(cause), "{words:?}: {}", run.err);
     }
 }
+
+/// Each was compared with the pod builders of real Spark.
+#[test]
+fn the_odd_corners_of_sparks_conf_are_read_as_spark_reads_them() {
+    for (version, conf, executor_memory) in [
+        ("4.0", "spark.yarn.executor.memoryOverhead=2048", Some("3Gi")),
+        ("4.0", "spark.executor.memoryOverhead=${spark.executor.memory}", Some("2Gi")),
+        ("4.0", "spark.driver.extraJavaOptions=-Dspark.kubernetes.memoryOverheadFactor=1", Some("1408Mi")),
+        ("4.3", "spark.task.cpus=0.5", Some("1408Mi")),
+        ("4.0", "spark.task.cpus=0.5", None),
+        ("3.5", "spark.executor.defaultJavaOptions=-Xmx1g", Some("1408Mi")),
+        ("4.0", "spark.executor.defaultJavaOptions=-Xmx1g", None),
+        ("4.0", "spark.memory.offHeap.size=1.5g", None),
+        ("4.0", "spark.task.resource.gpu.other=2", None),
+        ("4.0", "spark.cores.max=0", None),
+    ] {
+        let entry = submit(&["--spark-version", version], &["--conf", conf, "job.jar"]).entry();
+        assert_eq!(entry["roles"][1]["requests"]["memory"].as_str(), executor_memory, "{conf} on {version}");
+    }
+}

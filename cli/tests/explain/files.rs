@@ -67,6 +67,8 @@ fn unreadable_input_exits_2_with_the_cause() {
         (b"kind: A\nkind: B\n".to_vec(), "duplicate"),
         (b"kind: SparkApplication\nspec: {}\n".to_vec(), "has no apiVersion"),
         (b"404 Not Found".to_vec(), "not a Kubernetes object"),
+        (b"apiVersion: v1beta2\nkind: SparkApplication".to_vec(), "apiVersion sparkoperator.k8s.io/v1beta2"),
+        (b"replicas: {{ .Values.n }}".to_vec(), "render it first"),
         (format!("a0: &a0 [x]\n{doubling}").into(), "line"),
         ("[".repeat(10_000).into(), "line 1"),
     ] {

@@ -2,6 +2,8 @@
 
 mod command_line;
 mod files;
+mod rapids;
+mod ray;
 mod recorded;
 mod spark;
 

@@ -115,6 +115,8 @@ fn all_faults_are_listed_at_once_each_with_field_value_and_fix() {
 fn hostile_values_get_a_refusal() {
     for (spec, start) in [
         ("executor: big", "spec.executor is \"big\": a mapping belongs here"),
+        ("mode: Cluster", "spec.mode is \"Cluster\""),
+        ("executor: {gpu: {quantity: 1}}", "spec.executor.gpu.name is not set"),
         ("sparkConf: [a]", "spec.sparkConf is \"[…]\""),
         ("executor: {instances: 4294967297}", "spec.executor.instances"),
         ("executor: {instances: 2147483647, memory: 8000p}", "the job's size"),
@@ -126,6 +128,15 @@ fn hostile_values_get_a_refusal() {
     ] {
         assert_rejected(&manifest(&[], &application(spec)), start);
     }
+}
+
+#[test]
+fn a_misspelt_size_is_pointed_out() {
+    let entry = manifest(&[], &application("executor: {instances: 1, Memory: 8g}"));
+    assert_eq!(
+        entry["messages"],
+        json!(["spec.executor \"Memory\" is not a field, so it is not counted; write memory"])
+    );
 }
 
 #[test]

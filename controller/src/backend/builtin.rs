@@ -11,11 +11,12 @@ use batchgate_api::{Api, kinds};
 use batchgate_model::{
     backend::{
         Request,
-        builtin::{self, Claim, Ledger, Ticket},
+        builtin::{self, Claim, Id, Ledger, Ticket},
     },
     config::Config,
-    gang::Key,
+    gang::{Key, Share, Slot},
     lifecycle::{self, Standing},
+    notice::Notice,
 };
 use serde_json::{Value, json};
 
@@ -37,11 +38,15 @@ struct State {
     ledger: Ledger,
     /// The resourceVersion that holds `ledger`. Null while there is no ConfigMap.
     version: Value,
-    waiting: BTreeMap<Key, Ticket>,
+    waiting: BTreeMap<Id, Ticket>,
     /// Waiting gangs that no round has looked at yet, and so may not have to wait at all.
-    new: BTreeSet<Key>,
+    new: BTreeSet<Id>,
     /// Gangs that have ended, and may still be in the ledger.
-    leaving: BTreeSet<Key>,
+    leaving: BTreeSet<Id>,
+    /// Admissions that have given a part back, which the ledger does not show yet.
+    shrunk: Ledger,
+    /// Why the ledger cannot be written.
+    trouble: Option<Notice>,
 }
 
 impl Queues {
@@ -54,43 +59,72 @@ impl Queues {
     }
 
     pub fn admitted(&self) -> Vec<Key> {
-        lock(&self.state).ledger.keys().cloned().collect()
+        lock(&self.state).ledger.keys().map(|(key, _)| key.clone()).collect()
     }
 
-    pub fn standing(&self, key: &Key, config: &Config) -> Standing {
+    pub fn standings(&self, key: &Key, config: &Config) -> BTreeMap<Slot, Standing> {
         let state = lock(&self.state);
-        match (state.ledger.get(key).filter(|_| !state.leaving.contains(key)), state.waiting.get(key)) {
-            (Some(claim), _) => Standing::Admitted(claim.shares.clone()),
-            (None, Some(_)) if state.new.contains(key) => Standing::Waiting(None),
-            (None, Some(ticket)) => Standing::Waiting(Some(builtin::why_waiting(config, &ticket.claim))),
-            (None, None) => Standing::Absent,
-        }
+        let waiting = of_gang(&state.waiting, key).map(|(id, ticket)| {
+            let why = (!state.new.contains(id)).then(|| builtin::why_waiting(config, &ticket.claim));
+            (id.1.clone(), Standing::Waiting(state.trouble.clone().or(why)))
+        });
+        let admitted = of_gang(&state.ledger, key)
+            .chain(of_gang(&state.shrunk, key))
+            .filter(|(id, _)| !state.leaving.contains(id));
+        waiting
+            .chain(admitted.map(|(id, claim)| (id.1.clone(), Standing::Admitted(claim.shares.clone()))))
+            .collect()
     }
 
     pub fn join(&self, look: &Look, request: &Request) {
+        let id = (look.key.clone(), request.slot.clone());
+        let own_pod = look.pods.iter().find(|pod| Some(&pod.uid) == request.slot.as_ref());
+        let runs = lifecycle::has_started(look.pods);
         let ticket = Ticket {
             claim: Claim { queue: request.marks.route.queue.clone(), shares: request.gang.shares() },
             priority: request.priority.as_ref().map_or(0, |priority| priority.value),
-            age_order: look.leader().map(|leader| leader.age_order()).unwrap_or_default(),
-            started: lifecycle::has_started(look.pods),
+            age_order: own_pod.or(look.leader()).map(|pod| pod.age_order()).unwrap_or_default(),
+            started: own_pod.map_or(runs, |pod| pod.occupies()),
+            grows: own_pod.is_some() && runs,
         };
         let mut state = lock(&self.state);
-        state.waiting.insert(look.key.clone(), ticket);
-        state.new.insert(look.key.clone());
+        state.waiting.insert(id.clone(), ticket);
+        state.new.insert(id);
         look.controller.waker.wake(Work::Admit);
     }
 
-    pub fn leave(&self, key: &Key, waker: &Waker) {
+    /// A waiting gang keeps its place when its size changes.
+    pub fn resize(&self, key: &Key, shares: Vec<Share>, waker: &Waker) {
         let mut state = lock(&self.state);
-        // A round that is being written may be admitting this very gang.
-        if state.waiting.remove(key).is_some() || state.ledger.contains_key(key) {
-            state.leaving.insert(key.clone());
+        if let Some(ticket) =
+            state.waiting.get_mut(&(key.clone(), None)).filter(|ticket| ticket.claim.shares != shares)
+        {
+            ticket.claim.shares = shares;
             waker.wake(Work::Admit);
         }
     }
 
+    pub fn shrink(&self, key: &Key, role: &str, pods: u32, waker: &Waker) {
+        let (mut state, id) = (lock(&self.state), (key.clone(), None));
+        let Some(mut claim) = state.shrunk.get(&id).or(state.ledger.get(&id)).cloned() else { return };
+        for share in claim.shares.iter_mut().filter(|share| share.only_role() == Some(role)) {
+            *share = share.shrunk_to(pods);
+        }
+        state.shrunk.insert(id, claim);
+        waker.wake(Work::Admit);
+    }
+
+    pub fn leave(&self, id: Id, waker: &Waker) {
+        let mut state = lock(&self.state);
+        // A round that is being written may be admitting this very ticket.
+        state.waiting.remove(&id);
+        state.shrunk.remove(&id);
+        state.leaving.insert(id);
+        waker.wake(Work::Admit);
+    }
+
     pub fn wake_waiting(&self, waker: &Waker) {
-        lock(&self.state).waiting.keys().for_each(|key| waker.wake(Work::Gang(key.clone())));
+        lock(&self.state).waiting.keys().for_each(|(key, _)| waker.wake(Work::Gang(key.clone())));
     }
 
     /// One round: drops the gangs that have ended and admits those that fit, in one write.
@@ -107,12 +141,20 @@ impl Queues {
             match controller.api.store(kinds::CONFIG_MAP, &config_map).await {
                 Ok(mut stored) => version = Some(stored["metadata"]["resourceVersion"].take()),
                 Err(error) => {
+                    if !error.is_conflict() && !error.is_not_found() {
+                        lock(&self.state).trouble =
+                            Some(Notice::stalled(&format!("writing ConfigMap {LEDGER}: {error}")));
+                        self.wake_waiting(&controller.waker);
+                    }
                     self.reload(controller).await?;
                     return Err(error).with_context(|| format!("writing ConfigMap {LEDGER}"));
                 }
             }
         }
-        for key in lock(&self.state).commit(round, version) {
+        if lock(&self.state).trouble.take().is_some() {
+            self.wake_waiting(&controller.waker);
+        }
+        for (key, _) in lock(&self.state).commit(round, version) {
             controller.waker.wake(Work::Gang(key));
         }
         Ok(())
@@ -124,10 +166,12 @@ impl Queues {
         let (stored, version) = read(&controller.api, &self.namespace).await?;
         let mut state = lock(&self.state);
         state.version = version;
-        for (key, claim) in stored {
-            state.waiting.remove(&key);
-            if state.ledger.insert(key.clone(), claim).is_none() {
-                controller.waker.wake(Work::Gang(key));
+        for (id, claim) in stored {
+            if !state.leaving.contains(&id) {
+                state.waiting.remove(&id);
+            }
+            if state.ledger.insert(id.clone(), claim).is_none() {
+                controller.waker.wake(Work::Gang(id.0));
             }
         }
         Ok(())
@@ -138,17 +182,17 @@ struct Round {
     ledger: Ledger,
     /// The resourceVersion to write over, if the ledger changes.
     replaces: Option<Value>,
-    admitted: Vec<Key>,
-    left: BTreeSet<Key>,
-    looked_at: BTreeSet<Key>,
+    admitted: Vec<Id>,
+    left: BTreeSet<Id>,
+    looked_at: BTreeSet<Id>,
 }
 
 impl State {
     fn plan(&self, config: &Config) -> Round {
         let mut ledger = self.ledger.clone();
+        ledger.extend(self.shrunk.clone());
         ledger.retain(|key, _| !self.leaving.contains(key));
-        let admitted: Vec<Key> =
-            builtin::admit(config, &ledger, &self.waiting).into_iter().cloned().collect();
+        let admitted: Vec<Id> = builtin::admit(config, &ledger, &self.waiting).into_iter().cloned().collect();
         ledger.extend(
             admitted.iter().filter_map(|key| Some((key.clone(), self.waiting.get(key)?.claim.clone()))),
         );
@@ -162,7 +206,8 @@ impl State {
     }
 
     /// Returns the gangs whose standing has changed.
-    fn commit(&mut self, round: Round, version: Option<Value>) -> BTreeSet<Key> {
+    fn commit(&mut self, round: Round, version: Option<Value>) -> BTreeSet<Id> {
+        self.shrunk.retain(|id, claim| round.ledger.get(id) != Some(claim));
         self.ledger = round.ledger;
         if let Some(version) = version {
             self.version = version;
@@ -174,6 +219,10 @@ impl State {
         }
         round.looked_at.into_iter().chain(round.admitted).collect()
     }
+}
+
+fn of_gang<'a, T>(all: &'a BTreeMap<Id, T>, key: &'a Key) -> impl Iterator<Item = (&'a Id, &'a T)> {
+    all.range((key.clone(), None)..).take_while(move |((of, _), _)| of == key)
 }
 
 async fn read(api: &Api, namespace: &str) -> Result<(Ledger, Value)> {

@@ -1,42 +1,43 @@
-//! What Kueue needs of us while a Workload lives.
+//! What a Workload needs looked up while it lives.
 
 use anyhow::Result;
-use batchgate_api::kinds;
+use batchgate_api::kinds::Kind;
 use batchgate_model::{
-    backend::kueue::{self, Placement, Report},
-    lifecycle,
+    backend::kueue,
+    gang::{Gang, Slot},
+    lifecycle::{self, Standing},
+    member::Phase,
     notice::{Notice, Reason},
 };
-use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::reconcile::Look;
 
-pub async fn placement(look: &Look<'_>, workload: &Value, role: &str) -> Result<Placement> {
+/// The ResourceFlavors that a Workload was admitted to, in the Workload's own API version.
+pub async fn flavors(look: &Look<'_>, workloads: Kind, workload: &Value) -> Result<Vec<Value>> {
+    let kind = Kind::new(workloads.api_version, "resourceflavors");
     let mut flavors = Vec::new();
-    for name in kueue::flavor_names(workload, role) {
+    for name in kueue::flavor_names(workload) {
         let missing = || {
             let note =
                 format!("Waiting: Kueue admitted the job to ResourceFlavor {name}, which does not exist.");
             Notice::new(Reason::CannotPlace, note)
         };
-        flavors.push(look.controller.api.get(kinds::RESOURCE_FLAVOR, "", name).await?.ok_or_else(missing)?);
+        flavors.push(look.controller.api.get(kind, "", name).await?.ok_or_else(missing)?);
     }
-    Ok(kueue::placement(workload, role, &flavors))
+    Ok(flavors)
 }
 
-pub async fn report_ready(look: &Look<'_>, workload: &Value) -> Result<()> {
-    if !kueue::holds(workload, "PodsReady") && lifecycle::is_ready(look.pods, kueue::must_start(workload)) {
-        report(look, workload, Report::PodsReady).await?;
-    }
-    Ok(())
-}
-
-pub async fn report(look: &Look<'_>, workload: &Value, report: Report) -> Result<()> {
-    let patch = kueue::status_patch(workload, report, &format!("{:.0}", Timestamp::now()));
-    match look.controller.api.merge_status(kinds::WORKLOAD, &look.key.namespace, &look.key.gang, &patch).await
-    {
-        Err(error) if !error.is_not_found() => Err(error.into()),
-        _ => Ok(()),
-    }
+/// Whether `PodsReady` is due. A cluster that was scaled down as it started waits for fewer pods.
+pub fn has_become_ready(look: &Look, slot: &Slot, workload: &Value, declared: Option<&Gang>) -> bool {
+    let is_ready = || match slot {
+        Some(uid) => look.pods.iter().any(|pod| pod.uid == *uid && pod.phase == Phase::Running),
+        None => lifecycle::is_ready(
+            look.pods,
+            kueue::must_start(workload).min(declared.map_or(u32::MAX, Gang::must_start)),
+        ),
+    };
+    !kueue::holds(workload, "PodsReady")
+        && is_ready()
+        && matches!(kueue::standing(workload), Standing::Admitted(_))
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    gang::{Key, Share},
+    gang::{Key, Share, Slot},
     notice::{Notice, Reason},
     resources::Resources,
 };
@@ -32,15 +32,20 @@ pub struct Ticket {
     pub age_order: (String, u64),
     /// Its pods already run, which happens only if the ledger was lost.
     pub started: bool,
+    /// It is an extra of a gang that runs.
+    pub grows: bool,
 }
 
-/// The admitted gangs of all queues.
-pub type Ledger = BTreeMap<Key, Claim>;
+pub type Id = (Key, Slot);
+/// The admissions of all queues.
+pub type Ledger = BTreeMap<Id, Claim>;
 
-/// The ledger as a ConfigMap's data: `version`, and a `NAMESPACE.GANG` key for each admission.
+/// The ledger as a ConfigMap's data: `version`, a `NAMESPACE.GANG` key for each first reservation,
+/// and a `NAMESPACE.GANG.POD-UID` key for each extra.
 pub fn encode(ledger: &Ledger) -> BTreeMap<String, String> {
-    let entry = |(key, claim): (&Key, &Claim)| {
-        (format!("{}.{}", key.namespace, key.gang), serde_json::json!(claim).to_string())
+    let entry = |((key, slot), claim): (&Id, &Claim)| {
+        let parts: Vec<_> = [&key.namespace, &key.gang].into_iter().chain(slot).map(String::as_str).collect();
+        (parts.join("."), serde_json::json!(claim).to_string())
     };
     ledger.iter().map(entry).chain([(VERSION_KEY.to_owned(), VERSION.to_owned())]).collect()
 }
@@ -51,40 +56,47 @@ pub fn decode(data: &BTreeMap<String, String>) -> Result<Ledger, String> {
         return Err(format!("its version is {version}, and this release reads version {VERSION}"));
     }
     let entry = |(name, claim): (&String, &String)| {
+        let mut parts = name.splitn(3, '.');
         let (namespace, gang) =
-            name.split_once('.').ok_or_else(|| format!("key {name:?} is not NAMESPACE.GANG"))?;
+            parts.next().zip(parts.next()).ok_or_else(|| format!("key {name:?} is not NAMESPACE.GANG"))?;
         let claim = serde_json::from_str(claim).map_err(|error| format!("key {name:?}: {error}"))?;
-        Ok((Key::new(namespace, gang), claim))
+        Ok(((Key::new(namespace, gang), parts.next().map(str::to_owned)), claim))
     };
     data.iter().filter(|(name, _)| *name != VERSION_KEY).map(entry).collect()
 }
 
-/// The waiting gangs that may start now: by priority, then by age. In each queue the first that
-/// does not fit blocks the later ones, so a large job is never starved by small ones.
-pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Key, Ticket>) -> Vec<&'a Key> {
-    let mut used: BTreeMap<&str, Resources> = BTreeMap::new();
-    for claim in ledger.values() {
-        let used = used.entry(&claim.queue).or_default();
-        *used = Share::sum(&claim.shares).plus(used);
+/// The tickets that may go now: extras of running gangs, then by priority and age. In each queue the
+/// first that does not fit blocks the later ones, so a large job is never starved by small ones.
+pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Ticket>) -> Vec<&'a Id> {
+    let mut by_queue: BTreeMap<&str, Resources> = BTreeMap::new();
+    let mut by_gang: BTreeMap<&Key, Resources> = BTreeMap::new();
+    for ((key, _), claim) in ledger {
+        for used in [by_queue.entry(&claim.queue).or_default(), by_gang.entry(key).or_default()] {
+            *used = Share::sum(&claim.shares).plus(used);
+        }
     }
-    let mut line: Vec<_> = waiting.iter().filter(|(key, _)| !ledger.contains_key(key)).collect();
-    line.sort_by_key(|(_, ticket)| (!ticket.started, Reverse(ticket.priority), &ticket.age_order));
+    let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
+    line.sort_by_key(|(_, ticket)| {
+        (!ticket.started, !ticket.grows, Reverse(ticket.priority), &ticket.age_order)
+    });
 
     let mut blocked = BTreeSet::new();
     let mut admitted = Vec::new();
-    for (key, Ticket { claim, started, .. }) in line {
-        if !started && (blocked.contains(&claim.queue) || obstacle(config, claim).is_some()) {
-            continue;
-        }
+    for (id, Ticket { claim, started, .. }) in line {
         let size = Share::sum(&claim.shares);
-        let used = used.entry(&claim.queue).or_default();
-        let with_gang = size.clone().plus(used);
         // A queue that is over its capacity in GPUs still has room for a job that needs none.
-        let fits = |capacity| with_gang.named_in(&size).above(capacity).is_empty();
-        if *started || config.capacity(&claim.queue).is_some_and(fits) {
-            *used = with_gang;
-            admitted.push(key);
-        } else {
+        let fits_beside = |used: &Resources| {
+            let with_it = used.named_in(&size).plus(&size);
+            config.capacity(&claim.queue).is_some_and(|capacity| with_it.above(capacity).is_empty())
+        };
+        let (queue, gang) = (by_queue.entry(&claim.queue).or_default(), by_gang.entry(&id.0).or_default());
+        if *started || (!blocked.contains(&claim.queue) && fits_beside(queue)) {
+            for used in [queue, gang] {
+                *used = size.clone().plus(used);
+            }
+            admitted.push(id);
+        } else if fits_beside(gang) {
+            // One that would not fit even with the queue to its own gang blocks nobody.
             blocked.insert(&claim.queue);
         }
     }
@@ -125,28 +137,36 @@ mod tests {
         Config::parse("version: 1\nqueues: {a: {capacity: {cpu: 10}}, b: {capacity: {cpu: 10}}}").unwrap()
     }
 
+    fn id(gang: &str) -> Id {
+        (Key::new("team", gang), None)
+    }
+
     fn claim(queue: &str, cpu: u64) -> Claim {
-        let total = [(CPU, Quantity::units(cpu))].into_iter().collect();
-        Claim { queue: queue.into(), shares: vec![Share { roles: vec!["driver".into()], total }] }
+        let requests = [(CPU, Quantity::units(cpu))].into_iter().collect();
+        Claim {
+            queue: queue.into(),
+            shares: vec![Share { roles: vec!["driver".into()], pods: 1, requests, nodes: String::new() }],
+        }
     }
 
     /// Tickets from (queue, cpu, priority), oldest first, each named after its place.
-    fn line(jobs: &[(&str, u64, i64)]) -> BTreeMap<Key, Ticket> {
+    fn line(jobs: &[(&str, u64, i64)]) -> BTreeMap<Id, Ticket> {
         let ticket = |(&(queue, cpu, priority), place): (_, u64)| {
             let ticket = Ticket {
                 claim: claim(queue, cpu),
                 priority,
                 age_order: (String::new(), place),
                 started: false,
+                grows: false,
             };
-            (Key::new("team", &place.to_string()), ticket)
+            (id(&place.to_string()), ticket)
         };
         jobs.iter().zip(0..).map(ticket).collect()
     }
 
-    fn admitted(running: u64, waiting: &BTreeMap<Key, Ticket>) -> String {
-        let ledger = Ledger::from([(Key::new("team", "running"), claim("a", running))]);
-        admit(&config(), &ledger, waiting).iter().map(|key| key.gang.as_str()).collect()
+    fn admitted(running: u64, waiting: &BTreeMap<Id, Ticket>) -> String {
+        let ledger = Ledger::from([(id("running"), claim("a", running))]);
+        admit(&config(), &ledger, waiting).iter().map(|(key, _)| key.gang.as_str()).collect()
     }
 
     #[test]
@@ -167,8 +187,19 @@ mod tests {
     #[test]
     fn a_gang_that_already_runs_is_counted_before_any_other() {
         let mut waiting = line(&[("a", 6, 9), ("a", 6, 0)]);
-        waiting.get_mut(&Key::new("team", "1")).unwrap().started = true;
+        waiting.get_mut(&id("1")).unwrap().started = true;
         assert_eq!(admitted(0, &waiting), "1");
+    }
+
+    #[test]
+    fn an_extra_goes_first_and_blocks_only_if_others_are_in_its_way() {
+        for (gang, cpu, want) in [("running", 6, "running"), ("running", 7, "0"), ("other", 7, "")] {
+            let mut waiting = line(&[("a", 1, 9)]);
+            let extra =
+                Ticket { claim: claim("a", cpu), grows: true, priority: 0, ..waiting[&id("0")].clone() };
+            waiting.insert((id(gang).0, Some("pod".into())), extra);
+            assert_eq!(admitted(4, &waiting), want, "{cpu} more for {gang}");
+        }
     }
 
     #[test]
@@ -177,10 +208,10 @@ mod tests {
             ("version".to_owned(), "1".to_owned()),
             (
                 "team.etl".to_owned(),
-                r#"{"queue":"a","shares":[{"roles":["driver"],"total":{"cpu":"3"}}]}"#.to_owned(),
+                r#"{"queue":"a","shares":[{"pods":1,"requests":{"cpu":"3"},"roles":["driver"]}]}"#.to_owned(),
             ),
         ]);
-        let ledger = Ledger::from([(Key::new("team", "etl"), claim("a", 3))]);
+        let ledger = Ledger::from([(id("etl"), claim("a", 3))]);
         assert_eq!(decode(&stored), Ok(ledger.clone()));
         assert_eq!(encode(&ledger), stored);
         let newer = BTreeMap::from([("version".to_owned(), "2".to_owned())]);

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 
 use crate::{
     fault::Problem,
-    gang::Gang,
+    gang::{Gang, Slot},
     marks::Marks,
+    names,
     notice::{Notice, Reason},
     object::Reference,
     resources::Resources,
@@ -64,7 +65,10 @@ impl FromStr for Backend {
 pub struct Request {
     pub namespace: String,
     pub marks: Marks,
-    pub job: Reference,
+    /// Nothing owns the PodGroup of executors that have no owner themselves.
+    pub owner: Option<Reference>,
+    pub slot: Slot,
+    pub ray_cluster: Option<String>,
     pub gang: Gang,
     pub priority: Option<Priority>,
 }
@@ -78,21 +82,38 @@ pub struct Priority {
 }
 
 impl Request {
+    pub fn new(namespace: &str, marks: Marks, owner: Option<Reference>, gang: Gang) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            marks,
+            owner,
+            slot: None,
+            ray_cluster: None,
+            gang,
+            priority: None,
+        }
+    }
+
     /// The reservation as an object. The built-in queue has none of its own.
     pub fn object(&self) -> Option<Value> {
         match self.marks.route.backend {
-            Backend::Kueue => Some(kueue::workload(self)),
+            Backend::Kueue => Some(kueue::workload(self, kueue::API_VERSION)),
             Backend::Volcano => Some(volcano::pod_group(self)),
             Backend::Builtin => None,
         }
     }
 
     fn metadata(&self) -> Value {
-        let labels = BTreeMap::from(self.marks.labels());
-        let mut metadata = json!({"name": self.marks.gang, "namespace": self.namespace, "labels": labels});
-        // A manifest that was never applied has no uid to point at.
-        if !self.job.uid.is_empty() {
-            let mut owner = self.job.to_json();
+        let name = names::reservation(&self.marks.gang, &self.slot);
+        let mut metadata =
+            json!({"name": name, "namespace": self.namespace, "labels": BTreeMap::from(self.marks.labels())});
+        for (key, value) in [(names::EXTRA_FOR, &self.slot), (names::RAY_CLUSTER, &self.ray_cluster)] {
+            if let Some(value) = value {
+                metadata["annotations"][key] = value.as_str().into();
+            }
+        }
+        if let Some(owner) = &self.owner {
+            let mut owner = owner.to_json();
             owner["controller"] = true.into();
             metadata["ownerReferences"] = json!([owner]);
         }

@@ -1,6 +1,8 @@
 //! Volcano's PodGroup, for Volcano 1.12 and later.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
 
 use super::Request;
 use crate::{
@@ -26,10 +28,60 @@ pub fn pod_group(request: &Request) -> Value {
         "minMember": request.gang.must_start(),
         "minResources": request.gang.requests(),
     });
+    // One overall minimum could be met by spare CPU workers while the GPU workers are absent.
+    let together = request.gang.roles.iter().filter(|role| role.must_start > 0);
+    if together.clone().count() > 1 {
+        spec["minTaskMember"] = together.map(|role| (role.name.as_str(), role.must_start)).collect();
+    }
     if let Some(priority) = &request.priority {
         spec["priorityClassName"] = priority.class.as_str().into();
     }
     json!({"apiVersion": API_VERSION, "kind": "PodGroup", "metadata": request.metadata(), "spec": spec})
+}
+
+/// The merge patch that makes a group follow its job's size, if it does not. An admitted group only
+/// shrinks: Volcano would reserve a raised minimum with no quota check.
+pub fn resize(existing: &Value, request: &Request) -> Option<Value> {
+    let (old, mut new) = (&existing["spec"], pod_group(request)["spec"].take());
+    if is_admitted(existing) {
+        let lower = |new: &Value, old: &Value| new.as_u64().min(old.as_u64());
+        let tasks = new["minTaskMember"].as_object().into_iter().flatten();
+        let tasks: BTreeMap<_, _> = tasks
+            .filter_map(|(role, pods)| Some((role.clone(), lower(pods, &old["minTaskMember"][role])?)))
+            .collect();
+        let reserved = min_resources(existing);
+        let needed = request.gang.requests();
+        let kept: Resources = needed
+            .iter()
+            .filter_map(|(name, amount)| Some((name, amount.min(reserved.get(name)?))))
+            .collect();
+        new = json!({"minMember": tasks.values().sum::<u64>().max(1), "minTaskMember": tasks, "minResources": kept});
+    }
+    let tasks = |spec: &Value| spec["minTaskMember"].as_object().cloned().unwrap_or_default();
+    if (&old["minMember"], tasks(old), read(&old["minResources"]))
+        == (&new["minMember"], tasks(&new), read(&new["minResources"]))
+    {
+        return None;
+    }
+    // A merge patch keeps the keys that it does not name.
+    let replace = |field: &str| {
+        let mut map: Map<_, _> =
+            old[field].as_object().into_iter().flatten().map(|(key, _)| (key.clone(), Value::Null)).collect();
+        map.extend(new[field].as_object().cloned().unwrap_or_default());
+        map
+    };
+    Some(json!({
+        "metadata": {"resourceVersion": existing["metadata"]["resourceVersion"]},
+        "spec": {"minMember": new["minMember"], "minTaskMember": replace("minTaskMember"), "minResources": replace("minResources")},
+    }))
+}
+
+pub fn min_resources(pod_group: &Value) -> Resources {
+    read(&pod_group["spec"]["minResources"])
+}
+
+fn read(amounts: &Value) -> Resources {
+    Resources::read(&Field::new("", amounts, &Faults::default()))
 }
 
 pub fn is_admitted(pod_group: &Value) -> bool {
@@ -52,8 +104,7 @@ pub fn why_waiting(pod_group: &Value, queue: Option<&Value>) -> Notice {
     if let Some(trouble) = queue_trouble(name, queue) {
         return trouble;
     }
-    let read = |amounts: &Value| Resources::read(&Field::new("", amounts, &Faults::default()));
-    let size = read(&pod_group["spec"]["minResources"]);
+    let size = min_resources(pod_group);
     let capability = queue.map(|queue| read(&queue["spec"]["capability"])).unwrap_or_default();
     super::never_fits(&format!("Volcano queue {name}"), &size, &capability).unwrap_or_else(|| {
         Notice::new(Reason::Queued, format!("Waiting in Volcano queue {name} for quota: {size}."))

@@ -20,6 +20,8 @@ use crate::{
 pub const GROUP: &str = "sparkoperator.k8s.io";
 pub const API_VERSION: &str = "sparkoperator.k8s.io/v1beta2";
 pub const KIND: &str = "SparkApplication";
+const SIZE_FIELDS: [&str; 8] =
+    ["cores", "coreRequest", "coreLimit", "memory", "memoryOverhead", "instances", "gpu", "sidecars"];
 const SCHEDULED_KIND: &str = "ScheduledSparkApplication";
 
 /// A SparkApplication, or the template of a ScheduledSparkApplication.
@@ -44,7 +46,12 @@ impl<'a> Application<'a> {
 
     /// In client mode the driver runs inside the operator's own pod.
     pub fn has_driver_pod(&self) -> bool {
-        self.spec.get("mode").nonempty_text().is_none_or(|mode| mode == "cluster")
+        let has_pod = self.spec.get("mode").parse(|mode| match mode {
+            "cluster" | "" => Ok(true),
+            "client" | "in-cluster-client" => Ok(false),
+            _ => Err(Problem::new("spark-operator has no such mode", "write cluster or client")),
+        });
+        has_pod.unwrap_or(true)
     }
 
     pub fn job(&self) -> Job {
@@ -58,6 +65,7 @@ impl<'a> Application<'a> {
             language: Language::of_file(&self.spec.get("mainApplicationFile").text().unwrap_or_default()),
             driver: template(Kind::Driver),
             executor: template(Kind::Executor),
+            gpu_pods: None,
         }
     }
 
@@ -81,6 +89,15 @@ impl<'a> Application<'a> {
                  own webhook, where it is on, fills in 1",
                 self.spec.path(),
             ));
+        }
+        for (name, field) in Kind::ALL.iter().flat_map(|kind| self.spec.get(kind.name()).entries()) {
+            let spelt =
+                |name: &str| name.to_lowercase().replace(['_', '-'], "").trim_end_matches('s').to_owned();
+            if let Some(meant) =
+                SIZE_FIELDS.iter().find(|meant| **meant != name && spelt(meant) == spelt(name))
+            {
+                caveats.push(format!("{} is not a field, so it is not counted; write {meant}", field.path()));
+            }
         }
         for template in Kind::ALL.iter().filter_map(|kind| conf.setting(&kind.template_key())) {
             caveats.push(format!(
@@ -133,13 +150,23 @@ impl<'a> Application<'a> {
             set(&format!("spark.kubernetes.{kind}.request.cores"), &role.get("coreRequest"));
             set(&format!("spark.kubernetes.{kind}.limit.cores"), &role.get("coreLimit"));
             set(&format!("spark.kubernetes.{kind}.container.image"), &role.get("image"));
+            for (key, annotation) in role.get("annotations").entries() {
+                set(&format!("spark.kubernetes.{kind}.annotation.{key}"), &annotation);
+            }
         }
         set("spark.executor.instances", &self.spec.get("executor").get("instances"));
         // `enabled: false` passes nothing on, so it does not undo a key in sparkConf.
-        let dynamic = self.spec.get("dynamicAllocation").get("enabled");
-        if dynamic.flag() {
-            conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.path(), "true"));
+        let dynamic = self.spec.get("dynamicAllocation");
+        if dynamic.get("enabled").flag() {
+            for name in ["minExecutors", "initialExecutors"] {
+                set(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
+            }
+            conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
         }
         conf
     }
+}
+
+pub fn has_ended(application: &Value) -> bool {
+    matches!(object::text(&application["status"]["applicationState"]["state"]), "COMPLETED" | "FAILED")
 }

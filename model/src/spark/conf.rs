@@ -10,6 +10,14 @@ use crate::{
 /// Bounds on `${…}`, without which a few short lines could expand to gigabytes.
 const MAX_REFERENCES: usize = 64;
 const MAX_EXPANDED: usize = 64 * 1024;
+/// Spark's defaults, for references to sizes that the job does not set.
+const DEFAULTS: [(&str, &str); 5] = [
+    ("spark.driver.cores", "1"),
+    ("spark.driver.memory", "1g"),
+    ("spark.executor.cores", "1"),
+    ("spark.executor.memory", "1g"),
+    ("spark.task.cpus", "1"),
+];
 
 #[derive(Debug, Clone, Default)]
 pub struct Conf(BTreeMap<String, Setting>);
@@ -32,10 +40,23 @@ impl Conf {
         self.setting(key).map(|setting| setting.value.trim())
     }
 
+    /// The value that Spark will see, or as written if its references cannot be followed.
+    pub fn expanded(&self, key: &str) -> Option<String> {
+        let value = self.value(key)?;
+        Some(self.expand(value).unwrap_or_else(|_| value.to_owned()))
+    }
+
     /// The keys that start with `prefix`, with it cut off.
     pub fn with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Setting)> {
         let from_prefix = self.0.range(prefix.to_owned()..);
         from_prefix.map_while(move |(key, setting)| Some((key.strip_prefix(prefix)?, setting)))
+    }
+
+    /// A set of labels or the like, which Spark spells as keys under `prefix`.
+    pub fn map_at(&self, prefix: &str) -> BTreeMap<String, String> {
+        self.with_prefix(prefix)
+            .map(|(key, setting)| (key.to_owned(), setting.value.trim().to_owned()))
+            .collect()
     }
 
     /// Reads a key as Spark's typed settings do: references expanded, outer spaces trimmed.
@@ -75,13 +96,14 @@ impl Conf {
             let Some((before, (key, after))) = reference else {
                 return Ok(expanded);
             };
-            let Some(target) = self.setting(key).filter(|_| key.starts_with("spark.")) else {
+            let default = DEFAULTS.iter().find(|(known, _)| *known == key).map(|(_, default)| *default);
+            let Some(target) = self.value(key).filter(|_| key.starts_with("spark.")).or(default) else {
                 return Err(Problem::new(
                     "it refers to something outside the job's conf, so its value is unknown until the driver runs",
                     "write the value itself, or refer to a spark.* key that the job sets",
                 ));
             };
-            expanded = format!("{before}{}{after}", target.value.trim());
+            expanded = format!("{before}{target}{after}");
             if expanded.len() > MAX_EXPANDED {
                 break;
             }

@@ -7,6 +7,7 @@ mod conf;
 mod java_options;
 pub mod pod;
 mod properties;
+mod rapids;
 mod rules;
 mod size;
 pub mod submit;
@@ -14,12 +15,17 @@ pub mod submitted;
 mod template;
 mod values;
 
+pub use rapids::Injection;
+pub(crate) use rapids::pinned_mebibytes;
+pub use rules::Elasticity;
 pub use values::Version;
 
 use crate::{
+    backend::kueue,
     fault::Faults,
     gang::{Gang, Role},
     policy::{Setting, Wishes},
+    rapids::GpuPods,
 };
 use conf::Conf;
 use pod::Kind;
@@ -50,18 +56,20 @@ pub struct Job {
     language: Language,
     driver: Template,
     executor: Template,
+    gpu_pods: Option<GpuPods>,
 }
 
 impl Job {
     /// The pods that Spark will create. Whatever it would refuse or die of becomes a fault.
-    pub fn gang(&self, faults: &Faults) -> Gang {
+    pub fn gang(&self, elasticity: Elasticity, faults: &Faults) -> Gang {
         let in_driver = self.conf_in_driver();
-        rules::check(&in_driver, faults);
+        rules::check(&in_driver, self.version, elasticity, faults);
         let role = |kind: Kind, conf: &Conf, count, must_start| Role {
             name: kind.name().to_owned(),
             count,
             must_start,
             shape: size::pod(self, conf, kind, faults),
+            topology: self.topology(conf, kind),
         };
         let executors = size::executor_count(&in_driver, faults);
         Gang::new(
@@ -73,8 +81,7 @@ impl Job {
     /// The labels and schedulers that the job's pods will carry.
     pub fn wishes(&self) -> Wishes {
         let mut labels = self.driver.labels.clone();
-        let in_conf = self.conf.with_prefix("spark.kubernetes.driver.label.");
-        labels.extend(in_conf.map(|(key, label)| (key.to_owned(), label.value.trim().to_owned())));
+        labels.extend(self.conf.map_at("spark.kubernetes.driver.label."));
         let scheduler = |kind: Kind| -> Option<Setting> {
             let template = self.template(kind);
             let in_conf = || {
@@ -90,6 +97,17 @@ impl Job {
         }
     }
 
+    fn topology(&self, conf: &Conf, kind: Kind) -> serde_json::Value {
+        let mut annotations = self.template(kind).annotations.clone();
+        annotations.extend(conf.map_at(&format!("spark.kubernetes.{kind}.annotation.")));
+        kueue::topology_request(&annotations)
+    }
+
+    fn image(&self, kind: Kind) -> Option<String> {
+        let own = self.conf.expanded(&format!("spark.kubernetes.{kind}.container.image"));
+        own.or(self.conf.expanded("spark.kubernetes.container.image")).or(self.template(kind).image.clone())
+    }
+
     fn template(&self, kind: Kind) -> &Template {
         match kind {
             Kind::Driver => &self.driver,
@@ -102,7 +120,8 @@ impl Job {
     fn conf_in_driver(&self) -> Conf {
         let mut conf = self.conf.clone();
         for (key, flag) in java_options::spark_flags(&self.conf, &self.driver) {
-            if self.conf.setting(&key).is_none() {
+            // `spark-submit` always sets the shared factor, so a flag never can.
+            if self.conf.setting(&key).is_none() && key != "spark.kubernetes.memoryOverheadFactor" {
                 conf.set(&key, flag);
             }
         }

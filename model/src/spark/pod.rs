@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::application;
 use crate::{
@@ -69,6 +69,14 @@ pub fn gang_name(driver: &Value, application: Option<&Reference>) -> String {
     names::derive(readable, &format!("{id}/{run}/{}", application.map_or("", |job| &job.uid)))
 }
 
+/// For executors that have no driver pod of Spark's making.
+pub fn client_gang_name(executor: &Value) -> String {
+    names::derive(
+        label(executor, "spark-app-name").unwrap_or("spark"),
+        label(executor, APP_ID_LABEL).unwrap_or_default(),
+    )
+}
+
 /// The name of the spark-operator SparkApplication that launched this pod.
 pub fn application_name(pod: &Value) -> Option<&str> {
     label(pod, OPERATOR_APP_LABEL).filter(|name| names::is_object_name(name))
@@ -80,12 +88,12 @@ pub fn application(driver: &Value) -> Option<Reference> {
 }
 
 /// What the user knows as the job.
-pub fn job(driver: &Value) -> Reference {
-    application(driver).unwrap_or_else(|| Reference {
-        api_version: "v1".into(),
-        kind: "Pod".into(),
-        ..Reference::to(driver)
-    })
+pub fn job(pod: &Value) -> Reference {
+    // In client mode the executors' owner, if they have one, is the notebook or the server.
+    let notebook = || {
+        object::controller(pod).filter(|_| Kind::of(pod) == Some(Kind::Executor)).map(Reference::from_owner)
+    };
+    application(pod).or_else(notebook).unwrap_or_else(|| Reference::pod(object::name(pod), object::uid(pod)))
 }
 
 /// The ConfigMap that will hold `spark.properties`. It is created after the pod that names it.
@@ -114,8 +122,7 @@ pub fn main_container(pod: &Value) -> Option<usize> {
     let containers = list(&pod["spec"]["containers"]);
     let kind = Kind::of(pod)?;
     let by_name = containers.iter().position(|container| container["name"] == kind.container());
-    let by_arguments =
-        || containers.iter().position(|container| list(&container["args"]).contains(&kind.name().into()));
+    let by_arguments = || containers.iter().position(|container| container["args"][0] == kind.name());
     by_name.or_else(by_arguments).or((containers.len() == 1).then_some(0))
 }
 
@@ -128,4 +135,23 @@ pub(crate) fn outcome(pod: &Value) -> Option<Outcome> {
     let status = list(&pod["status"]["containerStatuses"]).iter().find(|status| status["name"] == *name)?;
     let code = status["state"]["terminated"]["exitCode"].as_i64()?;
     Some(if code == 0 { Outcome::Succeeded } else { Outcome::Failed })
+}
+
+/// The status patch that says why a driver is being stopped. One that no kubelet has seen is failed
+/// outright, with the exit code in each container, where `spark-submit` and Airflow look for it.
+pub fn stopped_status(driver: &Value, why: &str, now: &str) -> Value {
+    const REASON: &str = "EvictedByQueue";
+    const CONDITION: &str = "batchgate.io/Stopped";
+    let mut conditions = list(&driver["status"]["conditions"]).to_vec();
+    conditions.retain(|condition| condition["type"] != CONDITION);
+    conditions.push(json!({"type": CONDITION, "status": "True", "reason": REASON, "message": why, "lastTransitionTime": now}));
+    let mut status = json!({"reason": REASON, "message": why, "conditions": conditions});
+    if driver["spec"]["nodeName"].is_null() {
+        let state =
+            json!({"terminated": {"exitCode": 143, "reason": REASON, "message": why, "finishedAt": now}});
+        let container = |container: &Value| json!({"name": container["name"], "image": container["image"], "state": state});
+        status["phase"] = "Failed".into();
+        status["containerStatuses"] = list(&driver["spec"]["containers"]).iter().map(container).collect();
+    }
+    json!({"metadata": {"resourceVersion": driver["metadata"]["resourceVersion"]}, "status": status})
 }

@@ -29,6 +29,19 @@ pub fn parse(text: &str) -> Result<Vec<(String, String)>, BadEscape> {
     Ok(entries)
 }
 
+pub fn line(key: &str, value: &str) -> String {
+    let escape = |text: &str| -> String {
+        let escape = |c| match c {
+            '\n' => "\\n".to_owned(),
+            '\r' => "\\r".to_owned(),
+            '\\' | '=' | ':' | '#' | '!' | ' ' | '\t' | '\u{c}' => format!("\\{c}"),
+            _ => c.to_string(),
+        };
+        text.chars().map(escape).collect()
+    };
+    format!("{}={}\n", escape(key), escape(value))
+}
+
 /// The line without its last backslash, if that joins it to the next.
 fn continued(line: &str) -> Option<&str> {
     let backslashes = line.len() - line.trim_end_matches('\\').len();
@@ -102,6 +115,11 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn any_key_and_value_come_back_as_they_were_written(key in "(?s).{1,12}", value in "(?s)x.{0,12}x") {
+            prop_assert_eq!(parse(&line(&key, &value)), Ok(vec![(key, value)]));
+        }
+
         #[test]
         fn only_a_unicode_escape_can_fail(text in "[a=: #é\\\\\n\r]{0,40}") {
             prop_assert!(parse(&text).is_ok());

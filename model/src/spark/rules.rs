@@ -2,22 +2,50 @@
 //!
 //! Faults in a single value are found where it is read, in `size`.
 
-use super::{conf::Conf, java_options, size, values};
-use crate::fault::{Faults, Problem};
+use super::{
+    conf::Conf,
+    java_options, size,
+    values::{self, Version},
+};
+use crate::{
+    fault::{Faults, Problem},
+    names, policy,
+};
 
 const DYNAMIC_ALLOCATION: [&str; 2] =
     ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"];
 
-pub fn check(conf: &Conf, faults: &Faults) {
-    fixed_size(conf, faults);
-    jvm_options(conf, faults);
-    task_cores(conf, faults);
+/// Whether a namespace lets jobs use dynamic allocation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Elasticity {
+    Reject,
+    Allow,
+}
+
+impl Elasticity {
+    pub fn of(namespace: &serde_json::Value, faults: &Faults) -> Self {
+        match policy::namespace_label(namespace, names::DYNAMIC_ALLOCATION) {
+            Some(label) if label.value == "allow" => return Self::Allow,
+            Some(label) if label.value != "reject" => {
+                label.refuse(Problem::new("there is no such choice", "use reject or allow"), faults)
+            }
+            _ => {}
+        }
+        Self::Reject
+    }
+}
+
+pub fn check(conf: &Conf, version: Version, elasticity: Elasticity, faults: &Faults) {
+    fixed_size(conf, elasticity, faults);
+    jvm_options(conf, version, faults);
+    task_cores(conf, version, faults);
+    conf.read_verbatim("spark.cores.max", |text| values::whole(text, 1), faults);
     task_resources(conf, faults);
 }
 
-fn fixed_size(conf: &Conf, faults: &Faults) {
+fn fixed_size(conf: &Conf, elasticity: Elasticity, faults: &Faults) {
     for key in DYNAMIC_ALLOCATION {
-        if conf.read(key, values::boolean, faults) == Some(true) {
+        if conf.read(key, values::boolean, faults) == Some(true) && elasticity == Elasticity::Reject {
             let problem = Problem::new(
                 "dynamic allocation lets a job outgrow its reservation, and a gang needs a fixed size",
                 "set it to false and set the number of executors (spark.executor.instances, or \
@@ -29,13 +57,18 @@ fn fixed_size(conf: &Conf, faults: &Faults) {
 }
 
 /// Follows `SparkConf.validateSettings` and the launcher's `checkJavaOptions` in Spark 4.0.
-fn jvm_options(conf: &Conf, faults: &Faults) {
+fn jvm_options(conf: &Conf, version: Version, faults: &Faults) {
     for (role, forbidden, fix) in [
         ("driver", "-Xmx", "set spark.driver.memory instead"),
         ("executor", "-Xmx", "set spark.executor.memory instead"),
         ("executor", "-Dspark", "set the key in the conf instead"),
     ] {
-        for key in ["default", "extra"].map(|kind| format!("spark.{role}.{kind}JavaOptions")) {
+        let kinds = if role == "executor" && version < Version::new(4, 0) {
+            &["extra"][..]
+        } else {
+            &["default", "extra"]
+        };
+        for key in kinds.iter().map(|kind| format!("spark.{role}.{kind}JavaOptions")) {
             let Some(options) = conf.setting(&key) else { continue };
             // Only the option's name is shown: the rest may hold secrets.
             if let Some(word) =
@@ -50,11 +83,18 @@ fn jvm_options(conf: &Conf, faults: &Faults) {
     }
 }
 
-fn task_cores(conf: &Conf, faults: &Faults) {
+fn task_cores(conf: &Conf, version: Version, faults: &Faults) {
     let key = "spark.task.cpus";
-    let task = conf.read(key, |text| values::whole(text, 1), faults);
+    let parse = |text: &str| {
+        if version < Version::new(4, 3) {
+            values::whole(text, 1).map(f64::from)
+        } else {
+            values::decimal(text)
+        }
+    };
+    let task = conf.read(key, parse, faults);
     if let Some((task, executor)) = task.zip(size::cores(conf, super::pod::Kind::Executor, faults))
-        && task > executor
+        && task > f64::from(executor)
     {
         let why = format!("an executor has only {executor} core(s), so no task could run");
         conf.refuse(key, Problem::new(why, "lower it, or raise spark.executor.cores"), faults);
@@ -64,6 +104,13 @@ fn task_cores(conf: &Conf, faults: &Faults) {
 fn task_resources(conf: &Conf, faults: &Faults) {
     for name in size::resource_names(conf, "task") {
         let key = format!("spark.task.resource.{name}.amount");
+        if conf.setting(&key).is_none() {
+            conf.refuse(
+                &key,
+                Problem::new("Spark needs an amount for each resource it is told of", "set it"),
+                faults,
+            );
+        }
         let Some(amount) = conf.read(&key, values::decimal, faults) else { continue };
         let executor_key = format!("spark.executor.resource.{name}.amount");
         let executor = match conf.setting(&executor_key) {

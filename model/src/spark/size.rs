@@ -24,9 +24,21 @@ const MIN_OVERHEAD_MIB: u64 = 384;
 /// One and a half times the 300 MiB that `UnifiedMemoryManager` keeps for itself.
 const MIN_HEAP_MIB: u64 = 450;
 
+/// How many executors the job starts with. Follows `SchedulerBackendUtils`.
 pub fn executor_count(conf: &Conf, faults: &Faults) -> u32 {
-    conf.read_verbatim("spark.executor.instances", |text| values::whole(text, 1), faults)
-        .unwrap_or(DEFAULT_EXECUTORS)
+    let is_dynamic = conf.read("spark.dynamicAllocation.enabled", values::boolean, faults) == Some(true);
+    let instances = conf.read_verbatim(
+        "spark.executor.instances",
+        |text| values::whole(text, u32::from(!is_dynamic)),
+        faults,
+    );
+    if !is_dynamic {
+        return instances.unwrap_or(DEFAULT_EXECUTORS);
+    }
+    let bound = |name: &str| {
+        conf.read(&format!("spark.dynamicAllocation.{name}Executors"), |text| values::whole(text, 0), faults)
+    };
+    instances.max(bound("min")).max(bound("initial")).unwrap_or(0)
 }
 
 /// None if the value is at fault.
@@ -38,6 +50,12 @@ pub fn cores(conf: &Conf, kind: Kind, faults: &Faults) -> Option<u32> {
     }
 }
 
+/// Spark still honours YARN's old name for the overhead, on Kubernetes too.
+pub fn overhead_key(conf: &Conf, kind: Kind) -> String {
+    let (key, old) = (format!("spark.{kind}.memoryOverhead"), format!("spark.yarn.{kind}.memoryOverhead"));
+    if conf.setting(&key).is_none() && conf.setting(&old).is_some() { old } else { key }
+}
+
 /// The custom resources that `spark.{owner}.resource.NAME.*` keys speak of.
 pub fn resource_names(conf: &Conf, owner: &str) -> BTreeSet<String> {
     let prefix = format!("spark.{owner}.resource.");
@@ -45,7 +63,7 @@ pub fn resource_names(conf: &Conf, owner: &str) -> BTreeSet<String> {
 }
 
 pub fn pod(job: &Job, conf: &Conf, kind: Kind, faults: &Faults) -> PodShape {
-    let sizer = Sizer { conf, kind, version: job.version, language: job.language, faults };
+    let sizer = Sizer::new(job, conf, kind, faults);
     let template = job.template(kind);
     let mut main = template.main.clone();
     let own = &mut main.resources;
@@ -64,11 +82,20 @@ pub fn pod(job: &Job, conf: &Conf, kind: Kind, faults: &Faults) -> PodShape {
     for prefix in
         ["spark.kubernetes.node.selector.".to_owned(), format!("spark.kubernetes.{kind}.node.selector.")]
     {
-        let selector =
-            conf.with_prefix(&prefix).map(|(key, setting)| (key.to_owned(), setting.value.trim().to_owned()));
-        pod.node_selector.extend(selector);
+        pod.node_selector.extend(conf.map_at(&prefix));
     }
-    template.additions.apply(pod, main)
+    let gpu_pods = job.gpu_pods.as_ref().filter(|_| kind == Kind::Executor);
+    if let Some(gpu_pods) = gpu_pods.filter(|gpu_pods| gpu_pods.adds_gpu) {
+        main.resources.limits.set(&gpu_pods.resource, Quantity::units(1));
+    }
+    let mut pod = template.additions.apply(pod, main);
+    gpu_pods.inspect(|gpu_pods| gpu_pods.place(&mut pod));
+    pod
+}
+
+/// In MiB. Any fault in these values is reported when the pod is sized.
+pub fn executor_heap_and_usual_overhead(job: &Job, conf: &Conf) -> (u64, u64) {
+    Sizer::new(job, conf, Kind::Executor, &Faults::default()).heap_and_usual_overhead()
 }
 
 struct Sizer<'a> {
@@ -79,7 +106,16 @@ struct Sizer<'a> {
     faults: &'a Faults,
 }
 
-impl Sizer<'_> {
+impl<'a> Sizer<'a> {
+    fn new(job: &Job, conf: &'a Conf, kind: Kind, faults: &'a Faults) -> Self {
+        Self { conf, kind, version: job.version, language: job.language, faults }
+    }
+
+    fn heap_and_usual_overhead(&self) -> (u64, u64) {
+        let heap = self.heap();
+        (heap, self.usual_overhead(heap))
+    }
+
     fn key(&self, name: &str) -> String {
         format!("spark.{}.{name}", self.kind)
     }
@@ -89,9 +125,8 @@ impl Sizer<'_> {
     }
 
     fn memory(&self) -> u64 {
-        let heap = self.heap();
-        let usual_overhead = self.usual_overhead(heap);
-        let overhead = self.mebibytes(&self.key("memoryOverhead")).unwrap_or(usual_overhead);
+        let (heap, usual_overhead) = self.heap_and_usual_overhead();
+        let overhead = self.mebibytes(&overhead_key(self.conf, self.kind)).unwrap_or(usual_overhead);
         match self.kind {
             Kind::Driver => heap + overhead,
             Kind::Executor => heap + overhead + self.off_heap() + self.python_workers(),
@@ -131,22 +166,25 @@ impl Sizer<'_> {
             }
             factor => Ok(factor),
         };
-        let own = (self.version >= Version(3, 3))
+        let own = (self.version >= Version::new(3, 3))
             .then(|| self.conf.read(&self.key("memoryOverheadFactor"), above_zero, self.faults));
         let shared = self.conf.read("spark.kubernetes.memoryOverheadFactor", values::decimal, self.faults);
         let factor =
             own.flatten().or(shared).unwrap_or(if self.language == Language::Jvm { 0.1 } else { 0.4 });
-        let least = (self.version >= Version(4, 0)).then(|| self.mebibytes(&self.key("minMemoryOverhead")));
+        let least =
+            (self.version >= Version::new(4, 0)).then(|| self.mebibytes(&self.key("minMemoryOverhead")));
         // Spark truncates a double, so 5000 × 0.57 is 2849. Exact arithmetic would be wrong.
         let share = (factor * heap as f64) as i32;
         u64::from(share.unsigned_abs()).max(least.flatten().unwrap_or(MIN_OVERHEAD_MIB))
     }
 
     fn off_heap(&self) -> u64 {
+        let key = "spark.memory.offHeap.size";
         if self.conf.read("spark.memory.offHeap.enabled", values::boolean, self.faults) != Some(true) {
+            // Spark reads the size even then.
+            self.conf.read(key, |text| values::bytes(text, 1, self.version), self.faults);
             return 0;
         }
-        let key = "spark.memory.offHeap.size";
         let too_small = || {
             Problem::new(
                 "off-heap memory is on, and needs at least 1 MiB (a bare number is bytes)",
@@ -213,7 +251,7 @@ impl Sizer<'_> {
                 "Spark needs an amount for each resource it is told of",
                 "set it, or remove the resource's other keys",
             );
-            let count = self.conf.read(&amount, |text| values::whole(text, 0), self.faults);
+            let count = self.conf.read_verbatim(&amount, |text| values::whole(text.trim(), 0), self.faults);
             let Some(count) = count.filter(|count| *count > 0) else { continue };
             if let Some(vendor) = require(
                 &vendor,

@@ -16,6 +16,12 @@ const CONF_OPTIONS: [(&str, &str); 10] = [
     ("--executor-cores", "spark.executor.cores"),
     ("--num-executors", "spark.executor.instances"),
 ];
+/// Variables of the submitting shell that stand in for a key which is otherwise unset.
+const VARIABLES: [(&str, &str); 3] = [
+    ("SPARK_DRIVER_MEMORY", "spark.driver.memory"),
+    ("SPARK_EXECUTOR_MEMORY", "spark.executor.memory"),
+    ("SPARK_EXECUTOR_CORES", "spark.executor.cores"),
+];
 /// Options that have no bearing on a pod's size.
 const OTHER_OPTIONS: [&str; 16] = [
     "--archives",
@@ -42,10 +48,11 @@ pub struct BadCommand(String);
 
 /// The machine on which the command would run.
 pub trait Files {
-    /// A file's text, or why it cannot be had.
+    /// A file's text with any byte order mark, or why it cannot be had.
     fn read(&self, path: &str) -> Result<String, String>;
     /// The path of `spark-defaults.conf`, if there is one.
     fn spark_defaults(&self) -> Option<String>;
+    fn variable(&self, name: &str) -> Option<String>;
 }
 
 #[derive(Debug)]
@@ -122,9 +129,21 @@ impl Command {
         let named = arguments.properties_file.iter().chain(&arguments.extra_properties_files);
         let files: Vec<String> = defaults.into_iter().chain(named.map(|path| (*path).to_owned())).collect();
         let mut conf = Conf::default();
+        for (name, key) in VARIABLES {
+            machine
+                .variable(name)
+                .into_iter()
+                .for_each(|value| conf.set(key, Setting::new(format!("${name}"), value)));
+        }
         for path in &files {
+            let text = read(path)?;
+            if text.starts_with('\u{feff}') {
+                return Err(BadCommand(format!(
+                    "{path}: it starts with a byte order mark, which makes Spark lose its first key; save it without one"
+                )));
+            }
             for (key, value) in
-                properties::parse(&read(path)?).map_err(|why| BadCommand(format!("{path}: {why}")))?
+                properties::parse(&text).map_err(|why| BadCommand(format!("{path}: {why}")))?
             {
                 conf.set(&key, Setting::new(format!("{key} in {path}"), value));
             }
@@ -133,7 +152,7 @@ impl Command {
             conf.set(key, setting);
         }
 
-        let template = |kind: Kind| conf.value(&kind.template_key()).map(read).transpose();
+        let template = |kind: Kind| conf.expanded(&kind.template_key()).as_deref().map(read).transpose();
         let file_name = arguments.main_file.rsplit('/').next();
         Ok(Self {
             name: conf
@@ -163,6 +182,7 @@ impl Command {
             language: Language::of_file(&self.main_file),
             driver: Template::parse(self.driver_template.as_deref(), Kind::Driver, &self.conf, faults),
             executor: Template::parse(self.executor_template.as_deref(), Kind::Executor, &self.conf, faults),
+            gpu_pods: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Job, Language, Version,
+    Elasticity, Job, Language, Version,
     application::Application,
     conf::Conf,
     pod::{self, Kind},
@@ -16,13 +16,16 @@ use crate::{
     gang::Gang,
     object::{label, text},
     policy::Wishes,
+    rapids::GpuPods,
     shape::PodShape,
 };
 
 pub const PROPERTIES_KEY: &str = "spark.properties";
+/// Comes before the lines that we add.
+const INJECTED: &str = "\n\n# Added by batchgate\n";
 const TEMPLATE_KEY: &str = "podspec-configmap-key";
 /// The last Spark that put no `spark-version` label on its pods.
-const UNLABELLED: Version = Version(3, 2);
+const UNLABELLED: Version = Version::new(3, 2);
 
 #[derive(Debug, Clone, Default)]
 pub struct Submitted {
@@ -57,12 +60,17 @@ impl Submitted {
             driver: Template::read(&Field::new("driver pod", &self.driver, faults), Kind::Driver, main),
             executor,
             conf,
+            gpu_pods: GpuPods::stored_on(&self.conf_map),
         }
     }
 
-    /// The driver already exists, so it is measured, not predicted.
+    /// For a job whose conf map has been admitted, and so is injected and allowed to be as it is.
     pub fn gang(&self, faults: &Faults) -> Gang {
-        let mut roles = self.job(faults).gang(faults).roles;
+        self.with_real_driver(self.job(faults).gang(Elasticity::Allow, faults), faults)
+    }
+
+    /// The driver already exists, so it is measured, not predicted.
+    pub(crate) fn with_real_driver(&self, Gang { mut roles }: Gang, faults: &Faults) -> Gang {
         for driver in roles.iter_mut().filter(|role| role.name == Kind::Driver.name()) {
             driver.shape = PodShape::read(&Field::new("driver pod.spec", &self.driver["spec"], faults));
         }
@@ -88,4 +96,15 @@ pub fn wishes(driver: &Value, application: Option<&Value>, faults: &Faults) -> W
     let own = Wishes::of_pod(&Field::new("", driver, faults));
     let application = application.and_then(|object| Application::of(object, faults));
     own.or(application.map(|application| application.wishes()).unwrap_or_default())
+}
+
+/// The text with a line added for each key. The last line of a key wins, so none is rewritten.
+pub fn with_conf(text: &str, conf: &std::collections::BTreeMap<String, String>) -> String {
+    let lines: String = conf.iter().map(|(key, value)| properties::line(key, value)).collect();
+    if lines.is_empty() { text.to_owned() } else { format!("{text}{INJECTED}{lines}") }
+}
+
+/// The text as Spark wrote it, if we have added to it.
+pub fn before_injection(text: &str) -> Option<&str> {
+    text.rsplit_once(INJECTED).map(|(own, _)| own)
 }

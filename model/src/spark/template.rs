@@ -20,7 +20,9 @@ pub struct Template {
     pub main: Container,
     /// The pod without that container.
     pub rest: PodShape,
+    pub image: Option<String>,
     pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     pub scheduler: Option<Setting>,
     pub java_variables: BTreeMap<String, Setting>,
     pub additions: Additions,
@@ -38,12 +40,15 @@ impl Template {
         if main.name.is_empty() {
             main.name = kind.container();
         }
+        let container = spec.get("containers").items().into_iter().nth(index);
         Self {
             main,
             rest,
+            image: container.as_ref().and_then(|container| container.get("image").text()),
             labels: template.get("metadata").get("labels").text_map(),
+            annotations: template.get("metadata").get("annotations").text_map(),
             scheduler: Setting::read(&spec.get("schedulerName")),
-            java_variables: spec.get("containers").items().get(index).map(java_variables).unwrap_or_default(),
+            java_variables: container.as_ref().map(java_variables).unwrap_or_default(),
             additions: Additions::default(),
         }
     }
@@ -51,17 +56,19 @@ impl Template {
     /// From the text of the file that `spark.kubernetes.ROLE.podTemplateFile` names, if any.
     pub fn parse(text: Option<&str>, kind: Kind, conf: &Conf, faults: &Faults) -> Self {
         let problem = |why: String| Problem::new(why, "make the file one pod, in YAML or JSON");
-        let template = text.map(|text| match yaml::documents(text) {
-            Ok(documents) => {
-                documents.into_iter().next().ok_or_else(|| problem("the file is empty".to_owned()))
-            }
+        let template = text.map(|text| match yaml::documents_without_merging(text) {
+            Ok(documents) => match documents.into_iter().next() {
+                Some(pod) if pod["kind"].is_null() || pod["kind"] == "Pod" => Ok(pod),
+                Some(other) => Err(problem(format!("the file starts with a {}", other["kind"]))),
+                None => Err(problem("the file is empty".to_owned())),
+            },
             Err(error) => Err(problem(format!("the file cannot be read ({error})"))),
         });
         let template =
             template.transpose().map_err(|problem| conf.refuse(&kind.template_key(), problem, faults));
         let template = template.ok().flatten().unwrap_or_default();
-        let main = conf.value(&format!("spark.kubernetes.{kind}.podTemplateContainerName"));
-        Self::read(&Field::new(&format!("{kind} template"), &template, faults), kind, main)
+        let main = conf.expanded(&format!("spark.kubernetes.{kind}.podTemplateContainerName"));
+        Self::read(&Field::new(&format!("{kind} template"), &template, faults), kind, main.as_deref())
     }
 }
 
@@ -79,6 +86,12 @@ impl Additions {
     pub fn read(spec: &Field, kind: Kind) -> Self {
         let role = spec.get(kind.name());
         let gpu = role.get("gpu");
+        if gpu.is_set() && gpu.get("name").nonempty_text().is_none() {
+            gpu.get("name").refuse(Problem::new(
+                "without it the operator adds no GPU",
+                "set it, for example to nvidia.com/gpu",
+            ));
+        }
         let gpu = gpu.get("name").nonempty_text().zip(gpu.get("quantity").count().filter(|count| *count > 0));
         let placement = PodShape::read(&role);
         Self {

@@ -7,11 +7,24 @@ use crate::fault::Problem;
 pub const MIB: u64 = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u32, pub u32);
+pub struct Version {
+    major: u32,
+    minor: u32,
+    patch: Option<u32>,
+}
 
 impl Version {
     /// Taken for a job that does not state its version.
-    pub const ASSUMED: Self = Self(4, 0);
+    pub const ASSUMED: Self = Self::new(4, 0);
+
+    pub(super) const fn new(major: u32, minor: u32) -> Self {
+        Self { major, minor, patch: None }
+    }
+
+    /// `357` for 3.5.7, as RAPIDS names it.
+    pub(super) fn digits(self) -> Option<String> {
+        Some(format!("{}{}{}", self.major, self.minor, self.patch?))
+    }
 }
 
 impl FromStr for Version {
@@ -20,17 +33,16 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let mut numbers =
             text.trim().trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse);
-        match (numbers.next(), numbers.next()) {
-            (Some(Ok(major)), Some(Ok(minor))) => Ok(Self(major, minor)),
-            (Some(Ok(major)), _) => Ok(Self(major, 0)),
-            _ => Err(Problem::new("it is not a Spark version", "write one such as 3.5.7")),
-        }
+        let mut next = || numbers.next().and_then(Result::ok);
+        let major =
+            next().ok_or_else(|| Problem::new("it is not a Spark version", "write one such as 3.5.7"))?;
+        Ok(Self { major, minor: next().unwrap_or(0), patch: next() })
     }
 }
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
+        write!(f, "{}.{}", self.major, self.minor)
     }
 }
 
@@ -52,7 +64,7 @@ pub fn bytes(text: &str, unit: u64, version: Version) -> Result<u64, Problem> {
         Some(("b", "")) => 1,
         Some((letter, ending @ ("" | "b" | "i" | "ib"))) => {
             let power = "kmgtp".find(letter).ok_or_else(malformed)?;
-            if ending.starts_with('i') && version < Version(4, 2) {
+            if ending.starts_with('i') && version < Version::new(4, 2) {
                 let why = format!("Spark {version} does not know Kubernetes' units");
                 return Err(Problem::new(why, format!("write {number}{letter}, which is the same size")));
             }
@@ -102,10 +114,8 @@ mod tests {
 
     #[test]
     fn a_version_is_read_from_any_of_its_spellings() {
-        for (text, want) in
-            [("3.5.7", Version(3, 5)), ("4", Version(4, 0)), ("v4.2.0-preview1", Version(4, 2))]
-        {
-            assert_eq!(text.parse(), Ok(want));
+        for (text, want) in [("3.5.7", "3.5"), ("4", "4.0"), ("v4.2.0-preview1", "4.2")] {
+            assert_eq!(text.parse::<Version>().unwrap().to_string(), want);
         }
         assert!("latest".parse::<Version>().unwrap_err().why.contains("not a Spark version"));
     }
@@ -121,7 +131,7 @@ mod tests {
 
         #[test]
         fn any_text_is_refused_or_fits_a_jvm_long(text in "[0-9]{0,22}[kmgtpibé. -]{0,3}") {
-            prop_assert!(bytes(&text, MIB, Version(4, 2)).ok().is_none_or(|bytes| bytes <= i64::MAX as u64));
+            prop_assert!(bytes(&text, MIB, Version::new(4, 2)).ok().is_none_or(|bytes| bytes <= i64::MAX as u64));
         }
     }
 }

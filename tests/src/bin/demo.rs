@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use batchgate_api::kinds;
-use batchgate_model::object::{self, label, text};
+use batchgate_model::{
+    backend::Backend,
+    object::{self, label, text},
+};
 use batchgate_tests::{Cluster, Process, interrupted, spark};
 use serde_json::{Value, json};
 
@@ -23,8 +26,9 @@ fn main() -> ExitCode {
         "cluster",
         "starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and batchgate",
     );
+    let backend = batchgate_tests::peers::chosen_backend();
     let cluster = Cluster::start("demo");
-    match run(&cluster, &mut screen) {
+    match run(&cluster, backend, &mut screen) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error}; the logs are in {}", cluster.folder().display());
@@ -33,11 +37,12 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(cluster: &Cluster, screen: &mut Screen) -> Result<()> {
-    cluster.set_capacity("default", &json!({"cpu": 4, "memory": "4Gi"}));
-    screen.say("cluster", "built-in queue default has cpu 4, memory 4Gi");
-    cluster.namespace(NAMESPACE, &json!({"batchgate.io/backend": "builtin"}));
-    screen.say("cluster", &format!("namespace {NAMESPACE} is labelled batchgate.io/backend=builtin"));
+fn run(cluster: &Cluster, backend: Backend, screen: &mut Screen) -> Result<()> {
+    cluster.run_backend(backend);
+    cluster.namespace(NAMESPACE, &json!({"batchgate.io/backend": backend.name()}));
+    cluster.create_queue(backend, NAMESPACE, backend.default_queue(), &json!({"cpu": "4", "memory": "4Gi"}));
+    screen.say("cluster", &format!("{backend} queue {} has cpu 4, memory 4Gi", backend.default_queue()));
+    screen.say("cluster", &format!("namespace {NAMESPACE} is labelled batchgate.io/backend={backend}"));
 
     let mut submits = BTreeMap::new();
     for job in JOBS {

@@ -2,20 +2,20 @@
 
 use batchgate_api::kinds;
 use batchgate_model::{names, object::label};
-use batchgate_tests::{spark, stays};
+use batchgate_tests::{
+    spark, stays,
+    team::{gang, is_gated},
+};
 use serde_json::{Value, json};
 
-use crate::{
-    CLUSTER,
-    team::{Team, gang, is_gated},
-};
+use crate::CLUSTER;
 
 #[test]
 fn a_driver_is_marked_and_held_and_a_second_call_changes_nothing() {
     for (name, backend) in
         [("twice-kueue", "kueue"), ("twice-volcano", "volcano"), ("twice-builtin", "builtin")]
     {
-        let team = Team::new(name, backend);
+        let team = crate::team(name, backend);
         let application = team.create(&team.application("etl", &json!({})));
         let mut driver = team.operators_driver(&application, "1");
         driver["spec"]["schedulingGates"] = json!([{"name": "example.com/other"}]);
@@ -42,7 +42,7 @@ fn a_driver_is_marked_and_held_and_a_second_call_changes_nothing() {
 
 #[test]
 fn the_application_controls_its_driver_and_co_owns_the_executors() {
-    let team = Team::new("owners", "builtin");
+    let team = crate::team("owners", "builtin");
     let mut application = team.application("etl", &json!({}));
     application["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "from-the-job"});
     let stored = team.create(&application);
@@ -65,7 +65,7 @@ fn the_application_controls_its_driver_and_co_owns_the_executors() {
 
 #[test]
 fn kueues_own_marks_come_off_our_pods() {
-    let team = Team::new("kueue-marks", "kueue");
+    let team = crate::team("kueue-marks", "kueue");
     let mut driver = spark::driver_pod(team.name, "etl");
     driver["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = "night".into();
     driver["metadata"]["labels"]["kueue.x-k8s.io/managed"] = "true".into();
@@ -104,7 +104,7 @@ fn a_label_that_changes_never_splits_a_running_job() {
 
 #[test]
 fn a_bad_job_is_refused_where_the_user_is_looking() {
-    let team = Team::new("refusals", "kueue");
+    let team = crate::team("refusals", "kueue");
     let bad = team
         .application("bad", &json!({"dynamicAllocation": {"enabled": true}, "executor": {"memory": "1.5g"}}));
     let refusal = team.refusal(&bad);
@@ -140,13 +140,13 @@ fn a_bad_job_is_refused_where_the_user_is_looking() {
 
 #[test]
 fn a_bad_job_from_before_the_label_can_still_be_relabelled_and_suspended() {
-    let team = Team::new("legacy", "kueue");
+    let team = crate::team("legacy", "kueue");
     let label_namespace = |backend: Value| {
         team.merge(&team.namespace, &json!({"metadata": {"labels": {names::BACKEND: backend}}}))
     };
     let bad = team.application("bad", &json!({"dynamicAllocation": {"enabled": true}}));
     label_namespace(Value::Null);
-    let stored = team.create(&bad);
+    let stored = batchgate_tests::eventually("the label to go", || team.try_create(&bad, "").ok());
     label_namespace("kueue".into());
     let restart = json!({"spec": {"arguments": ["again"]}});
     batchgate_tests::eventually("the label to count", || {

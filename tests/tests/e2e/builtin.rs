@@ -4,12 +4,12 @@ use batchgate_model::names;
 use batchgate_tests::spark;
 use serde_json::{Value, json};
 
-use crate::team::Team;
+use batchgate_tests::team::Team;
 
 /// With a queue that fits one job of the default size.
 pub fn team(name: &str) -> Team<'_> {
     crate::CLUSTER.set_capacity(name, &json!({"cpu": 4}));
-    Team::new(name, "builtin")
+    crate::team(name, "builtin")
 }
 
 #[test]
@@ -40,15 +40,15 @@ fn every_way_of_ending_lets_the_next_job_start() {
 }
 
 #[test]
-fn executors_are_released_only_as_far_as_the_reservation_reaches() {
+fn an_executor_beyond_the_reservation_waits_until_a_seat_or_quota_is_free() {
     let team = team("budget");
     let driver = team.running(&team.submit("etl"));
-    let executors = [1, 2, 3].map(|number| team.create(&spark::executor_pod(&driver, number)));
-    team.running(&executors[1]);
-    team.stays_held(&executors[2]);
-    assert!(team.told(&driver, "ExceedsReservation").contains("cpu 2, memory 2816Mi, pods 2"));
-    team.end(&executors[0], "Failed");
+    let executors = [1, 2, 3, 4].map(|number| team.create(&spark::executor_pod(&driver, number)));
     team.running(&executors[2]);
+    team.stays_held(&executors[3]);
+    assert!(team.told(&driver, "Queued").starts_with("Pods of role executor need quota beyond"));
+    team.end(&executors[0], "Failed");
+    team.running(&executors[3]);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_higher_priority_goes_first() {
 
 #[test]
 fn a_job_is_told_what_is_wrong_with_its_queue_and_starts_once_that_is_mended() {
-    let team = Team::new("mended", "builtin");
+    let team = crate::team("mended", "builtin");
     let driver = team.submit("etl");
     assert!(team.told(&driver, "NoSuchQueue").contains("built-in queue mended does not exist"));
     team.set_capacity("mended", &json!({"memory": "4Gi"}));
@@ -108,4 +108,56 @@ fn a_driver_whose_conf_map_never_comes_says_so_and_blocks_nobody() {
     let driver = team.create(&spark::driver_pod(team.name, "half"));
     team.end(&team.submit("whole"), "Succeeded");
     assert!(team.told(&driver, "ConfMapMissing").contains("spark-drv-half-conf-map never came"));
+}
+
+#[test]
+fn a_sidecar_that_exits_is_not_taken_for_the_driver() {
+    let team = team("sidecar");
+    let mut driver = spark::driver_pod(team.name, "etl");
+    driver["spec"]["containers"] = json!([
+        {"name": "helper", "image": "a", "args": ["--role", "driver"]},
+        {"name": "spark", "image": "a", "args": ["driver"], "resources": {"requests": {"cpu": "1"}}},
+    ]);
+    let driver = team.running(&team.submit_with(&driver, ""));
+    team.set_status(&driver, &json!({"containerStatuses": [{"name": "helper", "image": "a", "state": {"terminated": {"exitCode": 0}}}]}));
+    team.stays_held(&team.submit("next"));
+}
+
+#[test]
+fn a_job_whose_executors_a_limit_range_would_refuse_is_told_so() {
+    let team = team("limit-range");
+    let spec = json!({"limits": [{"type": "Container", "default": {"cpu": "1"}}]});
+    team.create(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small", "namespace": team.name}, "spec": spec}));
+    let driver = team.submit_with(
+        &spark::driver_pod(team.name, "etl"),
+        "spark.executor.instances=1\nspark.executor.cores=2",
+    );
+    assert!(team.told(&driver, "CannotSize").contains("it is above the limit of cpu 1"));
+}
+
+#[test]
+fn a_job_is_told_when_the_api_server_keeps_refusing_its_release() {
+    let team = team("stalled");
+    let object = |kind: &str, spec: Value| {
+        team.create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec}))
+    };
+    let pods =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["UPDATE"]});
+    let rule = json!({"expression": "object.metadata.namespace != 'stalled'", "message": "pods are frozen"});
+    object(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [pods]}, "validations": [rule]}),
+    );
+    let binding = object(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": "frozen", "validationActions": ["Deny"]}),
+    );
+    let driver = team.create(&spark::driver_pod(team.name, "etl"));
+    batchgate_tests::eventually("the policy", || {
+        team.try_merge(&driver, "?dryRun=All", &json!({"metadata": {"labels": {"a": "b"}}})).err()
+    });
+    team.create(&spark::conf_map(&driver, ""));
+    assert!(team.told(&driver, "Stalled").contains("pods are frozen"));
+    team.delete(&binding);
+    team.running(&driver);
 }

@@ -10,7 +10,7 @@ use batchgate_model::{
 use batchgate_tests::spark;
 use serde_json::{Value, json};
 
-use crate::team::{Team, gang};
+use batchgate_tests::team::{Team, gang};
 
 pub fn condition(kind: &str, status: &str, reason: &str, message: &str) -> Value {
     json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": "2030-01-01T00:00:00Z"})
@@ -44,7 +44,7 @@ pub fn reserved(admitted: &Value) -> String {
 
 #[test]
 fn a_job_waits_for_admission_gets_its_flavor_and_finishes_its_workload() {
-    let team = Team::new("kueue-life", "kueue");
+    let team = crate::team("kueue-life", "kueue");
     let toleration = json!({"key": "pool", "operator": "Equal", "value": "local", "effect": "NoSchedule"});
     let spec = json!({"nodeLabels": {"pool": "local"}, "tolerations": [toleration]});
     team.create(&json!({"apiVersion": kueue::API_VERSION, "kind": "ResourceFlavor", "metadata": {"name": "local"}, "spec": spec}));
@@ -77,7 +77,7 @@ fn a_job_waits_for_admission_gets_its_flavor_and_finishes_its_workload() {
 
 #[test]
 fn kueues_reason_reaches_the_job() {
-    let team = Team::new("kueue-reasons", "kueue");
+    let team = crate::team("kueue-reasons", "kueue");
     let driver = team.submit("etl");
     let workload = team.reservation(kinds::WORKLOAD, &driver);
     for (kueues_reason, message, reason) in [
@@ -98,7 +98,7 @@ fn kueues_reason_reaches_the_job() {
 
 #[test]
 fn an_operators_suspension_rerun_and_deletion_each_give_the_quota_back() {
-    let team = Team::new("kueue-operator", "kueue");
+    let team = crate::team("kueue-operator", "kueue");
     let sidecar = json!({"name": "logs", "image": "logs", "resources": {"requests": {"cpu": "100m"}}});
     let executor = json!({"sidecars": [sidecar], "gpu": {"name": "nvidia.com/gpu", "quantity": 1}});
     let application = team.create(&team.application("etl", &json!({"executor": executor})));
@@ -125,7 +125,7 @@ fn an_operators_suspension_rerun_and_deletion_each_give_the_quota_back() {
 
 #[test]
 fn a_workload_that_is_lost_under_a_live_job_is_made_again() {
-    let team = Team::new("kueue-lost", "kueue");
+    let team = crate::team("kueue-lost", "kueue");
     let driver = team.submit("etl");
     let replaced = |old: &Value| team.until(old, "replaced", |new| uid(new) != uid(old));
     let deleted = team.reservation(kinds::WORKLOAD, &driver);
@@ -140,7 +140,7 @@ fn a_workload_that_is_lost_under_a_live_job_is_made_again() {
 
 #[test]
 fn a_job_evicted_before_it_starts_hands_back_its_quota_and_waits_again() {
-    let team = Team::new("kueue-retry", "kueue");
+    let team = crate::team("kueue-retry", "kueue");
     let driver = team.submit("etl");
     let workload = team.reservation(kinds::WORKLOAD, &driver);
     let conditions = [
@@ -159,7 +159,7 @@ fn a_job_evicted_before_it_starts_hands_back_its_quota_and_waits_again() {
 
 #[test]
 fn what_the_api_server_adds_to_a_pod_is_reserved_too() {
-    let team = Team::new("kueue-defaults", "kueue");
+    let team = crate::team("kueue-defaults", "kueue");
     let metadata = json!({"name": "template", "namespace": team.name});
     let limits = json!([{"type": "Container", "defaultRequest": {"cpu": "50m"}}]);
     team.create(
@@ -183,4 +183,51 @@ fn what_the_api_server_adds_to_a_pod_is_reserved_too() {
     executor["spec"]["runtimeClassName"] = "sandbox".into();
     executor["spec"]["containers"].as_array_mut().unwrap().push(json!({"name": "logs", "image": "logs"}));
     team.running(&team.create(&executor));
+}
+
+#[test]
+fn under_topology_aware_scheduling_each_pod_gets_a_domain_of_its_own() {
+    let team = crate::team("kueue-topology", "kueue");
+    let rack = "spark.kubernetes.executor.annotation.kueue.x-k8s.io/podset-preferred-topology=rack";
+    let driver = team.submit_with(&spark::driver_pod(team.name, "etl"), rack);
+    let workload = team.reservation(kinds::WORKLOAD, &driver);
+    assert_eq!(workload["spec"]["podSets"][1]["topologyRequest"], json!({"preferred": "rack"}));
+    let mut admission = admission(&workload, &json!({}));
+    let hosts = json!({"individual": {"prefix": "node-", "roots": ["a", "b"]}});
+    admission["podSetAssignments"][1]["topologyAssignment"] = json!({
+        "levels": ["kubernetes.io/hostname"],
+        "slices": [{"domainCount": 2, "valuesPerLevel": [hosts], "podCounts": {"universal": 1}}],
+    });
+    team.set_status(
+        &workload,
+        &json!({"admission": admission, "conditions": [condition("Admitted", "True", "Admitted", "")]}),
+    );
+
+    let host = |number| {
+        team.released(&team.create(&spark::executor_pod(&driver, number)))["spec"]["nodeSelector"].to_string()
+    };
+    let mut hosts = [host(1), host(2)];
+    hosts.sort();
+    assert_eq!(
+        hosts,
+        ["a", "b"].map(|host| json!({"kubernetes.io/hostname": format!("node-{host}")}).to_string())
+    );
+}
+
+#[test]
+fn a_job_that_kueue_has_claimed_gets_no_second_workload_but_a_warning_if_that_is_too_small() {
+    let team = crate::team("kueue-theirs", "kueue");
+    let application = team.create(&team.application("etl", &json!({})));
+    let template = json!({"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}]}});
+    team.create(&json!({
+        "apiVersion": kueue::API_VERSION, "kind": "Workload",
+        "metadata": {"name": "theirs", "namespace": team.name, "labels": {kueue::JOB_UID_LABEL: uid(&application)}},
+        "spec": {"podSets": [{"name": "all", "count": 3, "template": template}]},
+    }));
+    team.running(&team.submit_with(&team.operators_driver(&application, "1"), ""));
+    assert!(
+        team.told(&application, "ReservationTooSmall")
+            .contains("cpu 3, memory 3Gi, but the job's pods will ask for cpu 3, memory 4224Mi")
+    );
+    assert_eq!(team.list(kinds::WORKLOAD, team.name).len(), 1);
 }

@@ -4,18 +4,26 @@
 
 mod admission;
 mod builtin;
+mod eviction;
+mod extras;
 mod kueue;
 mod outage;
+mod rapids;
+mod ray;
 mod real_spark;
-mod team;
+mod samples;
 mod volcano;
 
 use std::sync::LazyLock;
 
-use batchgate_tests::Cluster;
+use batchgate_tests::{Cluster, team::Team};
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     let cluster = Cluster::start("e2e");
     cluster.install_crds(&["kueue", "volcano", "spark-operator", "kuberay"]);
     cluster
 });
+
+fn team<'a>(name: &'a str, backend: &str) -> Team<'a> {
+    Team::on(&CLUSTER, name, backend)
+}

@@ -4,7 +4,7 @@ use batchgate_api::kinds;
 use batchgate_tests::{Cluster, Component, spark};
 use serde_json::json;
 
-use crate::team::Team;
+use batchgate_tests::team::Team;
 
 #[test]
 fn a_killed_controller_carries_on_from_what_is_in_the_cluster() {
@@ -33,9 +33,12 @@ fn a_killed_controller_carries_on_from_what_is_in_the_cluster() {
 
     let on_kueue = Team::on(&cluster, "late", "kueue");
     let driver = on_kueue.submit("etl");
-    assert!(on_kueue.told(&driver, "BackendNotInstalled").contains("does not serve kueue.x-k8s.io"));
-    cluster.install_crds(&["kueue"]);
-    on_kueue.reservation(kinds::WORKLOAD, &driver);
+    assert!(on_kueue.told(&driver, "BackendNotInstalled").contains("the kueue backend is not installed"));
+    // As Kueue before 0.15 serves it.
+    cluster.install_crds(&["older-kueue"]);
+    let workload = on_kueue.reservation(kinds::WORKLOADS[1], &driver);
+    crate::kueue::admit_to(&on_kueue, &workload, &json!({}));
+    on_kueue.running(&driver);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use batchgate_model::{
 use batchgate_tests::{spark, stays};
 use serde_json::{Value, json};
 
-use crate::team::{Team, gang, is_gated};
+use batchgate_tests::team::{Team, gang, is_gated};
 
 pub fn create_queue(team: &Team, capability: &Value) {
     let spec = json!({"capability": capability});
@@ -25,7 +25,7 @@ pub fn bind(team: &Team, pod: &Value) {
 
 #[test]
 fn a_group_reserves_the_whole_job_and_goes_with_its_last_pod() {
-    let team = Team::new("volcano-life", "volcano");
+    let team = crate::team("volcano-life", "volcano");
     let driver = team.submit("etl");
     assert!(team.told(&driver, "NoSuchQueue").contains("Volcano queue volcano-life does not exist"));
     team.stays_held(&driver);
@@ -56,7 +56,7 @@ fn a_group_reserves_the_whole_job_and_goes_with_its_last_pod() {
 
 #[test]
 fn a_group_above_the_queues_capability_is_told_so() {
-    let team = Team::new("volcano-small", "volcano");
+    let team = crate::team("volcano-small", "volcano");
     create_queue(&team, &json!({"memory": "4Gi"}));
     assert!(
         team.told(&team.submit("etl"), "NeverFits")
@@ -66,7 +66,7 @@ fn a_group_above_the_queues_capability_is_told_so() {
 
 #[test]
 fn a_job_that_is_already_in_a_group_gets_no_second_one_but_is_still_checked() {
-    let team = Team::new("volcano-theirs", "volcano");
+    let team = crate::team("volcano-theirs", "volcano");
     let mut driver = spark::driver_pod(team.name, "etl");
     driver["metadata"]["annotations"] = json!({volcano::GROUP_ANNOTATION: "theirs"});
     let driver = team.create(&driver);
@@ -77,4 +77,25 @@ fn a_job_that_is_already_in_a_group_gets_no_second_one_but_is_still_checked() {
         team.refusal(&spark::conf_map(&driver, "spark.dynamicAllocation.enabled=true"))
             .contains("fixed size")
     );
+}
+
+#[test]
+fn spark_operators_own_group_gets_the_right_size_unless_the_job_states_one() {
+    let team = crate::team("volcano-operator", "volcano");
+    for (name, options, memory) in
+        [("sized", json!({}), "4224Mi"), ("stated", json!({"resources": {"memory": "1Gi"}}), "1Gi")]
+    {
+        let application = team.create(
+            &team.application(name, &json!({"batchScheduler": "volcano", "batchSchedulerOptions": options})),
+        );
+        let group = team.create(&json!({
+            "apiVersion": volcano::API_VERSION, "kind": "PodGroup",
+            "metadata": {"name": format!("spark-{name}-pg"), "namespace": team.name, "ownerReferences": [spark::controller(&application)]},
+            "spec": {"minMember": 1, "minResources": {"memory": "1Gi"}},
+        }));
+        assert_eq!(
+            (&group["spec"]["minResources"]["memory"], &group["spec"]["queue"]),
+            (&json!(memory), &json!(team.name))
+        );
+    }
 }

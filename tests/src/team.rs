@@ -1,14 +1,21 @@
 //! A labelled namespace, and the things that tests do in it.
 
-use std::ops::Deref;
+use std::{collections::BTreeMap, ops::Deref, time::Duration};
 
 use batchgate_api::kinds::{self, Kind};
 use batchgate_model::{
     names,
     object::{self, label, list, text},
+    quantity::Quantity,
+    resources::Resources,
 };
-use batchgate_tests::{Cluster, eventually, spark, stays};
+
 use serde_json::{Value, json};
+
+use crate::{Cluster, Process, eventually, spark, stays, within};
+
+/// For anything that needs JVMs to start.
+pub const SLOW: Duration = Duration::from_secs(240);
 
 pub struct Team<'a> {
     cluster: &'a Cluster,
@@ -34,10 +41,6 @@ pub fn is_gated(pod: &Value) -> bool {
 }
 
 impl<'a> Team<'a> {
-    pub fn new(name: &'a str, backend: &str) -> Self {
-        Self::on(&crate::CLUSTER, name, backend)
-    }
-
     pub fn on(cluster: &'a Cluster, name: &'a str, backend: &str) -> Self {
         Self {
             cluster,
@@ -134,4 +137,68 @@ impl<'a> Team<'a> {
     pub fn pods(&self) -> Vec<Value> {
         self.list(kinds::POD, self.name)
     }
+
+    pub fn label(&self, key: &str, value: &str) {
+        self.merge(&self.namespace, &json!({"metadata": {"labels": {key: value}}}));
+    }
+
+    /// A SparkApplication that really computes Pi, with one small executor.
+    pub fn pi(&self, name: &str) -> Value {
+        self.application(
+            name,
+            &json!({
+                "type": "Python",
+                "image": spark::IMAGE,
+                "mainApplicationFile": spark::PI,
+                "driver": {"memory": "512m", "serviceAccount": "spark"},
+                "executor": {"memory": "512m", "instances": 1},
+            }),
+        )
+    }
+
+    pub fn first_pod(&self) -> Value {
+        within(SLOW, "the first pod", || self.pods().pop())
+    }
+
+    /// Calls `place` once on each pod that is released, until `done`. Returns those pods.
+    pub fn follow(&self, place: impl Fn(&Value), mut done: impl FnMut() -> bool) -> Vec<Value> {
+        let mut seen = BTreeMap::new();
+        within(SLOW, "the job to end", || {
+            for pod in self.pods().into_iter().filter(|pod| !is_gated(pod)) {
+                seen.entry(object::uid(&pod).to_owned()).or_insert_with(|| {
+                    place(&pod);
+                    pod
+                });
+            }
+            done().then_some(())
+        });
+        seen.into_values().collect()
+    }
+
+    /// Follows a real job that computes Pi to its end. Returns every pod that it had.
+    pub fn run_to_the_end(&self, mut submit: Process, place: impl Fn(&Value)) -> Vec<Value> {
+        let pods = self.follow(place, || submit.exit_code().is_some());
+        let logs: String = pods.iter().map(|pod| self.pod_log(self.name, object::name(pod))).collect();
+        assert!(
+            submit.exit_code() == Some(0) && logs.contains("Pi is roughly 3."),
+            "{}\n{logs}",
+            submit.log()
+        );
+        pods
+    }
+}
+
+/// What the pods ask for in all. It does its own sums, so that it shares no mistake with the model.
+pub fn requests(pods: &[Value]) -> Resources {
+    let of = |container: &Value| -> Resources {
+        let amounts = container["resources"]["requests"].as_object().into_iter().flatten();
+        amounts
+            .map(|(name, amount)| (name.as_str(), text(amount).parse::<Quantity>().expect("a quantity")))
+            .collect()
+    };
+    let of_pod = |pod: &Value| {
+        let running: Resources = list(&pod["spec"]["containers"]).iter().map(of).sum();
+        list(&pod["spec"]["initContainers"]).iter().fold(running, |most, init| most.at_least(&of(init)))
+    };
+    pods.iter().map(of_pod).sum()
 }

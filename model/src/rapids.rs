@@ -1,0 +1,198 @@
+//! RAPIDS profiles: which one a job gets, and what it does to the pods that hold a GPU.
+//!
+//! What it does to a Spark conf is in `spark::rapids`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    config::Config,
+    fault::{Faults, Problem},
+    names, object,
+    policy::Setting,
+    resources::Resources,
+    shape::PodShape,
+};
+
+/// The label value that opts a job out.
+pub const OFF: &str = "off";
+const NVIDIA_GPU: &str = "nvidia.com/gpu";
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Profile {
+    pub images: Vec<String>,
+    pub resource: String,
+    pub class_path: String,
+    pub discovery_script: String,
+    pub pinned_pool: String,
+    pub spark_conf: BTreeMap<String, String>,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Toleration>,
+    pub runtime_class_name: Option<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// Typed so that a misspelt key fails in the config file, not in a user's pod.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Toleration {
+    key: Option<String>,
+    operator: Option<String>,
+    value: Option<String>,
+    effect: Option<String>,
+    toleration_seconds: Option<i64>,
+}
+
+impl Toleration {
+    fn to_json(&self) -> Value {
+        let fields = [
+            ("key", json!(self.key)),
+            ("operator", json!(self.operator)),
+            ("value", json!(self.value)),
+            ("effect", json!(self.effect)),
+            ("tolerationSeconds", json!(self.toleration_seconds)),
+        ];
+        fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
+    }
+}
+
+/// NVIDIA's image layout. The wildcard also covers the older images, which have two jars.
+impl Default for Profile {
+    fn default() -> Self {
+        Self {
+            images: vec!["*rapids*".to_owned()],
+            resource: NVIDIA_GPU.to_owned(),
+            class_path: "/opt/sparkRapidsPlugin/*".to_owned(),
+            discovery_script: "/opt/sparkRapidsPlugin/getGpusResources.sh".to_owned(),
+            pinned_pool: "2g".to_owned(),
+            spark_conf: BTreeMap::new(),
+            node_selector: BTreeMap::new(),
+            tolerations: vec![Toleration {
+                key: Some(NVIDIA_GPU.to_owned()),
+                operator: Some("Exists".to_owned()),
+                effect: Some("NoSchedule".to_owned()),
+                ..Toleration::default()
+            }],
+            runtime_class_name: None,
+            env: BTreeMap::new(),
+        }
+    }
+}
+
+impl Profile {
+    pub fn covers(&self, image: &str) -> bool {
+        self.images.iter().any(|pattern| matches(pattern, image))
+    }
+
+    pub fn gpu_pods(&self) -> GpuPods {
+        GpuPods {
+            resource: self.resource.clone(),
+            adds_gpu: false,
+            node_selector: self.node_selector.clone(),
+            tolerations: self.tolerations.iter().map(Toleration::to_json).collect(),
+            runtime_class_name: self.runtime_class_name.clone(),
+            env: self.env.clone(),
+        }
+    }
+}
+
+/// `*` stands for any text, slashes included.
+fn matches(pattern: &str, text: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let rest = parts.next().and_then(|start| text.strip_prefix(start));
+    let Some(end) = parts.next_back() else { return rest == Some("") };
+    let after = |rest: &'_ str, part| rest.find(part).map(|at| at + str::len(part));
+    let rest = rest.and_then(|rest| parts.try_fold(rest, |rest, part| Some(&rest[after(rest, part)?..])));
+    rest.is_some_and(|rest| rest.ends_with(end))
+}
+
+pub struct Choice<'a> {
+    pub label: Setting,
+    pub profile: &'a Profile,
+    /// The job asked for it, so it applies whatever the image is called.
+    pub by_job: bool,
+}
+
+/// The profile that the job's label names, and failing that the namespace's.
+pub fn choose<'a>(
+    of_job: Option<Setting>,
+    of_namespace: Option<Setting>,
+    config: &'a Config,
+    faults: &Faults,
+) -> Option<Choice<'a>> {
+    let by_job = of_job.is_some();
+    let label = of_job.or(of_namespace).filter(|label| label.value != OFF)?;
+    let profile = config.rapids_profiles().get(&label.value);
+    if profile.is_none() {
+        let known: Vec<_> = config.rapids_profiles().keys().map(String::as_str).collect();
+        let fix = format!("use {}, or {OFF}", known.join(", "));
+        label.refuse(Problem::new("there is no such RAPIDS profile", fix), faults);
+    }
+    Some(Choice { label, profile: profile?, by_job })
+}
+
+/// What a profile does to pods. It is stored with the job, so that editing the profile never
+/// gives one job two kinds of pod.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GpuPods {
+    pub resource: String,
+    /// Spark cannot name the resource, as with MIG, so each executor gets it as a limit from us.
+    pub adds_gpu: bool,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Value>,
+    pub runtime_class_name: Option<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+impl GpuPods {
+    pub fn stored_on(object: &Value) -> Option<Self> {
+        serde_json::from_str(object::annotation(object, names::GPU_PODS)?).ok()
+    }
+
+    pub fn to_annotation(&self) -> String {
+        json!(self).to_string()
+    }
+
+    /// The GPUs, whole or sliced, among `requests`.
+    pub fn gpus(&self, requests: &Resources) -> Resources {
+        let is_gpu = |name: &str| name == self.resource || name.contains("/gpu") || name.contains("/mig-");
+        requests.iter().filter(|(name, amount)| is_gpu(name) && !amount.is_zero()).collect()
+    }
+
+    /// Places a pod that asks for a GPU. Its own values win.
+    pub fn place(&self, pod: &mut PodShape) {
+        if self.gpus(&pod.requests()).is_empty() {
+            return;
+        }
+        pod.tolerate(&self.tolerations);
+        for (key, value) in &self.node_selector {
+            pod.node_selector.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        if pod.runtime_class_name.is_none() {
+            pod.runtime_class_name.clone_from(&self.runtime_class_name);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_star_stands_for_any_text() {
+        for (pattern, image, want) in [
+            ("*rapids*", "registry.example/spark-rapids:1", true),
+            ("*rapids*", "spark:4", false),
+            ("*", "", true),
+            ("spark", "spark:4", false),
+            ("spark:4", "spark:4", true),
+            ("team/*:*-gpu", "team/etl:2-gpu", true),
+            ("team/*:*-gpu", "team/etl-gpu", false),
+            ("ab*ba", "aba", false),
+        ] {
+            assert_eq!(super::matches(pattern, image), want, "{pattern} on {image}");
+        }
+    }
+}

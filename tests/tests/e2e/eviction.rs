@@ -1,0 +1,139 @@
+//! Kueue takes its quota back. These tests play Kueue and the operators.
+
+use batchgate_api::kinds;
+use batchgate_model::{
+    backend::kueue::holds,
+    names,
+    object::{annotation, list, uid},
+};
+use batchgate_tests::{
+    ray, spark, stays,
+    team::{Team, gang},
+};
+use serde_json::{Value, json};
+
+use crate::{extras::extra, kueue};
+
+fn evict(team: &Team, workload: &Value) {
+    let mut conditions =
+        ["QuotaReserved", "Admitted"].map(|kind| kueue::condition(kind, "True", kind, "")).to_vec();
+    conditions.push(kueue::condition("Evicted", "True", "Preempted", "to make room"));
+    team.set_status(workload, &json!({"conditions": conditions}));
+}
+
+fn requeued(team: &Team, workload: &Value) {
+    let now = team.until(workload, "requeued", |workload| holds(workload, "Requeued"));
+    assert!(
+        uid(&now) == uid(workload) && now["status"]["admission"].is_null() && !holds(&now, "QuotaReserved")
+    );
+}
+
+fn readmit(team: &Team, workload: &Value) {
+    let mut conditions =
+        ["QuotaReserved", "Admitted"].map(|kind| kueue::condition(kind, "True", kind, "")).to_vec();
+    conditions.push(kueue::condition("Evicted", "False", "QuotaReserved", ""));
+    team.set_status(
+        workload,
+        &json!({"admission": kueue::admission(workload, &json!({})), "conditions": conditions}),
+    );
+}
+
+#[test]
+fn a_plain_driver_ends_failed_with_the_reason_whether_or_not_it_has_a_node() {
+    let team = crate::team("evict-plain", "kueue");
+    let mut unplaceable = spark::driver_pod(team.name, "unplaceable");
+    unplaceable["spec"]["nodeSelector"] = json!({"pool": "none"});
+    for driver in [team.submit("running"), team.submit_with(&unplaceable, "")] {
+        let workload = kueue::admit(&team, &driver);
+        let executor = team.running(&team.create(&spark::executor_pod(&driver, 1)));
+        team.released(&driver);
+        evict(&team, &workload);
+
+        let failed = team.until(&driver, "failed", |driver| driver["status"]["phase"] == "Failed");
+        assert_eq!(failed["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"], 143);
+        assert!(
+            list(&failed["status"]["conditions"])
+                .iter()
+                .any(|condition| condition["message"].to_string().contains("to make room"))
+        );
+        assert!(team.told(&driver, "Evicted").contains("to make room"));
+        team.until(&workload, "finished", |workload| holds(workload, "Finished"));
+        assert!(team.reread(&executor).is_none());
+    }
+}
+
+#[test]
+fn a_spark_application_is_suspended_and_resumes_with_the_same_workload() {
+    let team = crate::team("evict-operator", "kueue");
+    let application = team.create(&team.application("etl", &json!({})));
+    let first = team.submit_with(&team.operators_driver(&application, "1"), "");
+    let workload = kueue::admit(&team, &first);
+    team.running(&first);
+    evict(&team, &workload);
+
+    let suspended = team.until(&application, "suspended", |job| job["spec"]["suspend"] == true);
+    assert_eq!(annotation(&suspended, names::SUSPENDED), Some(gang(&first)));
+    stays("the quota is held while the driver runs", || {
+        team.reread(&workload).is_some_and(|now| holds(&now, "QuotaReserved"))
+    });
+    team.delete(&first);
+    requeued(&team, &workload);
+    team.told(&application, "Queued");
+
+    readmit(&team, &workload);
+    let resumed = team.until(&application, "resumed", |job| job["spec"]["suspend"] == false);
+    assert_eq!(annotation(&resumed, names::SUSPENDED), None);
+    team.running(&team.submit_with(&team.operators_driver(&application, "2"), ""));
+    assert_eq!(team.list(kinds::WORKLOAD, team.name).iter().map(uid).collect::<Vec<_>>(), [uid(&workload)]);
+    assert!(
+        team.reread(&application)
+            .is_some_and(|job| !job["metadata"]["annotations"].to_string().contains("batchgate"))
+    );
+}
+
+#[test]
+fn a_job_that_we_suspended_is_let_go_if_its_workload_is_deleted() {
+    let team = crate::team("evict-lost", "kueue");
+    let mut job = ray::resource("RayJob", team.name, "score", &[]);
+    job["spec"]["shutdownAfterJobFinishes"] = true.into();
+    let job = team.create(&job);
+    let cluster = team.create(&ray::child(&job, "score-abc"));
+    let head = team.create(&ray::pod(&cluster, "head"));
+    let workload = kueue::admit(&team, &head);
+    team.running(&head);
+    evict(&team, &workload);
+    team.until(&job, "suspended", |job| job["spec"]["suspend"] == true);
+    team.delete(&cluster);
+    requeued(&team, &workload);
+    team.delete(&workload);
+    team.until(&job, "resumed", |job| job["spec"]["suspend"] != true);
+}
+
+#[test]
+fn evicting_an_extra_stops_its_pod_and_evicting_the_first_stops_the_cluster() {
+    let team = crate::team("evict-ray", "kueue");
+    let cluster = crate::ray::cluster(&team, 0);
+    let head = team.create(&ray::pod(&cluster, "head"));
+    let workload = kueue::admit(&team, &head);
+    team.running(&head);
+    crate::ray::scale(&team, &cluster, 2);
+    let workers = [(); 2].map(|()| team.create(&ray::pod(&cluster, "workers")));
+    let extras = workers.each_ref().map(|worker| kueue::admit_to(&team, &extra(&team, worker), &json!({})));
+    workers.iter().for_each(|worker| drop(team.running(worker)));
+
+    evict(&team, &extras[0]);
+    team.gone(&workers[0]);
+    team.gone(&extras[0]);
+    team.running(&workers[1]);
+
+    evict(&team, &workload);
+    [&head, &workers[1], &extras[1]].into_iter().for_each(|object| team.gone(object));
+    requeued(&team, &workload);
+    let back = team.create(&ray::pod(&cluster, "head"));
+    team.stays_held(&back);
+    let resized = team.until(&workload, "resized", |now| {
+        list(&now["spec"]["podSets"]).len() == 2 && uid(now) == uid(&workload)
+    });
+    readmit(&team, &resized);
+    team.running(&back);
+}

@@ -1,0 +1,169 @@
+//! RAPIDS injection in a cluster. No test here has a GPU.
+
+use std::process::Command;
+
+use batchgate_api::kinds;
+use batchgate_model::{
+    names,
+    object::{self, label, list, text},
+};
+use batchgate_tests::{
+    binary, eventually, ray, spark,
+    team::{SLOW, Team, requests},
+    within,
+};
+use serde_json::{Value, json};
+
+use crate::{CLUSTER, kueue, real_spark::ONE_AT_A_TIME};
+
+fn tolerates_gpus(pod: &Value) -> bool {
+    list(&pod["spec"]["tolerations"]).iter().any(|toleration| toleration["key"] == "nvidia.com/gpu")
+}
+
+/// A namespace with a profile of its own name.
+fn with_profile<'a>(name: &'a str, profile: Value) -> Team<'a> {
+    let team = crate::team(name, "kueue");
+    team.configure("rapidsProfiles", name, profile);
+    team.label(names::RAPIDS, name);
+    eventually("the profile to be loaded", || {
+        team.try_create(&team.application("a", &json!({})), "&dryRun=All").ok()
+    });
+    team
+}
+
+#[test]
+fn real_spark_makes_gpu_executors_from_a_job_that_never_mentions_a_gpu() {
+    let _turn = ONE_AT_A_TIME.lock();
+    spark::install_stand_in_plugin();
+    let team = crate::team("rapids-real", "kueue");
+    team.label(names::RAPIDS, "default");
+    let image = format!("--conf=spark.kubernetes.container.image={}-rapids", spark::IMAGE);
+    let submit = team.spark_submit(team.name, "pi", &[&image, "--num-executors=1", spark::PI]);
+    let workload = kueue::admit(&team, &team.first_pod());
+    let pods = team.run_to_the_end(submit, |_| {});
+
+    assert_eq!(kueue::reserved(&workload), format!("{}, pods 2", requests(&pods)));
+    assert_eq!(kueue::reserved(&workload), "cpu 2, memory 6962Mi, nvidia.com/gpu 1, pods 2");
+    for pod in &pods {
+        let is_executor = label(pod, "spark-role") == Some("executor");
+        assert_eq!(
+            (tolerates_gpus(pod), pod["spec"].to_string().contains("\"nvidia.com/gpu\":\"1\"")),
+            (is_executor, is_executor)
+        );
+        assert!(team.pod_log(team.name, object::name(pod)).contains("stand-in plugin loaded"));
+    }
+}
+
+#[test]
+fn a_namespaces_profile_passes_over_other_images_but_a_jobs_own_label_does_not() {
+    let team = with_profile("rapids-images", json!({}));
+    let plain = team.create(&spark::driver_pod(team.name, "plain"));
+    assert_eq!(team.create(&spark::conf_map(&plain, "a=b"))["data"]["spark.properties"], "a=b");
+    assert!(team.told(&plain, "RapidsNotApplied").contains("matches none of *rapids*"));
+    assert!(!tolerates_gpus(&team.create(&spark::executor_pod(&plain, 1))));
+
+    let mut own = spark::driver_pod(team.name, "own");
+    own["metadata"]["labels"][names::RAPIDS] = "default".into();
+    let original = spark::conf_map(&team.create(&own), "a=b");
+    let stored = team.create(&original);
+    assert!(
+        text(&stored["data"]["spark.properties"]).contains("\nspark.plugins=com.nvidia.spark.SQLPlugin\n")
+    );
+    let applied_again = team.merge(&stored, &json!({"data": original["data"]}));
+    assert_eq!(applied_again["data"], stored["data"]);
+
+    own["metadata"]["name"] = "unknown".into();
+    own["metadata"]["labels"][names::RAPIDS] = "fast".into();
+    assert!(
+        team.refusal(&spark::conf_map(&team.create(&own), "")).contains("there is no such RAPIDS profile")
+    );
+}
+
+#[test]
+fn executors_keep_the_profile_that_their_job_started_with() {
+    let slice = "nvidia.com/mig-1g.5gb";
+    let team = with_profile(
+        "rapids-mig",
+        json!({"images": ["*"], "resource": slice, "nodeSelector": {"pool": "mig"}}),
+    );
+    let application = team.create(&team.application("etl", &json!({})));
+    let driver = team.create(&team.operators_driver(&application, "1"));
+    team.label(names::RAPIDS, "off");
+    team.create(&spark::conf_map(&driver, ""));
+
+    let executor = team.create(&spark::executor_pod(&driver, 1));
+    assert_eq!(executor["spec"]["containers"][0]["resources"]["requests"][slice], "1");
+    assert_eq!(executor["spec"]["nodeSelector"], json!({"pool": "mig"}));
+    assert!(driver["spec"]["nodeSelector"].is_null());
+    assert!(kueue::reserved(&kueue::admit(&team, &driver)).contains("nvidia.com/mig-1g.5gb 2"));
+}
+
+#[test]
+fn only_ray_containers_that_ask_for_a_gpu_get_the_profile() {
+    let team =
+        with_profile("rapids-ray", json!({"env": {"A": "ours", "B": "ours"}, "runtimeClassName": "nvidia"}));
+    team.create(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"}));
+    let mut gpu = ray::group("gpu", 1);
+    gpu["template"]["spec"]["containers"] = json!([
+        {"name": "ray", "image": "a", "env": [{"name": "A", "value": "own"}], "resources": {"limits": {"nvidia.com/gpu": "1"}}},
+        {"name": "logs", "image": "a"},
+    ]);
+    let cluster = team.create(&ray::resource("RayCluster", team.name, "train", &[gpu]));
+    let [head, worker] = ["head", "gpu"].map(|group| team.create(&ray::pod(&cluster, group)));
+
+    assert!(
+        !tolerates_gpus(&head)
+            && head["spec"]["runtimeClassName"].is_null()
+            && head["spec"]["containers"][0]["env"].is_null()
+    );
+    assert!(tolerates_gpus(&worker) && worker["spec"]["runtimeClassName"] == "nvidia");
+    assert_eq!(
+        worker["spec"]["containers"][0]["env"],
+        json!([{"name": "A", "value": "own"}, {"name": "B", "value": "ours"}])
+    );
+    assert!(worker["spec"]["containers"][1]["env"].is_null());
+    assert!(tolerates_gpus(&team.reservation(kinds::WORKLOAD, &head)["spec"]["podSets"][1]["template"]));
+}
+
+#[test]
+#[ignore = "needs the 1 GB RAPIDS jar: run `make test-rapids`"]
+fn real_rapids_plans_a_query_with_the_injected_conf() {
+    let jar = std::env::var("RAPIDS_JAR").expect("$RAPIDS_JAR names rapids-4-spark_2.13");
+    let config = CLUSTER.folder().join("rapids.yaml");
+    let script = batchgate_tests::repository().join("tests/jobs/getGpusResources.sh");
+    let profile = json!({"classPath": jar, "discoveryScript": script});
+    std::fs::write(&config, json!({"version": 1, "rapidsProfiles": {"default": profile}}).to_string())
+        .expect("a config");
+
+    let own = [
+        "--conf=spark.serializer=org.apache.spark.serializer.KryoSerializer",
+        "--conf=spark.rapids.sql.mode=explainOnly",
+    ];
+    let mut explain = Command::new(binary());
+    explain
+        .args(["explain", "--rapids=default", "-o", "json", "--config"])
+        .arg(&config)
+        .args(["--", "spark-submit"]);
+    let entries: Value =
+        serde_json::from_slice(&explain.args(own).arg("a.jar").output().expect("explain runs").stdout)
+            .expect("JSON");
+    let injected = entries[0]["sparkConf"]
+        .as_object()
+        .expect("a conf")
+        .iter()
+        .map(|(key, value)| format!("--conf={key}={}", text(value)));
+
+    let query = batchgate_tests::tool("spark/examples/src/main/python/wordcount.py");
+    let rest = ["--master=local[1]", "--conf=spark.rapids.sql.explain=ALL", "--conf=spark.ui.enabled=false"]
+        .map(str::to_owned);
+    let files = [query.display().to_string(), config.display().to_string()];
+    let arguments: Vec<_> = injected.chain(own.map(str::to_owned)).chain(rest).chain(files).collect();
+    let mut submit = CLUSTER.bare_spark_submit("rapids", &arguments);
+    assert_eq!(within(SLOW, "the query", || submit.exit_code()), 0, "{}", submit.log());
+    assert!(
+        submit.log().contains("RAPIDS Accelerator is in explain only mode")
+            && submit.log().contains("run on GPU"),
+        "{}",
+        submit.log()
+    );
+}

@@ -1,0 +1,77 @@
+//! The driver's conf map: the first sight of a plain job's conf, and the way in for RAPIDS.
+//!
+//! Refused here, `spark-submit` prints why, deletes its driver and exits 1.
+
+use batchgate_model::{
+    job::{Assessment, Site},
+    marks::Marks,
+    names,
+    notice::{Notice, Reason},
+    object::{annotation, text},
+    rapids::GpuPods,
+    spark::{
+        pod::{self, Kind},
+        submitted::{self, PROPERTIES_KEY},
+    },
+};
+use serde_json::Value;
+
+use crate::{
+    Webhook, edit,
+    review::{Allowed, Request, Verdict},
+};
+
+pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
+    let conf_map = &request.object;
+    if !request.old_object.is_null() {
+        return Ok(applied_again(conf_map, &request.old_object));
+    }
+    let Some(driver) =
+        webhook.owning_pod(request).await?.filter(|owner| Kind::of(owner) == Some(Kind::Driver))
+    else {
+        return Ok(Allowed::default());
+    };
+    let submitted = webhook.api.submitted(driver, conf_map.clone());
+    let (namespace, submitted) = tokio::try_join!(webhook.namespace(request), submitted)?;
+    let Assessment::Queued(plan) = Site::new(&namespace, &webhook.config()).assess_submitted(&submitted)?
+    else {
+        return Ok(Allowed::default());
+    };
+
+    let (driver, job) = (&submitted.driver, pod::job(&submitted.driver));
+    if let Some(note) = &plan.injection.passed_over {
+        webhook.tell(request, &job, &Notice::new(Reason::RapidsNotApplied, note)).await;
+    }
+    if Marks::read(driver).is_none() {
+        let marks = Marks { gang: String::new(), route: plan.route.clone(), client_mode: false };
+        if let Some(theirs) =
+            webhook.theirs(request, driver, pod::application(driver).as_ref(), &marks).await?
+        {
+            webhook.warn_if_too_small(request, &job, &theirs, &plan.gang).await;
+        }
+    }
+    let mut edited = conf_map.clone();
+    if submitted::before_injection(properties(conf_map)).is_none() {
+        let injected = submitted::with_conf(properties(conf_map), &plan.injection.conf);
+        store(&mut edited, &injected, plan.injection.pods.as_ref().map(GpuPods::to_annotation).as_deref());
+    }
+    Ok(Allowed::edited(edited))
+}
+
+/// The map is immutable, so a client that repeats its apply must get the very text that is stored.
+fn applied_again(conf_map: &Value, stored: &Value) -> Allowed {
+    let mut edited = conf_map.clone();
+    if submitted::before_injection(properties(stored)) == Some(properties(conf_map)) {
+        store(&mut edited, properties(stored), annotation(stored, names::GPU_PODS));
+    }
+    Allowed::edited(edited)
+}
+
+fn properties(conf_map: &Value) -> &str {
+    text(&conf_map["data"][PROPERTIES_KEY])
+}
+
+fn store(conf_map: &mut Value, properties: &str, gpu_pods: Option<&str>) {
+    edit::set(conf_map, &["data", PROPERTIES_KEY], properties.into());
+    edit::annotate(conf_map, names::GPU_PODS, gpu_pods);
+}
