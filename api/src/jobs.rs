@@ -54,6 +54,16 @@ impl Api {
         }
     }
 
+    /// In the newest version that the cluster serves.
+    pub async fn workloads(&self, namespace: &str, labels: &str) -> Result<Vec<Value>> {
+        for kind in kinds::WORKLOADS {
+            if let Some(workloads) = self.list_if_served(kind, namespace, labels, None).await? {
+                return Ok(workloads);
+            }
+        }
+        Ok(Vec::new())
+    }
+
     /// Writes an Event on a job. Of several with the same `occasion` only the first is kept.
     pub async fn tell(
         &self,

@@ -64,9 +64,19 @@ impl Api {
         labels: &str,
         limit: Option<u32>,
     ) -> Result<Vec<Value>> {
+        Ok(self.list_if_served(kind, namespace, labels, limit).await?.unwrap_or_default())
+    }
+
+    async fn list_if_served(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        labels: &str,
+        limit: Option<u32>,
+    ) -> Result<Option<Vec<Value>>> {
         let options = ListParams { limit, ..ListParams::default().labels(labels) };
-        let mut list = found(self.send(at(kind, namespace).list(&options)).await)?.unwrap_or_default();
-        Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
+        let list = found(self.send(at(kind, namespace).list(&options)).await)?;
+        Ok(list.map(|mut list| list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()))
     }
 
     pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value> {

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const SWEEP: Duration = Duration::from_secs(30);
+/// How long after creating its driver `spark-submit` may still be running.
+const SUBMISSION: Duration = Duration::from_secs(5);
 
 /// The job of a gang that has been evicted at some time. No other is ever looked up or written.
 async fn evicted_job(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<Option<Value>> {
@@ -39,9 +41,21 @@ async fn write(controller: &Controller, job: &Value, patch: &Value) -> Result<Va
     Ok(controller.api.merge(kind, object::namespace(job), object::name(job), patch).await?)
 }
 
+fn must_not_write_yet(look: &Look, job: &Value) -> bool {
+    let driver_is_new = look.leader().is_some_and(|driver| crate::age(driver) < SUBMISSION);
+    let wait = suspension::is_being_submitted(job, driver_is_new);
+    if wait {
+        look.again_after(Duration::from_secs(1));
+    }
+    wait
+}
+
 pub async fn stop(look: &Look<'_>, reservations: &Reservations<'_>, why: &Notice) -> Result<()> {
     let Look { controller, key, pods } = look;
     if let Some(mut job) = evicted_job(look, reservations).await?.filter(suspension::can_suspend) {
+        if must_not_write_yet(look, &job) {
+            return Ok(());
+        }
         if !suspension::is_suspended(&job) {
             job = write(controller, &job, &suspension::suspend(&job, &key.gang)).await?;
         }
@@ -116,6 +130,7 @@ pub async fn resume(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<
 pub async fn note_return(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<()> {
     let job = evicted_job(look, reservations).await?;
     if let Some(job) = job.filter(|job| suspension::absence(job, &look.key.gang) == Some(Absence::Returning))
+        && !must_not_write_yet(look, &job)
     {
         write(look.controller, &job, &suspension::forget(&job)).await?;
     }
@@ -143,8 +158,9 @@ async fn sweep(controller: &Controller) -> Result<()> {
                 .cache
                 .reservations(Backend::Kueue, &Key::new(object::namespace(&job), gang))
                 .is_empty()
+                && let Err(error) = write(controller, &job, &suspension::let_go(&job)).await
             {
-                write(controller, &job, &suspension::let_go(&job)).await?;
+                tracing::warn!(gang, "cannot resume its job: {error:#}");
             }
         }
     }

@@ -13,13 +13,17 @@ mod sizing;
 mod watch;
 mod work;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Result;
 use backend::builtin::Queues;
 use batchgate_api::Api;
-use batchgate_model::config::Config;
+use batchgate_model::{config::Config, member::Member};
 use cache::Cache;
+use k8s_openapi::jiff::Timestamp;
 use work::{Waker, Work};
 
 struct Controller {
@@ -62,7 +66,12 @@ impl Controller {
 
 /// As Kubernetes writes a time.
 fn now() -> String {
-    format!("{:.0}", k8s_openapi::jiff::Timestamp::now())
+    format!("{:.0}", Timestamp::now())
+}
+
+fn age(pod: &Member) -> Duration {
+    let created = pod.created.parse().unwrap_or_default();
+    Timestamp::now().duration_since(created).try_into().unwrap_or_default()
 }
 
 /// A panic ends the whole controller, so no poisoned lock is ever seen.

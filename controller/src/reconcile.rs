@@ -7,7 +7,7 @@ use batchgate_api::kinds;
 use batchgate_model::{
     backend::Backend,
     gang::Key,
-    lifecycle::{Observed, Standing, Step, next_steps},
+    lifecycle::{self, Observed, Standing, Step, has_started, next_steps},
     member::Member,
     notice::{Notice, Reason},
     object::Reference,
@@ -105,7 +105,9 @@ async fn advance(look: &Look<'_>, report: &mut Report) -> Result<()> {
             }
             Step::ReserveExtra(pod) => grown.push(pod),
             Step::Release(pod, slot) => released.push((pod, slot)),
-            Step::Tell(notice) => report.notices.push(notice),
+            Step::Tell(notice) => {
+                report.notices.push(if ray.is_some() { notice.about_ray() } else { notice })
+            }
             Step::Shrink(role, pods) => reservations.shrink(&role, pods).await?,
             Step::Stop(why) => eviction::stop(look, &reservations, &why).await?,
             Step::Resume => eviction::resume(look, &reservations).await?,
@@ -120,18 +122,18 @@ async fn advance(look: &Look<'_>, report: &mut Report) -> Result<()> {
     if !is_running {
         return Ok(());
     }
-    let starts = released.iter().any(|(pod, _)| pod.leads());
-    if starts {
-        eviction::note_return(look, &reservations).await?;
-    }
+    let starts = !has_started(look.pods) && !released.is_empty();
     gates::open(look, &reservations, &released).await?;
     for request in sizing::extras(look, &grown, reservations.priority()).await? {
         reservations.create(&request).await?;
     }
     let progress = reservations.follow_up(seen.declared).await?;
-    let admission = starts && !batchgate_model::lifecycle::has_started(look.pods);
-    report.notices.splice(..0, progress.or_else(|| admission.then(|| admitted(look))));
-    Ok(())
+
+    report.notices.splice(
+        ..0,
+        progress.or_else(|| starts.then(|| admitted(look))).or_else(|| lifecycle::unplaced(look.pods)),
+    );
+    eviction::note_return(look, &reservations).await
 }
 
 /// The gang's reservations on the backend that its pods name. Any on another backend are orphans.

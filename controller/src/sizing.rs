@@ -18,7 +18,7 @@ use batchgate_model::{
     shape::Requirements,
     spark,
 };
-use k8s_openapi::jiff::Timestamp;
+
 use serde_json::Value;
 
 use crate::reconcile::Look;
@@ -126,7 +126,7 @@ async fn spark_gang(look: &Look<'_>, leader: &Member) -> Result<Option<Gang>> {
     let Some(driver) = driver.filter(|driver| !object::is_terminating(driver)) else { return Ok(None) };
     let name = spark::pod::conf_map(&driver).ok_or_else(|| cannot_size("the driver mounts no conf map"))?;
     let Some(conf_map) = api.get(kinds::CONFIG_MAP, namespace, name).await? else {
-        let waited = Timestamp::now().duration_since(leader.created.parse()?).unsigned_abs();
+        let waited = crate::age(leader);
         if waited < CONF_MAP_DEADLINE {
             look.again_after(CONF_MAP_POLL.max(waited / 10));
             return Ok(None);

@@ -14,6 +14,8 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
+const DRIVER_POD_KEYS: [&str; 4] =
+    ["spark.driver.memory", "spark.driver.cores", "spark.driver.resource.", "spark.kubernetes.driver."];
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -116,6 +118,21 @@ fn check_profile(name: &str, profile: &Profile) -> Result<(), String> {
             profile.resource
         ));
     }
+    let shapes_driver = |key: &&String| DRIVER_POD_KEYS.iter().any(|start| key.starts_with(start));
+    if let Some(key) = profile.spark_conf.keys().find(shapes_driver) {
+        return Err(format!(
+            "rapidsProfiles.{name}.sparkConf has {key}: the driver's pod exists before a profile applies; remove it"
+        ));
+    }
+    let is_label =
+        |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+    if let Some((key, value)) =
+        profile.node_selector.iter().find(|(key, value)| !is_label(key) || !is_label(value))
+    {
+        return Err(format!(
+            "rapidsProfiles.{name}.nodeSelector has {key:?}: {value:?}, which no node can have as a label"
+        ));
+    }
     let pool = spark::pinned_mebibytes(profile).map_err(|Problem { why, fix }| {
         format!("rapidsProfiles.{name}.pinnedPool is {:?}: {why}; {fix}", profile.pinned_pool)
     });
@@ -151,6 +168,12 @@ mod tests {
             ("version: 1\nqueues: {a: {capacity: {memory: 4g}}}", "\"memory\" is \"4g\""),
             ("version: 1\nqueues: {a: {capacity: {gpu: 4}}}", "nvidia.com/gpu"),
             ("version: 1\nqueues: {Team_A: {}}", "lower-case"),
+            ("version: 1\nrapidsProfiles: {a: {tolerations: [{effect: Nope}]}}", "NoSchedule"),
+            ("version: 1\nrapidsProfiles: {a: {nodeSelector: {a: b c}}}", "no node can have"),
+            (
+                "version: 1\nrapidsProfiles: {a: {sparkConf: {spark.driver.memory: 8g}}}",
+                "exists before a profile applies",
+            ),
             ("version: 1\nqueues: {a: {capacity: {cpu: }}}", "an amount belongs here"),
             ("version: 1\nqueues: {a: {capacity: {memory: 512m}}}", "m means a thousandth"),
             ("version: 1\nrapidsProfiles: {a: {pinnedPool: 1.5g}}", "rapidsProfiles.a.pinnedPool"),

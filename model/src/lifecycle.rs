@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use crate::{
     gang::{Gang, Share, Slot},
     member::{Member, Outcome, Part, Phase},
-    notice::Notice,
+    notice::{Notice, Reason},
     room::Room,
     suspension::Absence,
 };
@@ -88,6 +88,16 @@ pub fn is_ready(pods: &[Member], must_start: u32) -> bool {
     running.count() >= must_start as usize
 }
 
+/// Names no pod and no count, so that it stays the same Event while pods come and go.
+pub fn unplaced(pods: &[Member]) -> Option<Notice> {
+    let stuck = pods.iter().filter(|pod| pod.phase == Phase::Starting && pod.unschedulable);
+    let role = stuck.map(|pod| &pod.role).min()?;
+    let note = format!(
+        "Pods of role {role} are released, but their scheduler has no room for them yet. Their own Events say why."
+    );
+    Some(Notice::new(Reason::Unplaced, note))
+}
+
 fn live<'a>(seen: &Observed<'a>) -> Vec<Step<'a>> {
     match &seen.first {
         Standing::Absent => vec![Step::Reserve],
@@ -97,7 +107,8 @@ fn live<'a>(seen: &Observed<'a>) -> Vec<Step<'a>> {
         }
         Standing::Admitted(shares) => run(seen, shares),
         Standing::Evicted { why, .. } if has_started(seen.pods) => {
-            vec![Step::Tell(why.clone()), Step::Stop(why.clone())]
+            let why = why.clone().while_stopping("the job");
+            vec![Step::Tell(why.clone()), Step::Stop(why)]
         }
         standing => Vec::from_iter(wait(standing, None)),
     }
@@ -143,7 +154,10 @@ fn run<'a>(seen: &Observed<'a>, shares: &[Share]) -> Vec<Step<'a>> {
             Standing::Absent => Some(Step::ReserveExtra(pod)),
             Standing::Spent => Some(Step::Withdraw(slot)),
             Standing::Admitted(_) => pod.waits().then_some(Step::Release(pod, slot)),
-            _ if must_stop => Some(Step::Delete(pod)),
+            Standing::Evicted { why, .. } if must_stop => {
+                steps.push(Step::Tell(why.clone().while_stopping(&format!("pod {}", pod.name))));
+                Some(Step::Delete(pod))
+            }
             standing => wait(standing, slot),
         };
         steps.extend(match step {

@@ -57,6 +57,8 @@ pub struct Member {
     pub job: Reference,
     pub phase: Phase,
     pub terminating: bool,
+    /// Its scheduler has tried to place it, and could not.
+    pub unschedulable: bool,
     /// The scheduling gates of others.
     pub other_gates: Vec<Value>,
     pub shape: PodShape,
@@ -99,6 +101,9 @@ impl Member {
             job,
             phase: spark::pod::outcome(pod).map_or(phase, Phase::Ended),
             terminating: object::is_terminating(pod),
+            unschedulable: list(&pod["status"]["conditions"])
+                .iter()
+                .any(|condition| condition["reason"] == "Unschedulable"),
             priority: pod["spec"]["priorityClassName"].as_str().map(|class| Priority {
                 class: class.to_owned(),
                 of_workload: false,

@@ -12,6 +12,7 @@ pub enum Reason {
     NoSuchPriorityClass,
     ReservationRefused,
     CannotPlace,
+    Unplaced,
     Stalled,
     Evicted,
     RapidsNotApplied,
@@ -21,7 +22,7 @@ pub enum Reason {
 impl Reason {
     /// Whether somebody has to act before the job can go on.
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Queued | Self::Admitted | Self::RapidsNotApplied)
+        !matches!(self, Self::Queued | Self::Admitted | Self::RapidsNotApplied | Self::Unplaced)
     }
 }
 
@@ -40,6 +41,17 @@ impl Notice {
     /// For a failure of our own, which the admin has to mend.
     pub fn stalled(error: &str) -> Self {
         Self::new(Reason::Stalled, format!("Waiting: batchgate keeps failing to move this job on: {error}"))
+    }
+
+    pub(crate) fn while_stopping(self, what: &str) -> Self {
+        Self::new(self.reason, format!("Stopping {what}, because {}", self.note))
+    }
+
+    /// Making a Ray job smaller can take one more step.
+    pub fn about_ray(self) -> Self {
+        let advice =
+            " After a change to a pod template, delete the held pods: KubeRay does not replace them.";
+        if self.reason == Reason::NeverFits { Self::new(self.reason, self.note + advice) } else { self }
     }
 
     pub(crate) fn about_extra(self, role: &str) -> Self {

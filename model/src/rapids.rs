@@ -40,10 +40,23 @@ pub struct Profile {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Toleration {
     key: Option<String>,
-    operator: Option<String>,
+    operator: Option<Operator>,
     value: Option<String>,
-    effect: Option<String>,
+    effect: Option<Effect>,
     toleration_seconds: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum Operator {
+    Equal,
+    Exists,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
 }
 
 impl Toleration {
@@ -72,8 +85,8 @@ impl Default for Profile {
             node_selector: BTreeMap::new(),
             tolerations: vec![Toleration {
                 key: Some(NVIDIA_GPU.to_owned()),
-                operator: Some("Exists".to_owned()),
-                effect: Some("NoSchedule".to_owned()),
+                operator: Some(Operator::Exists),
+                effect: Some(Effect::NoSchedule),
                 ..Toleration::default()
             }],
             runtime_class_name: None,
@@ -157,9 +170,15 @@ impl GpuPods {
         json!(self).to_string()
     }
 
-    /// The GPUs, whole or sliced, among `requests`.
+    /// The GPUs of the profile's vendor, whole or sliced, among `requests`.
     pub fn gpus(&self, requests: &Resources) -> Resources {
-        let is_gpu = |name: &str| name == self.resource || name.contains("/gpu") || name.contains("/mig-");
+        let vendor = self.resource.split('/').next().unwrap_or_default();
+        let is_gpu = |name: &str| {
+            name == self.resource
+                || name
+                    .strip_prefix(vendor)
+                    .is_some_and(|rest| rest.starts_with("/gpu") || rest.starts_with("/mig-"))
+        };
         requests.iter().filter(|(name, amount)| is_gpu(name) && !amount.is_zero()).collect()
     }
 

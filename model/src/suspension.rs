@@ -22,13 +22,27 @@ fn has_ended(job: &Value) -> bool {
     object::is_terminating(job) || application::has_ended(job) || ray::has_ended(job)
 }
 
-/// KubeRay fails a suspended RayJob that would keep its cluster. A RayCluster's pods are simply
-/// deleted, and come back held.
+/// KubeRay fails a suspended RayJob that would keep its cluster, and ignores the field while an
+/// interactive one waits for its user. The pods of those are deleted instead, and come back held.
 pub fn can_suspend(job: &Value) -> bool {
     !has_ended(job)
         && match object::group_kind(job) {
             (application::GROUP, application::KIND) => true,
-            (ray::GROUP, ray::JOB) => job["spec"]["shutdownAfterJobFinishes"] == true,
+            (ray::GROUP, ray::JOB) => {
+                job["spec"]["shutdownAfterJobFinishes"] == true
+                    && job["status"]["jobDeploymentStatus"] != "Waiting"
+            }
+            _ => false,
+        }
+}
+
+/// Any write while spark-operator runs `spark-submit` makes its own status update conflict. It then
+/// submits a second time, finds the driver there, and fails the job. A new job has no state yet.
+pub fn is_being_submitted(job: &Value, driver_is_new: bool) -> bool {
+    job["kind"] == application::KIND
+        && match object::text(&job["status"]["applicationState"]["state"]) {
+            "RESUMING" | "PENDING_RERUN" | "SUBMISSION_FAILED" => true,
+            "" => driver_is_new,
             _ => false,
         }
 }

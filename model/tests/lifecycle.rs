@@ -116,7 +116,7 @@ fn an_extra_lives_as_long_as_its_pod_needs_it() {
         (full, "Held", extra(""), "release +3"),
         (full, "Running", extra(""), ""),
         (full, "Succeeded", extra(""), "withdraw +3"),
-        (full, "Running", evicted(true), "delete 3"),
+        (full, "Running", evicted(true), "tell, delete 3"),
         (full, "Held", evicted(true), "requeue +3"),
         (with_a_seat, "Held", Standing::Waiting(None), "withdraw +3, release 3"),
         (with_a_seat, "Running", extra(""), "withdraw +3"),

@@ -6,17 +6,18 @@ use serde_json::{Value, json};
 use crate::spark::controller;
 
 fn template() -> Value {
-    json!({"spec": {"containers": [{"name": "ray", "image": "simulated", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}})
+    json!({"metadata": {}, "spec": {"containers": [{"name": "ray", "image": "simulated", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}})
 }
 
 /// Workers of one cpu and 1Gi each.
 pub fn group(name: &str, replicas: u32) -> Value {
-    json!({"groupName": name, "replicas": replicas, "minReplicas": 0, "maxReplicas": 99, "template": template()})
+    json!({"groupName": name, "replicas": replicas, "minReplicas": 0, "maxReplicas": 99, "rayStartParams": {}, "scaleStrategy": {}, "template": template()})
 }
 
 /// A resource of any Ray kind, with a head of one cpu and 1Gi.
 pub fn resource(kind: &str, namespace: &str, name: &str, groups: &[Value]) -> Value {
-    let cluster = json!({"headGroupSpec": {"template": template()}, "workerGroupSpecs": groups});
+    let cluster =
+        json!({"headGroupSpec": {"rayStartParams": {}, "template": template()}, "workerGroupSpecs": groups});
     let spec = match kind {
         "RayJob" => json!({"entrypoint": "python job.py", "rayClusterSpec": cluster}),
         "RayService" => json!({"serveConfigV2": "applications: []", "rayClusterConfig": cluster}),
@@ -60,7 +61,7 @@ pub fn submitter_job(job: &Value) -> Value {
         "name": "ray-job-submitter",
         "image": "simulated",
         "env": [{"name": "RAY_JOB_SUBMISSION_ID", "value": "1"}],
-        "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}},
+        "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
     });
     json!({
         "apiVersion": "batch/v1",

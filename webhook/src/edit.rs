@@ -35,6 +35,12 @@ pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
     }
 }
 
+/// Undoes an earlier call, after which another webhook has put the pod in a group of its own.
+pub fn leave(pod: &mut Value) {
+    remove(pod, "labels", names::GANG);
+    retain(pod, "/spec/schedulingGates", |gate| gate["name"] != names::GATE);
+}
+
 /// Makes `job` an owner, and the controller if that is asked for and the pod has none.
 pub fn own(pod: &mut Value, job: &Reference, controls: bool) {
     // Up to 2.3, spark-operator's webhook adds its reference without looking for ours.

@@ -26,16 +26,20 @@ fn judge(site: Site, job: &Value, old: &Value) -> Verdict {
             Ok(Allowed { warnings: Vec::from_iter(plan.injection.passed_over), edited: None })
         }
         Ok(_) => Ok(Allowed::default()),
-        // A job from before the namespace was labelled can still be relabelled and suspended.
-        Err(refusal) if starts_nothing(job, old) && site.assess(old).err().as_ref() == Some(&refusal) => {
+        // A job that was fine under the rules of its day can still be relabelled, suspended, resumed
+        // and, if it is Ray, scaled.
+        Err(refusal) if keeps_its_run(job, old) && site.assess(old).err().as_ref() == Some(&refusal) => {
             Ok(Allowed::with_warning(&refusal.to_string()))
         }
         Err(refusal) => Err(refusal.into()),
     }
 }
 
-fn starts_nothing(job: &Value, old: &Value) -> bool {
-    let mut suspended = old["spec"].clone();
-    crate::edit::set(&mut suspended, &["suspend"], true.into());
-    job["spec"] == old["spec"] || job["spec"] == suspended
+/// Any other change to a SparkApplication's spec kills its run, and the next would be refused.
+fn keeps_its_run(job: &Value, old: &Value) -> bool {
+    let mut but_for_suspend = [job, old].map(|job| job["spec"].clone());
+    for spec in &mut but_for_suspend {
+        crate::edit::set(spec, &["suspend"], Value::Null);
+    }
+    object::group_kind(job).0 == ray::GROUP || but_for_suspend[0] == but_for_suspend[1]
 }

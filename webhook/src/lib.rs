@@ -24,7 +24,10 @@ use axum_server::{
 };
 use batchgate_api::{Api, kinds};
 use batchgate_model::{
+    backend::kueue,
     config::Config,
+    marks::Marks,
+    names,
     notice::Notice,
     object::{self, Reference},
 };
@@ -126,6 +129,19 @@ impl Webhook {
             Some(owner) => self.api.follow(&request.namespace, &Reference::from_owner(owner)).await,
             None => Ok(None),
         }
+    }
+
+    /// Pods that return to an evicted gang go where its Workload is, whatever the labels say by now.
+    async fn returning(&self, request: &Request, mut marks: Marks) -> batchgate_api::Result<Marks> {
+        let workloads =
+            self.api.workloads(&request.namespace, &format!("{}={}", names::GANG, marks.gang)).await?;
+        let waiting = workloads
+            .iter()
+            .find(|workload| kueue::was_evicted(workload) && !kueue::holds(workload, "Finished"));
+        if let Some(Marks { route, .. }) = waiting.and_then(Marks::read) {
+            (marks.route.backend, marks.route.queue) = (route.backend, route.queue);
+        }
+        Ok(marks)
     }
 
     /// A job is not refused for want of an Event.

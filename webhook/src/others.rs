@@ -47,13 +47,7 @@ impl Webhook {
             // A job that Kueue has claimed gets no pods before its Workload exists.
             (Backend::Kueue, _, Some(job)) => {
                 let selector = format!("{}={}", kueue::JOB_UID_LABEL, job.uid);
-                let mut found = Vec::new();
-                for kind in kinds::WORKLOADS {
-                    found = self.api.list(kind, &request.namespace, &selector, Some(1)).await?;
-                    if !found.is_empty() {
-                        break;
-                    }
-                }
+                let found = self.api.workloads(&request.namespace, &selector).await?;
                 let theirs = |workload: &Value| Theirs {
                     what: format!("Kueue's own Workload {}", object::name(workload)),
                     reserved: Some(kueue::size(workload)),

@@ -59,6 +59,8 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
         let has_group = marks.route.backend == Backend::Volcano
             && webhook.api.get(kinds::POD_GROUP, &request.namespace, &marks.gang).await?.is_some();
         edit::join(&mut edited, marks, &role, !has_group);
+    } else {
+        edit::leave(&mut edited);
     }
     Ok(Allowed::edited(edited))
 }
@@ -93,7 +95,7 @@ async fn route(
 
     // A resumed RayJob passes its annotations on to its new cluster.
     let gang = suspension::returning_gang(&cluster).map_or_else(|| pod::gang_name(&cluster), str::to_owned);
-    let marks = Marks { gang, route: plan.route, client_mode: false };
+    let marks = webhook.returning(request, Marks { gang, route: plan.route, client_mode: false }).await?;
     let job = ray::parent(&cluster).unwrap_or_else(|| Reference::to(&cluster));
     let theirs = webhook.theirs(request, &request.object, Some(&job), &marks).await?;
     if let Some(theirs) = &theirs {

@@ -88,14 +88,13 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
         edit::own(&mut edited, &Reference::to(application), true);
     }
     let job = pod::application(&edited);
-    let resumed = application.as_ref().and_then(suspension::returning_gang).map(str::to_owned);
-    let marks = Marks {
-        gang: resumed.unwrap_or_else(|| pod::gang_name(&edited, job.as_ref())),
-        route,
-        client_mode: false,
+    let marks = |gang| Marks { gang, route, client_mode: false };
+    let marks = match application.as_ref().and_then(suspension::returning_gang) {
+        Some(gang) => webhook.returning(request, marks(gang.to_owned())).await?,
+        None => marks(pod::gang_name(&edited, job.as_ref())),
     };
     if webhook.theirs(request, driver, job.as_ref(), &marks).await?.is_some() {
-        edit::remove(&mut edited, "labels", names::GANG);
+        edit::leave(&mut edited);
     } else {
         edit::join(&mut edited, &marks, Kind::Driver.name(), true);
     }
@@ -123,6 +122,8 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
             edit::own(&mut edited, application, false);
         }
         edit::join(&mut edited, marks, Kind::Executor.name(), false);
+    } else {
+        edit::leave(&mut edited);
     }
     Ok(Allowed::edited(edited))
 }

@@ -18,7 +18,9 @@ const SUBMITTER_CONTAINER: &str = "ray-job-submitter";
 pub fn roles(spec: &Field, job: Option<&Field>) -> Vec<Role> {
     let mut head = cluster_role(spec, &spec.get("headGroupSpec"), HEAD.to_owned(), 1);
     if spec.get("enableInTreeAutoscaling").flag() {
-        head.shape.containers.push(added("autoscaler", 500, 512).resized(&spec.get("autoscalerOptions")));
+        head.shape
+            .containers
+            .push(added("autoscaler", (500, 512), (500, 512)).resized(&spec.get("autoscalerOptions")));
     }
     let mut roles = vec![head];
     for group in spec.get("workerGroupSpecs").items() {
@@ -28,7 +30,7 @@ pub fn roles(spec: &Field, job: Option<&Field>) -> Vec<Role> {
             name.refuse(Problem::new("each worker group needs a name of its own", "give it one"));
         }
         let mut workers = cluster_role(spec, &group, role_name, worker_count(&group));
-        workers.shape.init_containers.push(added("wait-gcs-ready", 200, 256));
+        workers.shape.init_containers.push(added("wait-gcs-ready", (200, 256), (200, 256)));
         roles.push(workers);
     }
     if let Some(job) = job {
@@ -37,10 +39,15 @@ pub fn roles(spec: &Field, job: Option<&Field>) -> Vec<Role> {
     roles
 }
 
-/// A container that KubeRay adds, with its requests in millicores and MiB.
-fn added(name: &str, cpu: u64, memory: u64) -> Container {
-    let requests = [(CPU, Quantity::milli(cpu)), (MEMORY, Quantity::mebibytes(memory))].into_iter().collect();
-    Container { resources: Requirements { requests, ..Requirements::default() }, ..Container::named(name) }
+/// A container that KubeRay adds, with its requests and its limits in millicores and MiB.
+fn added(name: &str, requests: (u64, u64), limits: (u64, u64)) -> Container {
+    let amounts = |(cpu, memory)| {
+        [(CPU, Quantity::milli(cpu)), (MEMORY, Quantity::mebibytes(memory))].into_iter().collect()
+    };
+    Container {
+        resources: Requirements { requests: amounts(requests), limits: amounts(limits) },
+        ..Container::named(name)
+    }
 }
 
 impl Container {
@@ -65,10 +72,10 @@ fn cluster_role(spec: &Field, group: &Field, name: String, count: u32) -> Role {
     let mut role = role(&group.get("template"), name, count, count);
     let collector = spec.get("historyServerOptions").get("collectorOptions");
     if collector.is_set() {
-        role.shape.containers.push(added("ray-history-collector", 50, 64).resized(&collector));
+        role.shape.containers.push(added("ray-history-collector", (50, 64), (200, 256)).resized(&collector));
     }
     if spec.get("tlsOptions").get("enabled").flag() {
-        role.shape.init_containers.insert(0, added("wait-for-tls-ip-san", 50, 64));
+        role.shape.init_containers.insert(0, added("wait-for-tls-ip-san", (50, 64), (50, 64)));
     }
     role
 }
@@ -91,7 +98,7 @@ fn worker_count(group: &Field) -> u32 {
 }
 
 fn add_submitter(roles: &mut Vec<Role>, job: &Field) {
-    let submitter = added(SUBMITTER_CONTAINER, 500, 200);
+    let submitter = added(SUBMITTER_CONTAINER, (500, 200), (1000, 1024));
     let mode = job.get("submissionMode");
     match mode.nonempty_text().as_deref() {
         // It is created only once the cluster is ready, so nothing may wait for it.

@@ -179,13 +179,12 @@ impl Injector<'_> {
             PINNED,
             &size_text(usual_pool.min(spill.map_or(room / 2, |spill| room.saturating_sub(spill)))),
         );
-        if pinned.is_some_and(|pinned| pinned > overhead) {
-            let why = format!("the pool must fit in the executor's overhead of {overhead} MiB");
-            self.conf.refuse(
-                PINNED,
-                Problem::new(why, format!("lower it, or raise or remove {OVERHEAD}")),
-                self.faults,
+        if pinned.unwrap_or(0) + spill.unwrap_or(0) > overhead {
+            let why = format!(
+                "the pinned pool and the spill store must fit in the executor's overhead of {overhead} MiB"
             );
+            let problem = Problem::new(why, format!("lower it, or raise or remove {OVERHEAD}"));
+            self.conf.refuse(if spill > pinned { SPILL } else { PINNED }, problem, self.faults);
         }
     }
 }

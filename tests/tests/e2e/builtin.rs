@@ -161,3 +161,11 @@ fn a_job_is_told_when_the_api_server_keeps_refusing_its_release() {
     team.delete(&binding);
     team.running(&driver);
 }
+
+#[test]
+fn a_job_is_told_when_no_node_has_room_for_its_released_pods() {
+    let team = team("unplaced");
+    let mut driver = spark::driver_pod(team.name, "etl");
+    driver["spec"]["nodeSelector"] = json!({"pool": "none"});
+    assert!(team.told(&team.submit_with(&driver, ""), "Unplaced").starts_with("Pods of role driver"));
+}

@@ -83,12 +83,21 @@ fn a_spark_application_is_suspended_and_resumes_with_the_same_workload() {
     readmit(&team, &workload);
     let resumed = team.until(&application, "resumed", |job| job["spec"]["suspend"] == false);
     assert_eq!(annotation(&resumed, names::SUSPENDED), None);
-    team.running(&team.submit_with(&team.operators_driver(&application, "2"), ""));
+    let state = |state: &str| {
+        team.set_status(&application, &json!({"driverInfo": {}, "applicationState": {"state": state}}))
+    };
+    let submitting = state("RESUMING");
+    team.label(names::QUEUE, "relabelled");
+    let second = team.running(&team.submit_with(&team.operators_driver(&application, "2"), ""));
+    assert_eq!(second["metadata"]["labels"][names::QUEUE], team.name);
     assert_eq!(team.list(kinds::WORKLOAD, team.name).iter().map(uid).collect::<Vec<_>>(), [uid(&workload)]);
-    assert!(
-        team.reread(&application)
-            .is_some_and(|job| !job["metadata"]["annotations"].to_string().contains("batchgate"))
-    );
+
+    // The real operator submits a second time, and fails the job, if it is written to meanwhile.
+    stays("the job is not written to", || team.reread(&application).as_ref() == Some(&submitting));
+    state("SUBMITTED");
+    team.until(&application, "rid of our marks", |job| {
+        !job["metadata"]["annotations"].to_string().contains("batchgate")
+    });
 }
 
 #[test]
@@ -124,11 +133,13 @@ fn evicting_an_extra_stops_its_pod_and_evicting_the_first_stops_the_cluster() {
     evict(&team, &extras[0]);
     team.gone(&workers[0]);
     team.gone(&extras[0]);
+    assert!(team.told(&cluster, "Evicted").starts_with("Stopping pod ray-"));
     team.running(&workers[1]);
 
     evict(&team, &workload);
     [&head, &workers[1], &extras[1]].into_iter().for_each(|object| team.gone(object));
     requeued(&team, &workload);
+    team.label(names::BACKEND, "builtin");
     let back = team.create(&ray::pod(&cluster, "head"));
     team.stays_held(&back);
     let resized = team.until(&workload, "resized", |now| {
@@ -136,4 +147,20 @@ fn evicting_an_extra_stops_its_pod_and_evicting_the_first_stops_the_cluster() {
     });
     readmit(&team, &resized);
     team.running(&back);
+}
+
+#[test]
+fn an_interactive_ray_job_that_kuberay_would_not_suspend_has_its_pods_deleted() {
+    let team = crate::team("evict-interactive", "kueue");
+    let mut job = ray::resource("RayJob", team.name, "explore", &[]);
+    job["spec"]["shutdownAfterJobFinishes"] = true.into();
+    job["spec"]["submissionMode"] = "InteractiveMode".into();
+    let job = team.set_status(&team.create(&job), &json!({"jobDeploymentStatus": "Waiting"}));
+    let head = team.create(&ray::pod(&team.create(&ray::child(&job, "explore-abc")), "head"));
+    let workload = kueue::admit(&team, &head);
+    team.running(&head);
+    evict(&team, &workload);
+    team.gone(&head);
+    requeued(&team, &workload);
+    assert_eq!(team.reread(&job), Some(job));
 }

@@ -123,6 +123,9 @@ fn only_ray_containers_that_ask_for_a_gpu_get_the_profile() {
     );
     assert!(worker["spec"]["containers"][1]["env"].is_null());
     assert!(tolerates_gpus(&team.reservation(kinds::WORKLOAD, &head)["spec"]["podSets"][1]["template"]));
+
+    team.label(names::RAPIDS, "since-removed");
+    crate::ray::scale(&team, &cluster, 0);
 }
 
 #[test]

@@ -58,6 +58,9 @@ fn a_group_reserves_the_whole_job_and_goes_with_its_last_pod() {
 fn a_group_above_the_queues_capability_is_told_so() {
     let team = crate::team("volcano-small", "volcano");
     create_queue(&team, &json!({"memory": "4Gi"}));
+    team.label(names::PRIORITY_CLASS, "system-cluster-critical");
+    let group = team.reservation(kinds::POD_GROUP, &team.submit("urgent"));
+    assert_eq!(group["spec"]["priorityClassName"], "system-cluster-critical");
     assert!(
         team.told(&team.submit("etl"), "NeverFits")
             .contains("needs memory 4224Mi, and the whole queue has memory 4Gi")
@@ -67,8 +70,9 @@ fn a_group_above_the_queues_capability_is_told_so() {
 #[test]
 fn a_job_that_is_already_in_a_group_gets_no_second_one_but_is_still_checked() {
     let team = crate::team("volcano-theirs", "volcano");
-    let mut driver = spark::driver_pod(team.name, "etl");
-    driver["metadata"]["annotations"] = json!({volcano::GROUP_ANNOTATION: "theirs"});
+    // As if another webhook had chosen the group between our two calls.
+    let mut driver = team.try_create(&spark::driver_pod(team.name, "etl"), "&dryRun=All").unwrap();
+    driver["metadata"]["annotations"][volcano::GROUP_ANNOTATION] = "theirs".into();
     let driver = team.create(&driver);
     for pod in [&driver, &team.create(&spark::executor_pod(&driver, 1))] {
         assert!(!is_gated(pod) && label(pod, names::GANG).is_none());

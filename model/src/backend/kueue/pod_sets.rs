@@ -50,7 +50,10 @@ pub fn of(gang: &Gang) -> (Vec<Value>, Option<String>) {
         return (sets, None);
     }
     let name = names::derive("folded-pods", "");
-    let no_requests = PodShape { containers: vec![Container::named("none")], ..PodShape::default() };
+    // Explicit zeros, or Kueue would add a LimitRange's defaults for each of these pods.
+    let mut none = Container::named("none");
+    none.resources.requests = gang.requests().times(0);
+    let no_requests = PodShape { containers: vec![none], ..PodShape::default() };
     sets.push(pod_set(&Role::new(&name, uncounted, 0, no_requests)));
     folds.insert(name, Fold::default());
     (sets, Some(json!(folds).to_string()))
@@ -99,6 +102,8 @@ fn folded_shape(group: &[&Role]) -> PodShape {
         if group.iter().all(|role| placement(&role.shape) == common) { common } else { PodShape::default() };
     let mut all = Container::named("all");
     all.resources.requests = group.iter().map(|role| role.shape.requests().times(role.count)).sum();
+    // Without a limit of its own, a LimitRange's default could be below this request.
+    all.resources.limits = all.resources.requests.clone();
     shape.containers.push(all);
     shape
 }

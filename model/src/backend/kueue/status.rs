@@ -16,10 +16,8 @@ pub fn standing(workload: &Value) -> Standing {
     if holds(workload, "Finished") || object::is_terminating(workload) {
         Standing::Spent
     } else if holds(workload, "Evicted") {
-        let why = Notice::new(
-            Reason::Evicted,
-            format!("Stopping the job, because Kueue evicted it: {}.", message(workload, "Evicted")),
-        );
+        let why =
+            Notice::new(Reason::Evicted, format!("Kueue evicted it: {}.", message(workload, "Evicted")));
         Standing::Evicted { why, waiting: (!has_quota(workload)).then(|| why_waiting(workload)) }
     } else if holds(workload, "Admitted") {
         let shares = pod_sets::named_shares(workload).into_iter();
