@@ -37,7 +37,8 @@ impl Cluster {
             self.create(&json!({
                 "apiVersion": "apiextensions.k8s.io/v1",
                 "kind": "CustomResourceDefinition",
-                "metadata": {"name": format!("{plural}.{group}")},
+                // A group under k8s.io needs this annotation.
+                "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
                 "spec": {
                     "group": group,
                     "names": {"kind": kind, "plural": plural},

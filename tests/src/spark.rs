@@ -52,12 +52,6 @@ pub(crate) fn command(access: &Access, program: &Path, kubeconfig: &Path) -> Com
 }
 
 impl Cluster {
-    /// Starts `spark-submit` with these arguments and no others.
-    pub fn bare_spark_submit(&self, name: &str, arguments: &[String]) -> Process {
-        let mut submit = command(&self.access, &tool("spark/bin/spark-submit"), &self.kubeconfig());
-        Process::spawn(submit.args(arguments), &self.access.log(&format!("submit.{name}")))
-    }
-
     /// Starts `spark-submit` in cluster mode, with only what any Kubernetes cluster needs of it.
     pub fn spark_submit(&self, namespace: &str, name: &str, arguments: &[&str]) -> Process {
         let usual = format!(
@@ -66,9 +60,11 @@ impl Cluster {
      --conf=spark.kubernetes.authenticate.driver.serviceAccountName=spark",
             self.access.server,
         );
-        let arguments: Vec<_> =
-            usual.split_whitespace().chain(arguments.iter().copied()).map(str::to_owned).collect();
-        self.bare_spark_submit(&format!("{namespace}.{name}"), &arguments)
+        let mut submit = command(&self.access, &tool("spark/bin/spark-submit"), &self.kubeconfig());
+        Process::spawn(
+            submit.args(usual.split_whitespace()).args(arguments),
+            &self.access.log(&format!("submit.{namespace}.{name}")),
+        )
     }
 }
 

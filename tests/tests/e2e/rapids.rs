@@ -1,20 +1,18 @@
 //! RAPIDS injection in a cluster. No test here has a GPU.
 
-use std::process::Command;
-
 use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{self, label, list, text},
 };
 use batchgate_tests::{
-    binary, eventually, ray, spark,
+    eventually, ray, spark,
     team::{SLOW, Team, requests},
     within,
 };
 use serde_json::{Value, json};
 
-use crate::{CLUSTER, kueue, real_spark::ONE_AT_A_TIME};
+use crate::{kueue, real_spark::ONE_AT_A_TIME};
 
 fn tolerates_gpus(pod: &Value) -> bool {
     list(&pod["spec"]["tolerations"]).iter().any(|toleration| toleration["key"] == "nvidia.com/gpu")
@@ -132,41 +130,31 @@ fn only_ray_containers_that_ask_for_a_gpu_get_the_profile() {
 #[ignore = "needs the 1 GB RAPIDS jar: run `make test-rapids`"]
 fn real_rapids_plans_a_query_with_the_injected_conf() {
     let jar = std::env::var("RAPIDS_JAR").expect("$RAPIDS_JAR names rapids-4-spark_2.13");
-    let config = CLUSTER.folder().join("rapids.yaml");
     let script = batchgate_tests::repository().join("tests/jobs/getGpusResources.sh");
-    let profile = json!({"classPath": jar, "discoveryScript": script});
-    std::fs::write(&config, json!({"version": 1, "rapidsProfiles": {"default": profile}}).to_string())
-        .expect("a config");
+    let team =
+        with_profile("rapids-jar", json!({"images": ["*"], "classPath": jar, "discoveryScript": script}));
+    let query = team.folder().join("query.py");
+    let sql = "select sum(id) from range(100) where id % 2 = 0";
+    let source = format!(
+        "import pyspark.sql\nprint('sum', pyspark.sql.SparkSession.builder.getOrCreate().sql('{sql}').first()[0])"
+    );
+    std::fs::write(&query, source).expect("the query can be written");
 
-    let own = [
+    let arguments = [
         "--conf=spark.serializer=org.apache.spark.serializer.KryoSerializer",
         "--conf=spark.rapids.sql.mode=explainOnly",
+        "--conf=spark.rapids.sql.explain=ALL",
+        "--num-executors=1",
+        &format!("local://{}", query.display()),
     ];
-    let mut explain = Command::new(binary());
-    explain
-        .args(["explain", "--rapids=default", "-o", "json", "--config"])
-        .arg(&config)
-        .args(["--", "spark-submit"]);
-    let entries: Value =
-        serde_json::from_slice(&explain.args(own).arg("a.jar").output().expect("explain runs").stdout)
-            .expect("JSON");
-    let injected = entries[0]["sparkConf"]
-        .as_object()
-        .expect("a conf")
-        .iter()
-        .map(|(key, value)| format!("--conf={key}={}", text(value)));
-
-    let query = batchgate_tests::tool("spark/examples/src/main/python/wordcount.py");
-    let rest = ["--master=local[1]", "--conf=spark.rapids.sql.explain=ALL", "--conf=spark.ui.enabled=false"]
-        .map(str::to_owned);
-    let files = [query.display().to_string(), config.display().to_string()];
-    let arguments: Vec<_> = injected.chain(own.map(str::to_owned)).chain(rest).chain(files).collect();
-    let mut submit = CLUSTER.bare_spark_submit("rapids", &arguments);
-    assert_eq!(within(SLOW, "the query", || submit.exit_code()), 0, "{}", submit.log());
-    assert!(
-        submit.log().contains("RAPIDS Accelerator is in explain only mode")
-            && submit.log().contains("run on GPU"),
-        "{}",
-        submit.log()
-    );
+    let mut submit = team.spark_submit(team.name, "query", &arguments);
+    let driver = team.first_pod();
+    kueue::admit(&team, &driver);
+    within(SLOW, "the query", || submit.exit_code());
+    let log = team.pod_log(team.name, object::name(&driver));
+    for line in
+        ["RAPIDS Accelerator is in explain only mode", "<HashAggregateExec> will run on GPU", "sum 2450"]
+    {
+        assert!(log.contains(line), "expected {line}: {log}");
+    }
 }
