@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-
 use batchgate_model::{
     gang::Key,
     notice::{Notice, Reason},
@@ -16,31 +15,46 @@ use crate::reconcile::Look;
 
 /// The API server forgets an Event after an hour, and a job can wait longer than that.
 const REPEAT: Duration = Duration::from_secs(50 * 60);
+/// A scheduler's verdict on a pod is often left over from before the admission.
+const TIME_TO_PLACE: Duration = Duration::from_secs(5);
 
-/// The last thing that a job was told.
+/// The notices that held at the last look.
 #[derive(Default)]
-pub struct Said(Option<(Notice, Instant)>);
+pub struct Said(Vec<Entry>);
+
+#[derive(Clone)]
+struct Entry {
+    notice: Notice,
+    /// When it is to be written next.
+    due: Instant,
+}
 
 impl Said {
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.0.is_empty()
     }
 
     pub async fn tell(&mut self, look: &Look<'_>, job: &Reference, notices: Vec<Notice>) -> Result<()> {
-        for notice in notices {
-            let lasting = notice.reason != Reason::Admitted;
-            if !self.0.as_ref().is_some_and(|(last, at)| *last == notice && at.elapsed() < REPEAT) {
-                let Key { namespace, gang } = look.key;
+        let Key { namespace, gang } = look.key;
+        let now = Instant::now();
+        let entry = |notice: Notice| {
+            let due = if notice.reason == Reason::Unplaced { now + TIME_TO_PLACE } else { now };
+            self.0.iter().find(|entry| entry.notice == notice).cloned().unwrap_or(Entry { notice, due })
+        };
+        self.0 = notices.into_iter().map(entry).collect();
+        for Entry { notice, due } in &mut self.0 {
+            if *due <= now {
                 tracing::info!(namespace, gang, reason = ?notice.reason, "{notice}");
+                let occasion = Timestamp::now().to_string();
                 look.controller
                     .api
-                    .tell(namespace, job, &notice, &Timestamp::now().to_string())
+                    .tell(namespace, job, notice, &occasion)
                     .await
                     .context("writing an Event")?;
-                self.0 = Some((notice, Instant::now()));
+                *due = now + REPEAT;
             }
-            if let Some((_, at)) = self.0.as_ref().filter(|_| lasting) {
-                look.again_after(REPEAT.saturating_sub(at.elapsed()));
+            if notice.reason != Reason::Admitted {
+                look.again_after(*due - now);
             }
         }
         Ok(())

@@ -129,10 +129,9 @@ async fn advance(look: &Look<'_>, report: &mut Report) -> Result<()> {
     }
     let progress = reservations.follow_up(seen.declared).await?;
 
-    report.notices.splice(
-        ..0,
-        progress.or_else(|| starts.then(|| admitted(look))).or_else(|| lifecycle::unplaced(look.pods)),
-    );
+    let still_queues = progress.as_ref().is_some_and(|notice| notice.reason != Reason::Admitted);
+    report.notices.splice(..0, progress.or_else(|| starts.then(|| admitted(look))));
+    report.notices.extend(lifecycle::unplaced(look.pods).filter(|_| !still_queues));
     eviction::note_return(look, &reservations).await
 }
 

@@ -4,12 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use batchgate_api::kinds;
-use batchgate_model::{
-    backend::volcano,
-    member::{Member, Phase},
-    notice::Notice,
-    object::text,
-};
+use batchgate_model::{backend::volcano, member::Phase, notice::Notice, object::text};
 use serde_json::Value;
 
 use crate::reconcile::{self, Look};
@@ -24,12 +19,11 @@ pub async fn require_queue(look: &Look<'_>, name: &str) -> Result<()> {
 }
 
 pub async fn progress(look: &Look<'_>, group: &Value) -> Result<Option<Notice>> {
-    let is_under_way = |pod: &Member| pod.phase == Phase::Running || pod.unschedulable;
-    if volcano::is_admitted(group) {
-        return Ok((!look.pods.iter().any(is_under_way)).then(|| reconcile::admitted(look)));
-    }
     if look.pods.iter().any(|pod| pod.phase == Phase::Running) {
         return Ok(None);
+    }
+    if volcano::is_admitted(group) {
+        return Ok(Some(reconcile::admitted(look)));
     }
     look.again_after(QUEUE_CHECK);
     let queue = look.controller.api.get(kinds::VOLCANO_QUEUE, "", text(&group["spec"]["queue"])).await?;
