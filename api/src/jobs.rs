@@ -78,7 +78,10 @@ impl Api {
         let event = json!({
             "apiVersion": kinds::EVENT.api_version,
             "kind": "Event",
-            "metadata": {"namespace": namespace, "name": names::derive(&job.name, &format!("{}/{reason}/{occasion}", job.uid))},
+            "metadata": {
+                "namespace": namespace,
+                "name": names::derive(&job.name, &format!("{}/{reason}/{occasion}", job.uid)),
+            },
             "eventTime": MicroTime(Timestamp::now()),
             "reportingController": "batchgate.io/batchgate",
             "reportingInstance": "batchgate",

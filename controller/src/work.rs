@@ -77,7 +77,8 @@ pub async fn run(controller: &Controller, wake_ups: UnboundedReceiver<ScheduleRe
                 if let Err(error) = result {
                     let delay = last_delay.map_or(FIRST_RETRY, |delay| LAST_RETRY.min(delay * 2));
                     // A conflict means only that the cache was a moment behind.
-                    if last_delay.is_some() || !error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict) {
+                    let is_conflict = error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict);
+                    if last_delay.is_some() || !is_conflict {
                         tracing::warn!(?work, "trying again in {delay:?}: {error:#}");
                     }
                     delays.insert(work.clone(), delay);

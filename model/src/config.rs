@@ -121,7 +121,8 @@ fn check_profile(name: &str, profile: &Profile) -> Result<(), String> {
     let shapes_driver = |key: &&String| DRIVER_POD_KEYS.iter().any(|start| key.starts_with(start));
     if let Some(key) = profile.spark_conf.keys().find(shapes_driver) {
         return Err(format!(
-            "rapidsProfiles.{name}.sparkConf has {key}: the driver's pod exists before a profile applies; remove it"
+            "rapidsProfiles.{name}.sparkConf has {key}: the driver's pod exists before a profile \
+             applies; remove it"
         ));
     }
     let is_label =

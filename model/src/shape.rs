@@ -195,13 +195,18 @@ mod tests {
             ),
             (
                 "a limit alone is the request",
-                json!({"containers": [{"resources": {"requests": {"cpu": 1}, "limits": {"cpu": 2, "a.io/gpu": 1}}}]}),
+                json!({
+                    "containers": [{"resources": {"requests": {"cpu": 1}, "limits": {"cpu": 2, "a.io/gpu": 1}}}],
+                }),
                 "a.io/gpu 1, cpu 1",
             ),
             ("overhead adds", json!({"containers": [cpu("1")], "overhead": {"cpu": "250m"}}), "cpu 1250m"),
             (
                 "pod-level resources win",
-                json!({"containers": [cpu("1")], "resources": {"requests": {"cpu": 4}, "limits": {"memory": "1Gi"}}}),
+                json!({
+                    "containers": [cpu("1")],
+                    "resources": {"requests": {"cpu": 4}, "limits": {"memory": "1Gi"}},
+                }),
                 "cpu 4, memory 1Gi",
             ),
         ] {

@@ -87,5 +87,12 @@ pub fn let_go(job: &Value) -> Value {
 
 fn patch(job: &Value, suspended: Option<&str>, resumed: Option<&str>, spec: &Value) -> Value {
     let annotations = json!({names::SUSPENDED: suspended, names::RESUMED: resumed});
-    json!({"metadata": {"resourceVersion": job["metadata"]["resourceVersion"], "annotations": annotations, "labels": {names::SUSPENDED: suspended}}, "spec": spec})
+    json!({
+        "metadata": {
+            "resourceVersion": job["metadata"]["resourceVersion"],
+            "annotations": annotations,
+            "labels": {names::SUSPENDED: suspended},
+        },
+        "spec": spec,
+    })
 }

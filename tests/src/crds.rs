@@ -38,7 +38,10 @@ impl Cluster {
                 "apiVersion": "apiextensions.k8s.io/v1",
                 "kind": "CustomResourceDefinition",
                 // A group under k8s.io needs this annotation.
-                "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+                "metadata": {
+                    "name": format!("{plural}.{group}"),
+                    "annotations": {"api-approved.kubernetes.io": "unapproved"},
+                },
                 "spec": {
                     "group": group,
                     "names": {"kind": kind, "plural": plural},
@@ -48,7 +51,9 @@ impl Cluster {
                         "served": true,
                         "storage": true,
                         "subresources": if has_status { json!({"status": {}}) } else { json!({}) },
-                        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+                        "schema": {
+                            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+                        },
                     }],
                 },
             }));

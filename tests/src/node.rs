@@ -62,7 +62,13 @@ impl Drop for Node {
 }
 
 fn register(client: &Client) {
-    let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": "2000", "nvidia.com/gpu": "64"});
+    let room = json!({
+        "cpu": "1000",
+        "memory": "4Ti",
+        "ephemeral-storage": "4Ti",
+        "pods": "2000",
+        "nvidia.com/gpu": "64",
+    });
     let node = client.create(&json!({
         "apiVersion": "v1",
         "kind": "Node",
@@ -139,7 +145,14 @@ impl Kubelet {
                 ("Failed", json!({"terminated": {"exitCode": code, "reason": "Error", "finishedAt": now}}))
             }
         };
-        let container = |container: &Value| json!({"name": container["name"], "image": container["image"], "ready": code.is_none(), "state": state});
+        let container = |container: &Value| {
+            json!({
+                "name": container["name"],
+                "image": container["image"],
+                "ready": code.is_none(),
+                "state": state,
+            })
+        };
         let mut conditions = list(&pod["status"]["conditions"]).to_vec();
         conditions.retain(|condition| condition["type"] != "Ready");
         conditions.push(json!({"type": "Ready", "status": if code.is_none() { "True" } else { "False" }}));

@@ -6,12 +6,25 @@ use serde_json::{Value, json};
 use crate::spark::controller;
 
 fn template() -> Value {
-    json!({"metadata": {}, "spec": {"containers": [{"name": "ray", "image": "simulated", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}})
+    json!({
+        "metadata": {},
+        "spec": {
+            "containers": [{"name": "ray", "image": "simulated", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}],
+        },
+    })
 }
 
 /// Workers of one cpu and 1Gi each.
 pub fn group(name: &str, replicas: u32) -> Value {
-    json!({"groupName": name, "replicas": replicas, "minReplicas": 0, "maxReplicas": 99, "rayStartParams": {}, "scaleStrategy": {}, "template": template()})
+    json!({
+        "groupName": name,
+        "replicas": replicas,
+        "minReplicas": 0,
+        "maxReplicas": 99,
+        "rayStartParams": {},
+        "scaleStrategy": {},
+        "template": template(),
+    })
 }
 
 /// A resource of any Ray kind, with a head of one cpu and 1Gi.
@@ -23,7 +36,12 @@ pub fn resource(kind: &str, namespace: &str, name: &str, groups: &[Value]) -> Va
         "RayService" => json!({"serveConfigV2": "applications: []", "rayClusterConfig": cluster}),
         _ => cluster,
     };
-    json!({"apiVersion": "ray.io/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec})
+    json!({
+        "apiVersion": "ray.io/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": spec,
+    })
 }
 
 /// The RayCluster that a stored RayJob or RayService would make.

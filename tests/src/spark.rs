@@ -75,7 +75,12 @@ fn pod(namespace: &str, name: &str, role: &str, app: &str) -> Value {
         "metadata": {
             "name": name,
             "namespace": namespace,
-            "labels": {"spark-role": role, "spark-app-name": app, "spark-app-selector": format!("spark-{app}"), "spark-version": "4.0.1"},
+            "labels": {
+                "spark-role": role,
+                "spark-app-name": app,
+                "spark-app-selector": format!("spark-{app}"),
+                "spark-version": "4.0.1",
+            },
         },
         "spec": {
             "restartPolicy": "Never",
@@ -101,7 +106,11 @@ pub fn conf_map(driver: &Value, properties: &str) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"name": name, "namespace": object::namespace(driver), "ownerReferences": [controller(driver)]},
+        "metadata": {
+            "name": name,
+            "namespace": object::namespace(driver),
+            "ownerReferences": [controller(driver)],
+        },
         "immutable": true,
         "data": {"spark.properties": properties},
     })

@@ -65,7 +65,13 @@ impl<'a> Team<'a> {
             "apiVersion": "sparkoperator.k8s.io/v1beta2",
             "kind": "SparkApplication",
             "metadata": {"name": name, "namespace": self.name},
-            "spec": {"type": "Scala", "sparkVersion": "4.0.1", "mainApplicationFile": "local:///a.jar", "driver": {}, "executor": {}},
+            "spec": {
+                "type": "Scala",
+                "sparkVersion": "4.0.1",
+                "mainApplicationFile": "local:///a.jar",
+                "driver": {},
+                "executor": {},
+            },
         });
         for (key, value) in spec.as_object().expect("a mapping") {
             application["spec"][key] = value.clone();

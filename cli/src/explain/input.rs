@@ -85,7 +85,8 @@ fn manifests(text: &str) -> Result<Vec<Value>> {
         {
             ensure!(
                 kind == *right_kind && group.contains('.'),
-                "document {number} is no kind that a cluster knows: write kind {right_kind} and apiVersion {right_group}"
+                "document {number} is no kind that a cluster knows: write kind {right_kind} and \
+                 apiVersion {right_group}"
             );
         }
     }

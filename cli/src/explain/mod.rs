@@ -87,7 +87,9 @@ impl Setting {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let setting = Setting {
-        namespace: json!({"metadata": {"labels": {names::BACKEND: args.backend.name(), names::QUEUE: args.queue}}}),
+        namespace: json!({
+            "metadata": {"labels": {names::BACKEND: args.backend.name(), names::QUEUE: args.queue}},
+        }),
         config: config_file::load(args.config.as_deref())?,
         knows_queues: args.config.is_some(),
         rapids: args.rapids.clone(),

@@ -52,7 +52,11 @@ fn every_recorded_spark_size_holds_for_a_command_line_and_for_a_manifest() {
             } else {
                 let roles = &entry["roles"];
                 assert_eq!(entry["verdict"], "queued", "{name}: {}", entry["messages"]);
-                let got = json!({"driver": requests(&roles[0]), "executor": requests(&roles[1]), "executors": roles[1]["count"]});
+                let got = json!({
+                    "driver": requests(&roles[0]),
+                    "executor": requests(&roles[1]),
+                    "executors": roles[1]["count"],
+                });
                 assert_eq!(&got, expect, "{name}");
             }
         }

@@ -55,7 +55,11 @@ pub fn resize(existing: &Value, request: &Request) -> Option<Value> {
             .iter()
             .filter_map(|(name, amount)| Some((name, amount.min(reserved.get(name)?))))
             .collect();
-        new = json!({"minMember": tasks.values().sum::<u64>().max(1), "minTaskMember": tasks, "minResources": kept});
+        new = json!({
+            "minMember": tasks.values().sum::<u64>().max(1),
+            "minTaskMember": tasks,
+            "minResources": kept,
+        });
     }
     let tasks = |spec: &Value| spec["minTaskMember"].as_object().cloned().unwrap_or_default();
     if (&old["minMember"], tasks(old), read(&old["minResources"]))
@@ -72,7 +76,11 @@ pub fn resize(existing: &Value, request: &Request) -> Option<Value> {
     };
     Some(json!({
         "metadata": {"resourceVersion": existing["metadata"]["resourceVersion"]},
-        "spec": {"minMember": new["minMember"], "minTaskMember": replace("minTaskMember"), "minResources": replace("minResources")},
+        "spec": {
+            "minMember": new["minMember"],
+            "minTaskMember": replace("minTaskMember"),
+            "minResources": replace("minResources"),
+        },
     }))
 }
 

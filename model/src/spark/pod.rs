@@ -144,12 +144,24 @@ pub fn stopped_status(driver: &Value, why: &str, now: &str) -> Value {
     const CONDITION: &str = "batchgate.io/Stopped";
     let mut conditions = list(&driver["status"]["conditions"]).to_vec();
     conditions.retain(|condition| condition["type"] != CONDITION);
-    conditions.push(json!({"type": CONDITION, "status": "True", "reason": REASON, "message": why, "lastTransitionTime": now}));
+    conditions.push(json!({
+        "type": CONDITION,
+        "status": "True",
+        "reason": REASON,
+        "message": why,
+        "lastTransitionTime": now,
+    }));
     let mut status = json!({"reason": REASON, "message": why, "conditions": conditions});
     if driver["spec"]["nodeName"].is_null() {
         let state =
             json!({"terminated": {"exitCode": 143, "reason": REASON, "message": why, "finishedAt": now}});
-        let container = |container: &Value| json!({"name": container["name"], "image": container["image"], "state": state});
+        let container = |container: &Value| {
+            json!({
+                "name": container["name"],
+                "image": container["image"],
+                "state": state,
+            })
+        };
         status["phase"] = "Failed".into();
         status["containerStatuses"] = list(&driver["spec"]["containers"]).iter().map(container).collect();
     }

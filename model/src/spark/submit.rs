@@ -139,7 +139,8 @@ impl Command {
             let text = read(path)?;
             if text.starts_with('\u{feff}') {
                 return Err(BadCommand(format!(
-                    "{path}: it starts with a byte order mark, which makes Spark lose its first key; save it without one"
+                    "{path}: it starts with a byte order mark, which makes Spark lose its first key; \
+                     save it without one"
                 )));
             }
             for (key, value) in

@@ -77,7 +77,12 @@ fn a_higher_priority_goes_first() {
     urgent["metadata"]["labels"][names::PRIORITY_CLASS] = "urgent".into();
     let urgent = team.submit_with(&urgent, "");
     team.told(&urgent, "NoSuchPriorityClass");
-    team.create(&json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 9}));
+    team.create(&json!({
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": "urgent"},
+        "value": 9,
+    }));
     team.told(&urgent, "Queued");
     team.end(&first, "Succeeded");
     team.running(&urgent);
@@ -119,7 +124,12 @@ fn a_sidecar_that_exits_is_not_taken_for_the_driver() {
         {"name": "spark", "image": "a", "args": ["driver"], "resources": {"requests": {"cpu": "1"}}},
     ]);
     let driver = team.running(&team.submit_with(&driver, ""));
-    team.set_status(&driver, &json!({"containerStatuses": [{"name": "helper", "image": "a", "state": {"terminated": {"exitCode": 0}}}]}));
+    team.set_status(
+        &driver,
+        &json!({
+            "containerStatuses": [{"name": "helper", "image": "a", "state": {"terminated": {"exitCode": 0}}}],
+        }),
+    );
     team.stays_held(&team.submit("next"));
 }
 
@@ -127,7 +137,12 @@ fn a_sidecar_that_exits_is_not_taken_for_the_driver() {
 fn a_job_whose_executors_a_limit_range_would_refuse_is_told_so() {
     let team = team("limit-range");
     let spec = json!({"limits": [{"type": "Container", "default": {"cpu": "1"}}]});
-    team.create(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small", "namespace": team.name}, "spec": spec}));
+    team.create(&json!({
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"name": "small", "namespace": team.name},
+        "spec": spec,
+    }));
     let driver = team.submit_with(
         &spark::driver_pod(team.name, "etl"),
         "spark.executor.instances=1\nspark.executor.cores=2",
@@ -139,7 +154,12 @@ fn a_job_whose_executors_a_limit_range_would_refuse_is_told_so() {
 fn a_job_is_told_when_the_api_server_keeps_refusing_its_release() {
     let team = team("stalled");
     let object = |kind: &str, spec: Value| {
-        team.create(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec}))
+        team.create(&json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": kind,
+            "metadata": {"name": "frozen"},
+            "spec": spec,
+        }))
     };
     let pods =
         json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["UPDATE"]});

@@ -7,7 +7,7 @@ use batchgate_model::{
     object::{annotation, list, uid},
 };
 use batchgate_tests::{
-    ray, spark, stays,
+    Cluster, eventually, ray, spark, stays,
     team::{Team, gang},
 };
 use serde_json::{Value, json};
@@ -163,4 +163,37 @@ fn an_interactive_ray_job_that_kuberay_would_not_suspend_has_its_pods_deleted() 
     team.gone(&head);
     requeued(&team, &workload);
     assert_eq!(team.reread(&job), Some(job));
+}
+
+#[test]
+fn under_an_operator_that_cannot_suspend_the_driver_ends_failed() {
+    let cluster = Cluster::start("e2e-old-operator");
+    cluster.install_crds(&["kueue", "spark-operator"]);
+    let team = Team::on(&cluster, "team", "kueue");
+    let application = team.create(&team.application("etl", &json!({})));
+
+    // As before spark-operator 2.4, the schema does not know `suspend`, so the API server drops it.
+    let known = json!({"type": {"type": "string"}, "sparkVersion": {"type": "string"}});
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": known}}});
+    let version = json!({
+        "name": "v1beta2",
+        "served": true,
+        "storage": true,
+        "schema": {"openAPIV3Schema": schema},
+    });
+    let crd =
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/sparkapplications.sparkoperator.k8s.io";
+    team.send("PATCH", crd, &json!({"spec": {"versions": [version]}})).unwrap();
+    eventually("the schema to count", || {
+        let patched = team.try_merge(&application, "?dryRun=All", &json!({"spec": {"suspend": true}}));
+        patched.ok().filter(|job| job["spec"]["suspend"].is_null())
+    });
+
+    let driver = team.submit_with(&team.operators_driver(&application, "1"), "");
+    let workload = kueue::admit(&team, &driver);
+    team.running(&driver);
+    evict(&team, &workload);
+    team.until(&driver, "failed", |driver| driver["status"]["phase"] == "Failed");
+    team.until(&workload, "finished", |workload| holds(workload, "Finished"));
+    assert_eq!(annotation(&team.reread(&application).unwrap(), names::SUSPENDED), None);
 }

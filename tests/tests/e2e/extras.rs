@@ -21,7 +21,12 @@ pub fn extra(team: &Team, pod: &Value) -> Value {
 #[test]
 fn executors_that_code_made_larger_trade_their_seats_for_extras() {
     let team = crate::team("extra-larger", "kueue");
-    team.create(&json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": "high"}, "value": 7}));
+    team.create(&json!({
+        "apiVersion": "kueue.x-k8s.io/v1beta2",
+        "kind": "WorkloadPriorityClass",
+        "metadata": {"name": "high"},
+        "value": 7,
+    }));
     team.label(names::PRIORITY_CLASS, "high");
     let driver = team.submit("etl");
     let first = kueue::admit(&team, &driver);

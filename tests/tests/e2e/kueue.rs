@@ -13,7 +13,13 @@ use serde_json::{Value, json};
 use batchgate_tests::team::{Team, gang};
 
 pub fn condition(kind: &str, status: &str, reason: &str, message: &str) -> Value {
-    json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": "2030-01-01T00:00:00Z"})
+    json!({
+        "type": kind,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": "2030-01-01T00:00:00Z",
+    })
 }
 
 fn of_type<'a>(workload: &'a Value, kind: &str) -> &'a Value {
@@ -25,7 +31,10 @@ fn of_type<'a>(workload: &'a Value, kind: &str) -> &'a Value {
 
 pub fn admission(workload: &Value, flavors: &Value) -> Value {
     let assign = |set: &Value| json!({"name": set["name"], "count": set["count"], "flavors": flavors});
-    json!({"clusterQueue": "all", "podSetAssignments": list(&workload["spec"]["podSets"]).iter().map(assign).collect::<Value>()})
+    json!({
+        "clusterQueue": "all",
+        "podSetAssignments": list(&workload["spec"]["podSets"]).iter().map(assign).collect::<Value>(),
+    })
 }
 
 pub fn admit_to(team: &Team, workload: &Value, flavors: &Value) -> Value {
@@ -47,7 +56,12 @@ fn a_job_waits_for_admission_gets_its_flavor_and_finishes_its_workload() {
     let team = crate::team("kueue-life", "kueue");
     let toleration = json!({"key": "pool", "operator": "Equal", "value": "local", "effect": "NoSchedule"});
     let spec = json!({"nodeLabels": {"pool": "local"}, "tolerations": [toleration]});
-    team.create(&json!({"apiVersion": kueue::API_VERSION, "kind": "ResourceFlavor", "metadata": {"name": "local"}, "spec": spec}));
+    team.create(&json!({
+        "apiVersion": kueue::API_VERSION,
+        "kind": "ResourceFlavor",
+        "metadata": {"name": "local"},
+        "spec": spec,
+    }));
     let driver = team.submit("etl");
     let workload = team.reservation(kinds::WORKLOAD, &driver);
     assert_eq!(workload["spec"]["queueName"], "kueue-life");
@@ -170,7 +184,12 @@ fn what_the_api_server_adds_to_a_pod_is_reserved_too() {
         "handler": "sandbox", "overhead": {"podFixed": {"memory": "100Mi"}},
     }));
     let template = "spec: {runtimeClassName: sandbox, containers: [{name: spark}, {name: logs}]}";
-    team.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"podspec-configmap-key": template}}));
+    team.create(&json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": metadata,
+        "data": {"podspec-configmap-key": template},
+    }));
     let mut driver = spark::driver_pod(team.name, "etl");
     driver["spec"]["volumes"]
         .as_array_mut()
@@ -218,10 +237,16 @@ fn under_topology_aware_scheduling_each_pod_gets_a_domain_of_its_own() {
 fn a_job_that_kueue_has_claimed_gets_no_second_workload_but_a_warning_if_that_is_too_small() {
     let team = crate::team("kueue-theirs", "kueue");
     let application = team.create(&team.application("etl", &json!({})));
-    let template = json!({"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}]}});
+    let template = json!({
+        "spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}]},
+    });
     team.create(&json!({
         "apiVersion": kueue::API_VERSION, "kind": "Workload",
-        "metadata": {"name": "theirs", "namespace": team.name, "labels": {kueue::JOB_UID_LABEL: uid(&application)}},
+        "metadata": {
+            "name": "theirs",
+            "namespace": team.name,
+            "labels": {kueue::JOB_UID_LABEL: uid(&application)},
+        },
         "spec": {"podSets": [{"name": "all", "count": 3, "template": template}]},
     }));
     team.running(&team.submit_with(&team.operators_driver(&application, "1"), ""));

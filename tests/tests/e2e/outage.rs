@@ -62,7 +62,11 @@ fn while_the_webhook_is_down_only_new_jobs_are_refused() {
     notebook["metadata"]["labels"] = json!({"app": "spark-notebook"});
     team.create(&notebook);
     team.create(&spark::driver_pod("unlabelled", "etl"));
-    team.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "spark-drv-a-conf-map", "namespace": "team"}}));
+    team.create(&json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "spark-drv-a-conf-map", "namespace": "team"},
+    }));
     team.set_status(&application, &json!({"driverInfo": {}, "applicationState": {"state": "RUNNING"}}));
     team.merge(&application, &json!({"metadata": {"finalizers": null}}));
     team.delete(&application);

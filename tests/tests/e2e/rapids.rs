@@ -100,7 +100,12 @@ fn executors_keep_the_profile_that_their_job_started_with() {
 fn only_ray_containers_that_ask_for_a_gpu_get_the_profile() {
     let team =
         with_profile("rapids-ray", json!({"env": {"A": "ours", "B": "ours"}, "runtimeClassName": "nvidia"}));
-    team.create(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"}));
+    team.create(&json!({
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": {"name": "nvidia"},
+        "handler": "nvidia",
+    }));
     let mut gpu = ray::group("gpu", 1);
     gpu["template"]["spec"]["containers"] = json!([
         {"name": "ray", "image": "a", "env": [{"name": "A", "value": "own"}], "resources": {"limits": {"nvidia.com/gpu": "1"}}},

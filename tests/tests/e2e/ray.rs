@@ -42,7 +42,12 @@ fn a_default_ray_job_queues_unedited_and_keeps_its_quota_while_its_cluster_lives
     let team = crate::team("ray-job", "kueue");
     // KubeRay's own containers have limits, so these small defaults must play no part.
     let spec = json!({"limits": [{"type": "Container", "default": {"cpu": "100m", "memory": "100Mi"}}]});
-    team.create(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small", "namespace": team.name}, "spec": spec}));
+    team.create(&json!({
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"name": "small", "namespace": team.name},
+        "spec": spec,
+    }));
     let job = team.create(&ray::resource("RayJob", team.name, "score", &[ray::group("workers", 2)]));
     let cluster = team.create(&ray::child(&job, "score-abc"));
     let pods = pods(&team, &cluster, 2);

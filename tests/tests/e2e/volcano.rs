@@ -13,12 +13,22 @@ use batchgate_tests::team::{Team, gang, is_gated};
 
 pub fn create_queue(team: &Team, capability: &Value) {
     let spec = json!({"capability": capability});
-    team.create(&json!({"apiVersion": volcano::API_VERSION, "kind": "Queue", "metadata": {"name": team.name}, "spec": spec}));
+    team.create(&json!({
+        "apiVersion": volcano::API_VERSION,
+        "kind": "Queue",
+        "metadata": {"name": team.name},
+        "spec": spec,
+    }));
 }
 
 pub fn bind(team: &Team, pod: &Value) {
     let name = object::name(pod);
-    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "local"}});
+    let binding = json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": name},
+        "target": {"name": "local"},
+    });
     team.send("POST", &format!("{}/{name}/binding", kinds::POD.path(team.name)), &binding)
         .expect("the pod is bound");
 }
@@ -94,7 +104,11 @@ fn spark_operators_own_group_gets_the_right_size_unless_the_job_states_one() {
         );
         let group = team.create(&json!({
             "apiVersion": volcano::API_VERSION, "kind": "PodGroup",
-            "metadata": {"name": format!("spark-{name}-pg"), "namespace": team.name, "ownerReferences": [spark::controller(&application)]},
+            "metadata": {
+                "name": format!("spark-{name}-pg"),
+                "namespace": team.name,
+                "ownerReferences": [spark::controller(&application)],
+            },
             "spec": {"minMember": 1, "minResources": {"memory": "1Gi"}},
         }));
         assert_eq!(

@@ -129,7 +129,14 @@ fn a_topology_aware_flavor_sends_each_pod_to_its_node() {
 
     cluster.run_backend(Backend::Kueue);
     let version = cluster.kueue_kind("topologies").api_version;
-    let object = |kind: &str, spec: Value| json!({"apiVersion": version, "kind": kind, "metadata": {"name": team.name}, "spec": spec});
+    let object = |kind: &str, spec: Value| {
+        json!({
+            "apiVersion": version,
+            "kind": kind,
+            "metadata": {"name": team.name},
+            "spec": spec,
+        })
+    };
     apply(&team, &object("Topology", json!({"levels": [{"nodeLabel": "kubernetes.io/hostname"}]})));
     apply(
         &team,
@@ -156,7 +163,12 @@ fn a_spark_connect_server_starts_at_once_and_its_executors_queue() {
     let metadata = json!({"name": "sql", "namespace": team.name});
     apply(
         &team,
-        &json!({"apiVersion": "sparkoperator.k8s.io/v1alpha1", "kind": "SparkConnect", "metadata": metadata, "spec": spec}),
+        &json!({
+            "apiVersion": "sparkoperator.k8s.io/v1alpha1",
+            "kind": "SparkConnect",
+            "metadata": metadata,
+            "spec": spec,
+        }),
     );
     let server = running_pods(&team, 1).remove(0);
     let [fits, waits] = [1, 2].map(|number| {

@@ -20,7 +20,12 @@ const KUEUE: Backend = Backend::Kueue;
 fn with_priorities(name: &str) -> Cluster {
     let cluster = start_all(name, KUEUE);
     let version = cluster.kueue_kind("workloadpriorityclasses").api_version;
-    cluster.create(&json!({"apiVersion": version, "kind": "WorkloadPriorityClass", "metadata": {"name": "high"}, "value": 100}));
+    cluster.create(&json!({
+        "apiVersion": version,
+        "kind": "WorkloadPriorityClass",
+        "metadata": {"name": "high"},
+        "value": 100,
+    }));
     cluster
 }
 
@@ -138,8 +143,19 @@ fn the_pods_ready_timeout_spares_a_running_job_and_admission_checks_are_obeyed()
 
     let checked = team(&cluster, "checked", KUEUE, "9", "16Gi");
     let version = cluster.kueue_kind("admissionchecks").api_version;
-    let check = json!({"apiVersion": version, "kind": "AdmissionCheck", "metadata": {"name": "budget"}, "spec": {"controllerName": "example.com/test"}});
-    let active = json!({"type": "Active", "status": "True", "reason": "Active", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"});
+    let check = json!({
+        "apiVersion": version,
+        "kind": "AdmissionCheck",
+        "metadata": {"name": "budget"},
+        "spec": {"controllerName": "example.com/test"},
+    });
+    let active = json!({
+        "type": "Active",
+        "status": "True",
+        "reason": "Active",
+        "message": "",
+        "lastTransitionTime": "2030-01-01T00:00:00Z",
+    });
     cluster.set_status(&cluster.create(&check), &json!({"conditions": [active]}));
     let queue = cluster.get(cluster.kueue_kind("clusterqueues"), "", checked.name).unwrap();
     cluster.merge(

@@ -100,10 +100,17 @@ fn ray_pods_are_placed_and_equal_their_reservation() {
 #[test]
 #[ignore = "needs the real programs: run `make interop`"]
 fn the_sizes_in_public_guides_are_what_the_backends_reserve() {
-    let on_volcano = json!({"driver": {"memory": "8g"}, "executor": {"instances": 1, "memory": "4g", "memoryOverhead": "2g"}});
+    let on_volcano = json!({
+        "driver": {"memory": "8g"},
+        "executor": {"instances": 1, "memory": "4g", "memoryOverhead": "2g"},
+    });
     let gpu = json!({
         "mainApplicationFile": "local:///a.py",
-        "sparkConf": {"spark.executor.memoryOverhead": "3g", "spark.executor.resource.gpu.amount": "1", "spark.executor.resource.gpu.vendor": "nvidia.com"},
+        "sparkConf": {
+            "spark.executor.memoryOverhead": "3g",
+            "spark.executor.resource.gpu.amount": "1",
+            "spark.executor.resource.gpu.vendor": "nvidia.com",
+        },
         "executor": {"instances": 1, "memory": "5000m", "gpu": {"name": "nvidia.com/gpu", "quantity": 1}},
     });
     let no_factor = json!({"memoryOverheadFactor": "0", "executor": {"instances": 2}});
