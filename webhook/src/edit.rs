@@ -124,3 +124,42 @@ fn retain(pod: &mut Value, pointer: &str, keep: impl FnMut(&Value) -> bool) {
         items.retain(keep);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use batchgate_model::policy::Route;
+
+    use super::*;
+
+    #[test]
+    fn an_owner_that_another_webhook_adds_again_is_kept_once_and_controls_only_if_nobody_does() {
+        let job = Reference::pod("job", "1");
+        let mut pod = json!({});
+        own(&mut pod, &job, true);
+        let once = pod.clone();
+        pod["metadata"]["ownerReferences"].as_array_mut().unwrap().push(job.to_json());
+        own(&mut pod, &job, true);
+        assert_eq!(pod, once);
+
+        own(&mut pod, &Reference::pod("other", "2"), true);
+        let controls =
+            list(&pod["metadata"]["ownerReferences"]).iter().map(|owner| owner["controller"] == true);
+        assert_eq!(controls.collect::<Vec<_>>(), [true, false]);
+    }
+
+    #[test]
+    fn even_a_malformed_pod_is_marked_and_a_second_call_changes_nothing() {
+        for backend in Backend::ALL {
+            let route = Route { backend, queue: "q".into(), priority_class: Some("high".into()) };
+            let marks = Marks { gang: "g".into(), route, client_mode: false };
+            for mut pod in
+                [json!({}), json!(7), json!({"metadata": {"labels": []}, "spec": {"schedulingGates": "a"}})]
+            {
+                join(&mut pod, &marks, "driver", true);
+                let once = pod.clone();
+                join(&mut pod, &marks, "driver", true);
+                assert_eq!((Marks::read(&pod).as_ref(), &pod), (Some(&marks), &once));
+            }
+        }
+    }
+}
