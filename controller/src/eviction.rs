@@ -154,10 +154,10 @@ async fn sweep(controller: &Controller) -> Result<()> {
     for kind in [kinds::SPARK_APPLICATION, kinds::RAY_JOB] {
         for job in controller.api.list(kind, "", names::SUSPENDED, None).await? {
             let Some(gang) = object::annotation(&job, names::SUSPENDED) else { continue };
-            if controller
-                .cache
-                .reservations(Backend::Kueue, &Key::new(object::namespace(&job), gang))
-                .is_empty()
+            let key = Key::new(object::namespace(&job), gang);
+            // One that is being submitted is left for the next sweep.
+            if controller.cache.reservations(Backend::Kueue, &key).is_empty()
+                && !suspension::is_being_submitted(&job, false)
                 && let Err(error) = write(controller, &job, &suspension::let_go(&job)).await
             {
                 tracing::warn!(gang, "cannot resume its job: {error:#}");

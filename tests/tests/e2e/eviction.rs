@@ -114,8 +114,17 @@ fn a_job_that_we_suspended_is_let_go_if_its_workload_is_deleted() {
     team.until(&job, "suspended", |job| job["spec"]["suspend"] == true);
     team.delete(&cluster);
     requeued(&team, &workload);
+
+    // Its user has resumed this one by hand, and the operator is submitting it.
+    let busy = team.create(&team.application("busy", &json!({})));
+    team.set_status(&busy, &json!({"driverInfo": {}, "applicationState": {"state": "RESUMING"}}));
+    let ours = json!({names::SUSPENDED: "lost"});
+    let busy = team.merge(&busy, &json!({"metadata": {"labels": ours, "annotations": ours}}));
+
     team.delete(&workload);
     team.until(&job, "resumed", |job| job["spec"]["suspend"] != true);
+    // A sweep looks at SparkApplications before RayJobs, so the one that resumed `job` saw this too.
+    assert_eq!(team.reread(&busy), Some(busy));
 }
 
 #[test]
