@@ -12,7 +12,7 @@ use batchgate_model::{
     names,
     notice::Notice,
     object::{self, Reference},
-    spark::{self, pod::Kind},
+    spark,
     suspension::{self, Absence},
 };
 use serde_json::{Value, json};
@@ -79,8 +79,7 @@ pub async fn stop(look: &Look<'_>, reservations: &Reservations<'_>, why: &Notice
 async fn fail_driver(look: &Look<'_>, driver: &Member, why: &Notice) -> Result<()> {
     let (api, namespace) = (&look.controller.api, &look.key.namespace);
     let live = api.follow(namespace, &Reference::pod(&driver.name, &driver.uid)).await?;
-    let Some(pod) = live.filter(|pod| Kind::of(pod).is_some() && pod["spec"]["activeDeadlineSeconds"] != 1)
-    else {
+    let Some(pod) = live.filter(|pod| pod["spec"]["activeDeadlineSeconds"] != 1) else {
         return Ok(());
     };
     api.merge_status(

@@ -141,12 +141,12 @@ async fn own_reservations<'a>(look: &'a Look<'a>) -> Result<Option<Reservations<
     let named = look.leader().or(look.pods.first()).map(|pod| pod.marks.route.backend);
     let mut own = None;
     for reservations in Backend::ALL.into_iter().filter_map(|backend| Reservations::find(look, backend)) {
-        let slots = reservations.slots();
-        if named.map_or(own.is_none() && !slots.is_empty(), |named| named == reservations.backend) {
+        let is_first_with_any = || own.is_none() && !reservations.slots().is_empty();
+        if named.map_or_else(is_first_with_any, |named| named == reservations.backend) {
             own = Some(reservations);
             continue;
         }
-        for slot in slots {
+        for slot in reservations.slots() {
             reservations.withdraw(&slot).await?;
         }
     }

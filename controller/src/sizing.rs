@@ -46,7 +46,7 @@ pub async fn ray_cluster(look: &Look<'_>) -> Result<Option<RayCluster>> {
     let Some(cluster) = api.follow(namespace, &leader.job).await? else { return Ok(None) };
     let submitters = || look.pods.iter().filter(|pod| pod.role == SUBMITTER);
     let has_submitted = submitters().any(|pod| pod.phase == Phase::Ended(Outcome::Succeeded));
-    let ray_job = api.ray_job(&cluster).await?.filter(|_| !has_submitted);
+    let ray_job = if has_submitted { None } else { api.ray_job(&cluster).await? };
 
     let job = ray::parent(&cluster).unwrap_or_else(|| leader.job.clone());
     let size = |faults: &Faults| {

@@ -5,7 +5,9 @@ use serde_json::Value;
 use crate::{
     config::Config,
     fault::{Faults, Refusal},
+    field::Field,
     gang::Gang,
+    marks::Marks,
     names,
     object::annotation,
     policy::{self, Route, Setting, Wishes},
@@ -80,7 +82,9 @@ impl<'a> Site<'a> {
         Faults::collect(|faults| {
             let mut wishes = spark::submitted::wishes(&job.driver, job.application.as_ref(), faults);
             // The driver's scheduler may be our own doing, under a backend that has changed since.
-            wishes.schedulers.retain(|_| crate::marks::Marks::read(&job.driver).is_none());
+            if Marks::read(&job.driver).is_some() {
+                wishes.schedulers.clear();
+            }
             let profile = annotation(&job.driver, names::NAMESPACE_RAPIDS);
             let profile =
                 profile.map(|name| Setting::new(format!("namespace label {}", names::RAPIDS), name));
@@ -103,7 +107,7 @@ impl<'a> Site<'a> {
     ) -> Result<Option<Assessment>, Refusal> {
         Faults::collect(|faults| {
             let cluster = ray::Cluster::of(cluster, faults)?.made_by(parent);
-            let wishes = cluster.wishes().or(Wishes::of_pod(&crate::field::Field::new("", pod, faults)));
+            let wishes = cluster.wishes().or(Wishes::of_pod(&Field::new("", pod, faults)));
             Some(self.ray(&cluster, &wishes, faults))
         })
     }

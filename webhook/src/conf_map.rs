@@ -42,13 +42,12 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     if let Some(note) = &plan.injection.passed_over {
         webhook.tell(request, &job, &Notice::new(Reason::RapidsNotApplied, note)).await;
     }
-    if Marks::read(driver).is_none() {
-        let marks = Marks { gang: String::new(), route: plan.route.clone(), client_mode: false };
-        if let Some(theirs) =
-            webhook.theirs(request, driver, pod::application(driver).as_ref(), &marks).await?
-        {
-            webhook.warn_if_too_small(request, &job, &theirs, &plan.gang).await;
-        }
+    let application = pod::application(driver);
+    if Marks::read(driver).is_none()
+        && let Some(theirs) =
+            webhook.theirs(request, driver, application.as_ref(), plan.route.backend, None).await?
+    {
+        webhook.warn_if_too_small(request, &job, &theirs, &plan.gang).await;
     }
     let mut edited = conf_map.clone();
     if submitted::before_injection(properties(conf_map)).is_none() {

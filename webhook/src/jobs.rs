@@ -37,9 +37,12 @@ fn judge(site: Site, job: &Value, old: &Value) -> Verdict {
 
 /// Any other change to a SparkApplication's spec kills its run, and the next would be refused.
 fn keeps_its_run(job: &Value, old: &Value) -> bool {
+    if object::group_kind(job).0 == ray::GROUP {
+        return true;
+    }
     let mut but_for_suspend = [job, old].map(|job| job["spec"].clone());
     for spec in &mut but_for_suspend {
         crate::edit::set(spec, &["suspend"], Value::Null);
     }
-    object::group_kind(job).0 == ray::GROUP || but_for_suspend[0] == but_for_suspend[1]
+    but_for_suspend[0] == but_for_suspend[1]
 }

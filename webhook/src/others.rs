@@ -5,7 +5,6 @@ use batchgate_model::{
     backend::{Backend, kueue, volcano},
     gang::Gang,
     job::{Assessment, Site},
-    marks::Marks,
     names,
     notice::{Notice, Reason},
     object::{self, Reference, annotation},
@@ -32,11 +31,12 @@ impl Webhook {
         request: &Request,
         pod: &Value,
         job: Option<&Reference>,
-        ours: &Marks,
+        backend: Backend,
+        our_gang: Option<&str>,
     ) -> Result<Option<Theirs>> {
         let group = annotation(pod, volcano::GROUP_ANNOTATION)
-            .filter(|group| *group != ours.gang && names::is_object_name(group));
-        match (ours.route.backend, group, job) {
+            .filter(|group| Some(*group) != our_gang && names::is_object_name(group));
+        match (backend, group, job) {
             (Backend::Volcano, Some(name), _) => {
                 let group = self.api.get(kinds::POD_GROUP, &request.namespace, name).await?;
                 Ok(Some(Theirs {

@@ -97,7 +97,8 @@ async fn route(
     let gang = suspension::returning_gang(&cluster).map_or_else(|| pod::gang_name(&cluster), str::to_owned);
     let marks = webhook.returning(request, Marks { gang, route: plan.route, client_mode: false }).await?;
     let job = ray::parent(&cluster).unwrap_or_else(|| Reference::to(&cluster));
-    let theirs = webhook.theirs(request, &request.object, Some(&job), &marks).await?;
+    let theirs =
+        webhook.theirs(request, &request.object, Some(&job), marks.route.backend, Some(&marks.gang)).await?;
     if let Some(theirs) = &theirs {
         webhook.warn_if_too_small(request, &job, theirs, &plan.gang).await;
     }

@@ -93,7 +93,8 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
         Some(gang) => webhook.returning(request, marks(gang.to_owned())).await?,
         None => marks(pod::gang_name(&edited, job.as_ref())),
     };
-    if webhook.theirs(request, driver, job.as_ref(), &marks).await?.is_some() {
+    if webhook.theirs(request, driver, job.as_ref(), marks.route.backend, Some(&marks.gang)).await?.is_some()
+    {
         edit::leave(&mut edited);
     } else {
         edit::join(&mut edited, &marks, Kind::Driver.name(), true);
@@ -169,7 +170,15 @@ async fn client_mode_marks(
     })?;
     let Some(route) = route else { return Ok(None) };
     let marks = Marks { gang: pod::client_gang_name(executor), route, client_mode: true };
-    let theirs = webhook.theirs(request, executor, pod::application(executor).as_ref(), &marks).await?;
+    let theirs = webhook
+        .theirs(
+            request,
+            executor,
+            pod::application(executor).as_ref(),
+            marks.route.backend,
+            Some(&marks.gang),
+        )
+        .await?;
     Ok(theirs.is_none().then_some(marks))
 }
 

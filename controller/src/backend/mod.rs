@@ -46,7 +46,10 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn slots(&self) -> Vec<Slot> {
-        self.all_standings().into_keys().collect()
+        match self.backend {
+            Backend::Builtin => self.all_standings().into_keys().collect(),
+            Backend::Kueue | Backend::Volcano => self.objects.keys().cloned().collect(),
+        }
     }
 
     /// Of the first reservation, and of the extras by their pods.
@@ -156,10 +159,10 @@ impl<'a> Reservations<'a> {
 
     /// Whatever the backend needs or has to say once the gates are open.
     pub async fn follow_up(&mut self, declared: Option<&Gang>) -> Result<Option<Notice>> {
+        if let Some(group) = self.objects.get(&None).filter(|_| self.backend == Backend::Volcano) {
+            return volcano::progress(self.look, group).await;
+        }
         for (slot, object) in self.objects.clone() {
-            if self.backend == Backend::Volcano {
-                return volcano::progress(self.look, &object).await;
-            }
             if kueue::has_become_ready(self.look, &slot, &object, declared) {
                 self.report(&slot, Report::PodsReady).await?;
             }
