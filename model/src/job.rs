@@ -38,14 +38,14 @@ pub struct Plan {
 
 /// Where a job is submitted.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Venue<'a> {
     pub namespace: &'a Value,
     pub config: &'a Config,
     /// A `batchgate.io/rapids` label that stands in for the job's own.
     pub rapids: Option<&'a str>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Venue<'a> {
     pub fn new(namespace: &'a Value, config: &'a Config) -> Self {
         Self { namespace, config, rapids: None }
     }

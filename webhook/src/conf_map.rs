@@ -3,7 +3,7 @@
 //! Refused here, `spark-submit` prints why, deletes its driver and exits 1.
 
 use batchgate_model::{
-    job::{Assessment, Site},
+    job::{Assessment, Venue},
     marks::Marks,
     names,
     notice::{Notice, Reason},
@@ -33,7 +33,7 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     };
     let submitted = webhook.api.submitted(driver, conf_map.clone());
     let (namespace, submitted) = tokio::try_join!(webhook.namespace(request), submitted)?;
-    let Assessment::Queued(plan) = Site::new(&namespace, &webhook.config()).assess_submitted(&submitted)?
+    let Assessment::Queued(plan) = Venue::new(&namespace, &webhook.config()).assess_submitted(&submitted)?
     else {
         return Ok(Allowed::default());
     };

@@ -1,7 +1,7 @@
 //! Custom resources are validated and never rewritten: a changed spec would run the job again.
 
 use batchgate_model::{
-    job::{Assessment, Site},
+    job::{Assessment, Venue},
     object, ray,
 };
 use serde_json::Value;
@@ -17,18 +17,18 @@ pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
         return Ok(Allowed::default());
     }
     let namespace = webhook.namespace(request).await?;
-    judge(Site::new(&namespace, &webhook.config()), &request.object, &request.old_object)
+    judge(Venue::new(&namespace, &webhook.config()), &request.object, &request.old_object)
 }
 
-fn judge(site: Site, job: &Value, old: &Value) -> Verdict {
-    match site.assess(job) {
+fn judge(venue: Venue, job: &Value, old: &Value) -> Verdict {
+    match venue.assess(job) {
         Ok(Some(Assessment::Queued(plan))) => {
             Ok(Allowed { warnings: Vec::from_iter(plan.injection.passed_over), edited: None })
         }
         Ok(_) => Ok(Allowed::default()),
         // A job that was fine under the rules of its day can still be relabelled, suspended, resumed
         // and, if it is Ray, scaled.
-        Err(refusal) if keeps_its_run(job, old) && site.assess(old).err().as_ref() == Some(&refusal) => {
+        Err(refusal) if keeps_its_run(job, old) && venue.assess(old).err().as_ref() == Some(&refusal) => {
             Ok(Allowed::with_warning(&refusal.to_string()))
         }
         Err(refusal) => Err(refusal.into()),

@@ -4,7 +4,7 @@ use batchgate_api::{Result, kinds};
 use batchgate_model::{
     backend::{Backend, kueue, volcano},
     gang::Gang,
-    job::{Assessment, Site},
+    job::{Assessment, Venue},
     names,
     notice::{Notice, Reason},
     object::{self, Reference, annotation},
@@ -88,7 +88,7 @@ pub async fn operators_pod_group(webhook: &Webhook, request: &Request) -> Verdic
         return Ok(Allowed::default());
     };
     // A job with faults is refused at its conf map, where the operator reports it.
-    let Ok(Some(Assessment::Queued(plan))) = Site::new(&namespace, &webhook.config()).assess(&job) else {
+    let Ok(Some(Assessment::Queued(plan))) = Venue::new(&namespace, &webhook.config()).assess(&job) else {
         return Ok(Allowed::default());
     };
     let mut edited = request.object.clone();

@@ -5,7 +5,7 @@ use batchgate_model::{
     backend::{Backend, kueue},
     fault::Faults,
     field::Field,
-    job::{Assessment, Site},
+    job::{Assessment, Venue},
     marks::Marks,
     names,
     object::{self, Reference, list, text},
@@ -86,7 +86,7 @@ async fn route(
         return Ok(Inheritance::default());
     };
     let ray_job = webhook.api.ray_job(&cluster).await?;
-    let assessment = Site::new(&namespace, &webhook.config()).assess_ray_pod(
+    let assessment = Venue::new(&namespace, &webhook.config()).assess_ray_pod(
         &request.object,
         &cluster,
         ray_job.as_ref(),

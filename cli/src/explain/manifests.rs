@@ -27,7 +27,7 @@ pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
             {
                 Ok(Assessment::Skipped("this cluster is counted with the resource that made it"))
             }
-            _ => setting.site().assess(object).transpose()?,
+            _ => setting.venue().assess(object).transpose()?,
         };
         let mut job = Reference::to(object);
         if job.name.is_empty() {
@@ -58,7 +58,7 @@ fn assess_pod(pod: &Value, objects: &[Value], setting: &Setting) -> Result<Asses
         (_, Some(conf_map)) => {
             let template_map = find("ConfigMap", pod::template_map(pod));
             let job = Submitted { driver: pod.clone(), conf_map, template_map, application };
-            return setting.site().assess_submitted(&job);
+            return setting.venue().assess_submitted(&job);
         }
     };
     Ok(Assessment::Skipped(why))

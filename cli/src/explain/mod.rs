@@ -16,7 +16,7 @@ use batchgate_model::{
     backend::Backend,
     config::Config,
     fault::Problem,
-    job::Site,
+    job::Venue,
     names,
     object::Reference,
     spark::{Version, submit::Command},
@@ -80,8 +80,8 @@ struct Setting {
 }
 
 impl Setting {
-    fn site(&self) -> Site<'_> {
-        Site { rapids: self.rapids.as_deref(), ..Site::new(&self.namespace, &self.config) }
+    fn venue(&self) -> Venue<'_> {
+        Venue { rapids: self.rapids.as_deref(), ..Venue::new(&self.namespace, &self.config) }
     }
 }
 
@@ -116,7 +116,7 @@ fn command(args: &Args, setting: &Setting) -> Result<Entry> {
         _ => anyhow::bail!("what follows -- must start with spark-submit"),
     };
     let command = Command::parse(words, &input::ThisMachine)?;
-    let assessment = setting.site().assess_command(&command, args.spark_version.unwrap_or(Version::ASSUMED));
+    let assessment = setting.venue().assess_command(&command, args.spark_version.unwrap_or(Version::ASSUMED));
     let job = Reference::to(&json!({"kind": "spark-submit", "metadata": {"name": command.name}}));
     Ok(Entry::new(&command.namespace, job, assessment, setting))
 }
