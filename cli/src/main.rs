@@ -2,6 +2,7 @@
 
 mod config_file;
 mod explain;
+mod run;
 mod serve;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ struct Cli {
 enum Command {
     /// Show what would happen to manifests or to a spark-submit command, with no cluster
     Explain(explain::Args),
+    /// Run a Spark job on Slurm or HTCondor, from a login node
+    Run(run::Args),
     /// Run the admission webhook, which marks and holds pods
     Webhook(serve::WebhookArgs),
     /// Run the controller, which reserves quota and releases pods
@@ -29,6 +32,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Explain(args) => explain::run(&args),
+        Command::Run(args) => run::run(&args),
         Command::Webhook(args) => serve::webhook(args).map(|()| ExitCode::SUCCESS),
         Command::Controller(args) => serve::controller(args).map(|()| ExitCode::SUCCESS),
     };

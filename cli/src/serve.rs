@@ -42,6 +42,7 @@ pub fn controller(args: Args) -> Result<()> {
     serve(&args, async |api, config| {
         // It may be stopped at any instruction, so there is nothing to drain.
         tokio::select! {
+            result = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => result,
             result = batchgate_controller::run(api, &args.namespace, config) => result,
             () = stop_signal()? => Ok(()),
         }

@@ -3,6 +3,7 @@
 
 mod conf_map;
 mod edit;
+mod hpc;
 mod jobs;
 mod others;
 mod ray;
@@ -109,6 +110,7 @@ fn routes() -> Router<Arc<Webhook>> {
         .route("/mutate/spark-pod-group", review!(others::operators_pod_group))
         .route("/mutate/ray-pod", review!(ray::pod))
         .route("/mutate/ray-submitter-job", review!(ray::submitter_job))
+        .route("/mutate/hpc", review!(hpc::admit))
         .route("/validate/job", review!(jobs::validate))
         .route("/healthz", get("ok"))
         .layer(DefaultBodyLimit::max(MAX_REVIEW))
