@@ -1,4 +1,4 @@
-.PHONY: test lint interop test-rapids demo cluster build tools
+.PHONY: test lint manifests interop test-rapids demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -8,7 +8,12 @@ test: lint build ## Everything that CI runs
 lint: tools
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
-	.tools/env/bin/shellcheck .ci/run tests/*/*.sh
+	.tools/env/bin/shellcheck $$(git ls-files .ci/run '*.sh')
+	.tools/env/bin/helm lint --strict --quiet --kube-version 1.30.0 manifests/chart
+	manifests/render.sh | diff manifests/install.yaml - || { echo 'Run `make manifests`.'; exit 1; }
+
+manifests: tools ## Renders install.yaml from the chart
+	manifests/render.sh >manifests/install.yaml
 
 demo: build ## Real Spark jobs take turns in a queue
 	@target/debug/demo

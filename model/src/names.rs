@@ -8,6 +8,8 @@ pub const GANG: &str = "batchgate.io/gang";
 pub const PRIORITY_CLASS: &str = "batchgate.io/priority-class";
 pub const RAPIDS: &str = "batchgate.io/rapids";
 pub const DYNAMIC_ALLOCATION: &str = "batchgate.io/dynamic-allocation";
+pub const MODE: &str = "batchgate.io/mode";
+pub const ALLOWED_QUEUES: &str = "batchgate.io/allowed-queues";
 pub const GATE: &str = "batchgate.io/admission";
 
 /// On a driver: its namespace's `rapids` label when it was created.
@@ -24,6 +26,11 @@ pub const RAY_CLUSTER: &str = "batchgate.io/ray-cluster";
 /// first is also a label, by which such jobs are found.
 pub const SUSPENDED: &str = "batchgate.io/suspended";
 pub const RESUMED: &str = "batchgate.io/resumed";
+
+/// Of the webhook configurations and of the admission policy.
+pub const CONFIGURATION: &str = "batchgate";
+pub const LEASE: &str = "batchgate-controller";
+pub const HOME: &str = "batchgate-system";
 
 const LABEL_LENGTH: usize = 63;
 const HASH_BYTES: usize = 5;

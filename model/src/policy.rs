@@ -90,12 +90,47 @@ impl Route {
                 faults.add(&format!("namespace label {}", names::BACKEND), Some(backend), problem)
             })
             .ok()?;
+        check_mode(namespace, faults);
         check_schedulers(backend, wishes, faults);
         Some(Self {
             backend,
             queue: queue(backend, namespace, wishes, faults),
             priority_class: priority_class(namespace, wishes, faults),
         })
+    }
+}
+
+/// Whether batchgate holds a namespace's jobs, rather than ignoring them or only reporting on them.
+pub fn is_enforced(namespace: &Value) -> bool {
+    label(namespace, names::BACKEND).is_some() && label(namespace, names::MODE) != Some("report")
+}
+
+fn check_mode(namespace: &Value, faults: &Faults) {
+    if let Some(mode) = namespace_label(namespace, names::MODE)
+        && !matches!(mode.value.as_str(), "enforce" | "report")
+    {
+        mode.refuse(Problem::new("there is no such mode", "use enforce or report"), faults);
+    }
+}
+
+/// The queues that a namespace's jobs may choose besides its own. None if they may choose any.
+pub fn allowed_queues(namespace: &Value) -> Option<Vec<&str>> {
+    let listed = annotation(namespace, names::ALLOWED_QUEUES)?;
+    Some(listed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect())
+}
+
+/// For a queue that a job chose itself.
+pub fn check_allowed_queue(namespace: &Value, queue: &Setting, faults: &Faults) {
+    let Some(allowed) = allowed_queues(namespace) else { return };
+    if !allowed.contains(&queue.value.as_str()) && label(namespace, names::QUEUE) != Some(&queue.value) {
+        let fix = match allowed.as_slice() {
+            [] => "remove it to use the namespace's queue".to_owned(),
+            _ => format!("choose from {}, or remove it to use the namespace's queue", allowed.join(", ")),
+        };
+        queue.refuse(
+            Problem::new(format!("the namespace's {} does not list it", names::ALLOWED_QUEUES), fix),
+            faults,
+        );
     }
 }
 
@@ -114,10 +149,10 @@ fn queue(backend: Backend, namespace: &Value, wishes: &Wishes, faults: &Faults) 
         .filter(|queue| on_volcano && !queue.is_empty())
         .map(|queue| Setting::new(format!("namespace annotation {}", volcano::NAMESPACE_QUEUE), queue));
 
-    let chosen = wishes.label(names::QUEUE).or(spelled).or(namespace_label(namespace, names::QUEUE));
-    let Some(queue) = chosen.or(volcano_default) else {
-        return backend.default_queue().to_owned();
-    };
+    let own = namespace_label(namespace, names::QUEUE).or(volcano_default);
+    let own = own.unwrap_or_else(|| Setting::new("the default queue", backend.default_queue()));
+    let chosen = wishes.label(names::QUEUE).or(spelled).filter(|chosen| chosen.value != own.value);
+    let queue = chosen.inspect(|chosen| check_allowed_queue(namespace, chosen, faults)).unwrap_or(own);
     if !names::is_queue_name(&queue.value) {
         let fix = "use at most 63 lower-case letters, digits, '-' and '.'";
         queue.refuse(Problem::new("no queue can have that name", fix), faults);
@@ -186,6 +221,33 @@ mod tests {
         assert_eq!(queue(&namespace("kueue"), &wishes), "kueue-spelling");
         wishes.labels.insert(names::QUEUE.into(), "ours".into());
         assert_eq!(queue(&team, &wishes), "ours");
+    }
+
+    #[test]
+    fn a_job_may_choose_a_listed_queue_or_the_namespaces_own_in_any_spelling() {
+        for (listed, key, chosen, allowed) in [
+            ("a, b", names::QUEUE, "b", true),
+            ("a, b", names::QUEUE, "batchgate", true),
+            ("a, b", names::QUEUE, "c", false),
+            ("a, b", kueue::QUEUE_LABEL, "c", false),
+            ("a, b", volcano::QUEUE_LABEL, "a, b", false),
+            ("", names::QUEUE, "a", false),
+        ] {
+            let mut team = namespace("kueue");
+            team["metadata"]["annotations"] = json!({names::ALLOWED_QUEUES: listed});
+            let wishes = Wishes { labels: [(key.into(), chosen.into())].into(), ..Wishes::default() };
+            match route(&team, &wishes) {
+                Ok(route) => assert!(allowed && route.unwrap().queue == chosen, "{chosen}"),
+                Err(refusal) => assert!(!allowed && refusal.contains("does not list it"), "{refusal}"),
+            }
+        }
+    }
+
+    #[test]
+    fn a_misspelt_mode_is_refused_and_not_taken_for_either() {
+        let mut team = namespace("kueue");
+        team["metadata"]["labels"][names::MODE] = "Report".into();
+        assert!(route(&team, &Wishes::default()).unwrap_err().contains("use enforce or report"));
     }
 
     #[test]

@@ -7,7 +7,9 @@ packages=(
   etcd=3.4.16
   kubernetes-server=1.34.3
   kubernetes-client=1.34.3
+  kubernetes-helm=4.2.0
   openjdk=17.0.18
+  prometheus=2.34.0
   python=3.12.12
   shellcheck=0.11.0
 )

@@ -10,7 +10,7 @@ use std::{
 };
 
 use batchgate_api::kinds::{self, Kind};
-use batchgate_model::{names, object::text, yaml};
+use batchgate_model::{names, object::text};
 use serde_json::{Value, json};
 
 use crate::{
@@ -164,17 +164,16 @@ impl Cluster {
     }
 
     fn install_manifests(&self) {
-        let manifest = |name: &str| {
-            let source =
-                fs::read_to_string(repository().join("manifests").join(name)).expect("a shipped manifest");
-            yaml::documents(&source).expect("valid YAML")
-        };
-        for object in manifest("rbac.yaml") {
-            self.create(&object);
-        }
-        for mut configuration in manifest("webhooks.yaml") {
+        self.kubectl(&[
+            "apply",
+            "--warnings-as-errors",
+            "-f",
+            &repository().join("manifests/install.yaml").to_string_lossy(),
+        ]);
+        for kind in [kinds::MUTATING_WEBHOOKS, kinds::VALIDATING_WEBHOOKS] {
+            let mut configuration = self.get(kind, "", "batchgate").expect("a shipped configuration");
             point_at_loopback(&mut configuration, self.webhook_port, None);
-            self.create(&configuration);
+            self.merge(&configuration, &configuration);
         }
     }
 

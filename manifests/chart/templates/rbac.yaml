@@ -1,17 +1,3 @@
-# batchgate's namespace, its two accounts, and what each may do.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: batchgate-system
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: batchgate-webhook, namespace: batchgate-system}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: batchgate-controller, namespace: batchgate-system}
----
 # The webhook writes only Events, its own Secret and its own configurations.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,16 +27,19 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  {{- if not .Values.certManager.enabled }}
   # Publishing the CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [batchgate]
-    verbs: [get, update]
+    verbs: [get, list, watch, update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: batchgate-webhook, namespace: batchgate-system}
+metadata: {name: batchgate-webhook, namespace: {{ .Release.Namespace | quote }}}
 rules:
+  {{- if not .Values.certManager.enabled }}
   # Kubernetes cannot limit `create` to a name.
   - apiGroups: [""]
     resources: [secrets]
@@ -58,7 +47,8 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [batchgate-webhook-tls]
-    verbs: [get, update]
+    verbs: [get, list, watch, update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -68,6 +58,14 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]
+  # No such resource exists. This is what exempts an account from the admission policy.
+  - apiGroups: [batchgate.io]
+    resources: [gangs]
+    verbs: [release]
+  # Noticing that a namespace's label has gone.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   # Failing an evicted driver with its reason.
   - apiGroups: [""]
     resources: [pods/status]
@@ -77,7 +75,7 @@ rules:
     resources: [configmaps]
     verbs: [get]
   - apiGroups: [""]
-    resources: [limitranges]
+    resources: [limitranges, resourcequotas]
     verbs: [list]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
@@ -109,14 +107,14 @@ rules:
     verbs: [get]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
-    verbs: [list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: batchgate-controller, namespace: batchgate-system}
+metadata: {name: batchgate-controller, namespace: {{ .Release.Namespace | quote }}}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -125,27 +123,25 @@ rules:
     resources: [configmaps]
     resourceNames: [batchgate-admissions]
     verbs: [update]
+  # Electing the leader.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [batchgate-controller]
+    verbs: [get, update]
+{{- range $name := list "batchgate-webhook" "batchgate-controller" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+{{- range $kind := list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: batchgate-webhook}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: batchgate-webhook}
-subjects: [{kind: ServiceAccount, name: batchgate-webhook, namespace: batchgate-system}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: batchgate-webhook, namespace: batchgate-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: batchgate-webhook}
-subjects: [{kind: ServiceAccount, name: batchgate-webhook, namespace: batchgate-system}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: batchgate-controller}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: batchgate-controller}
-subjects: [{kind: ServiceAccount, name: batchgate-controller, namespace: batchgate-system}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: batchgate-controller, namespace: batchgate-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: batchgate-controller}
-subjects: [{kind: ServiceAccount, name: batchgate-controller, namespace: batchgate-system}]
+kind: {{ $kind }}Binding
+metadata: {name: {{ $name }}{{ if eq $kind "Role" }}, namespace: {{ $.Release.Namespace | quote }}{{ end }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}]
+{{- end }}
+{{- end }}

@@ -1,0 +1,115 @@
+{{- range $name := list "webhook" "controller" }}
+{{- $own := get $.Values $name }}
+{{- $serves := eq $name "webhook" }}
+{{- $mountsCertificate := and $serves $.Values.certManager.enabled }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: batchgate-{{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "batchgate.labels" $name | nindent 4 }}
+spec:
+  replicas: {{ $own.replicas }}
+  strategy:
+    {{- /* On the host's network a new pod may have to wait for an old one's port. */}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ if $own.hostNetwork }}1{{ else }}0{{ end }}}
+  selector:
+    matchLabels: {{- include "batchgate.labels" $name | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "batchgate.labels" $name | nindent 8 }}
+      annotations:
+        {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString $own.metricsPort) }}
+        {{- mergeOverwrite $scrape $.Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: batchgate-{{ $name }}
+      {{- include "batchgate.pod" $ | nindent 6 }}
+      {{- if $own.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range $domain := list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ $domain }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "batchgate.labels" $name | nindent 14 }}
+        {{- end }}
+      containers:
+        - {{ include "batchgate.container" $ | indent 10 | trim }}
+          args:
+            - {{ $name }}
+            - --namespace={{ $.Release.Namespace }}
+            - --config=/etc/batchgate/config/config.yaml
+            - --log-format={{ $.Values.log.format }}
+            - --metrics-listen=[::]:{{ $own.metricsPort }}
+            {{- if $serves }}
+            - --listen=[::]:{{ $own.port }}
+            {{- end }}
+            {{- if $mountsCertificate }}
+            - --certificates=/etc/batchgate/certificates
+            {{- end }}
+          env:
+            - {name: RUST_LOG, value: "{{ $.Values.log.level }},kube_client=error"}
+            {{- if not $serves }}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ $own.metricsPort }}}
+            {{- if $serves }}
+            - {name: https, containerPort: {{ $own.port }}}
+            {{- end }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{- toYaml $own.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/batchgate/config, readOnly: true}
+            {{- if $mountsCertificate }}
+            - {name: certificates, mountPath: /etc/batchgate/certificates, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: config, configMap: {name: batchgate-config}}
+        {{- if $mountsCertificate }}
+        - {name: certificates, secret: {secretName: batchgate-webhook-issued}}
+        {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: batchgate-{{ $name }}, namespace: {{ $.Release.Namespace | quote }}}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "batchgate.labels" $name | nindent 6 }}
+{{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: batchgate-webhook, namespace: {{ .Release.Namespace | quote }}}
+spec:
+  selector: {{- include "batchgate.labels" "webhook" | nindent 4 }}
+  ports: [{name: https, port: 443, targetPort: https}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: batchgate-config, namespace: {{ .Release.Namespace | quote }}}
+data:
+  config.yaml: |
+    {{- toYaml .Values.config | nindent 4 }}
+{{- if not .Values.priorityClassName }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: batchgate}
+value: 1000000000
+description: Keeps batchgate running ahead of the jobs that depend on it.
+{{- end }}

@@ -1,0 +1,31 @@
+{{- if .Values.monitoring.prometheusOperator }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: batchgate
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ toJson .Values.monitoring.labels }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: batchgate}
+  podMetricsEndpoints: [{port: metrics}]
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: batchgate
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ toJson .Values.monitoring.labels }}
+spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.grafanaDashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: batchgate-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ mergeOverwrite (dict "grafana_dashboard" "1") .Values.monitoring.labels | toJson }}
+data:
+  batchgate.json: {{ .Files.Get "monitoring/dashboard.json" | toJson }}
+{{- end }}

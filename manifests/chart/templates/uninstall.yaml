@@ -1,0 +1,54 @@
+{{- /* `helm uninstall` first runs `batchgate release`, under an account that exists only for that long. */}}
+{{- define "batchgate.uninstall" -}}
+name: batchgate-release
+annotations:
+  helm.sh/hook: pre-delete
+  helm.sh/hook-weight: {{ quote . }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "batchgate.uninstall" 0 | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "batchgate.uninstall" 0 | nindent 2 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [batchgate]
+    verbs: [get, delete]
+  - {apiGroups: [batchgate.io], resources: [gangs], verbs: [release]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch]}
+  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list, patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, delete]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "batchgate.uninstall" 1 | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: batchgate-release}
+subjects: [{kind: ServiceAccount, name: batchgate-release, namespace: {{ .Release.Namespace | quote }}}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "batchgate.uninstall" 2 | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels: {{- include "batchgate.labels" "release" | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: batchgate-release
+      restartPolicy: Never
+      {{- include "batchgate.pod" . | nindent 6 }}
+      containers:
+        - {{ include "batchgate.container" . | indent 10 | trim }}
+          args: [release]
+          resources: {{- toYaml .Values.controller.resources | nindent 12 }}

@@ -1,0 +1,105 @@
+- name: spark-pods
+  path: /mutate/spark-pod
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+      - {key: spark-role, operator: In, values: [driver, executor]}
+      - {key: spark-app-selector, operator: Exists}
+  # The webhooks of Kueue and spark-operator run after this one and change what it has set.
+  reinvocationPolicy: IfNeeded
+- name: spark-conf-maps
+  path: /mutate/spark-conf-map
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}
+  # The conf map has no labels. A CEL error would refuse the object, hence each has().
+  matchConditions:
+    - name: has-spark-properties
+      expression: has(object.data) && 'spark.properties' in object.data
+    - name: is-new-or-has-new-data
+      expression: oldObject == null || object.?data != oldObject.?data
+    - name: is-named-as-a-drivers
+      expression: >-
+        has(object.metadata.name) && object.metadata.name.endsWith('-conf-map') &&
+        (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
+- name: spark-pod-groups
+  path: /mutate/spark-pod-group
+  rules:
+    - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [podgroups], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+      - {key: batchgate.io/gang, operator: DoesNotExist}
+  matchConditions:
+    - name: is-spark-operators-own
+      expression: >-
+        has(object.metadata.name) && object.metadata.name.endsWith('-pg') &&
+        has(object.metadata.ownerReferences) &&
+        object.metadata.ownerReferences.exists(owner, owner.kind == 'SparkApplication')
+- name: ray-pods
+  path: /mutate/ray-pod
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  # The Redis cleanup pod has another node type, and must never wait.
+  objectSelector:
+    matchExpressions:
+      - {key: ray.io/node-type, operator: In, values: [head, worker]}
+  reinvocationPolicy: IfNeeded
+- name: ray-submitter-pods
+  path: /mutate/ray-pod
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+      - {key: batch.kubernetes.io/job-name, operator: Exists}
+  matchConditions:
+    - name: submits-a-ray-job
+      expression: >-
+        has(object.spec.containers) && object.spec.containers.exists(container,
+        has(container.env) && container.env.exists(variable, variable.name == 'RAY_JOB_SUBMISSION_ID'))
+  reinvocationPolicy: IfNeeded
+- name: ray-submitter-jobs
+  path: /mutate/ray-submitter-job
+  rules:
+    - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+  objectSelector:
+    matchLabels: {ray.io/originated-from-crd: RayJob}
+    matchExpressions:
+      - {key: ray.io/node-type, operator: DoesNotExist}
+  reinvocationPolicy: IfNeeded
+
+# On Slurm and HTCondor a SparkApplication is kept suspended, and no Spark or Ray pod may start.
+- name: hpc-jobs
+  path: /mutate/hpc
+  hpc: true
+  rules:
+    - apiGroups: [sparkoperator.k8s.io]
+      apiVersions: [v1beta2]
+      resources: [sparkapplications, scheduledsparkapplications]
+      operations: [CREATE, UPDATE]
+    - apiGroups: [ray.io]
+      apiVersions: [v1]
+      resources: [rayclusters, rayjobs, rayservices, raycronjobs]
+      operations: [CREATE, UPDATE]
+  reinvocationPolicy: IfNeeded
+  matchConditions:
+    - name: is-new-or-has-a-new-spec-or-labels
+      expression: >-
+        oldObject == null || object.?spec != oldObject.?spec ||
+        object.metadata.?labels != oldObject.metadata.?labels
+- name: hpc-spark-pods
+  path: /mutate/hpc
+  hpc: true
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+      - {key: spark-role, operator: In, values: [driver, executor]}
+      - {key: spark-app-selector, operator: Exists}
+- name: hpc-ray-pods
+  path: /mutate/hpc
+  hpc: true
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+      - {key: ray.io/node-type, operator: In, values: [head, worker]}

@@ -1,0 +1,1174 @@
+# Rendered from the chart by `make manifests`. Run `batchgate release` before you delete these objects.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: batchgate-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: batchgate}
+value: 1000000000
+description: Keeps batchgate running ahead of the jobs that depend on it.
+
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: batchgate-webhook, namespace: "batchgate-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: batchgate
+      app.kubernetes.io/component: webhook
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: batchgate-controller, namespace: "batchgate-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: batchgate
+      app.kubernetes.io/component: controller
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: batchgate-webhook, namespace: "batchgate-system"}
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: batchgate-controller, namespace: "batchgate-system"}
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: batchgate-config, namespace: "batchgate-system"}
+data:
+  config.yaml: |
+    version: 1
+---
+# Source: batchgate/templates/rbac.yaml
+# The webhook writes only Events, its own Secret and its own configurations.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: batchgate-webhook}
+rules:
+  # A namespace's labels, and the executors' pod template.
+  - apiGroups: [""]
+    resources: [namespaces, configmaps]
+    verbs: [get]
+  # A gang's first pod, whose marks the later ones copy.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications]
+    verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: [get]
+  # Whether somebody else has reserved for a job, and how much.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues]
+    verbs: [get]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # Publishing the CA.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [batchgate]
+    verbs: [get, list, watch, update]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: batchgate-controller}
+rules:
+  # `patch` opens gates. `delete` removes evicted pods, and executors whose driver has ended.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  # No such resource exists. This is what exempts an account from the admission policy.
+  - apiGroups: [batchgate.io]
+    resources: [gangs]
+    verbs: [release]
+  # Noticing that a namespace's label has gone.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # Failing an evicted driver with its reason.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  # What a gang's size and priority depend on.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayservices]
+    verbs: [get]
+  # `list` and `patch` are for suspending and resuming an evicted job.
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications]
+    verbs: [get, list, patch]
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [get, list, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status]
+    verbs: [patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [resourceflavors, workloadpriorityclasses]
+    verbs: [get]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [get]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: batchgate-webhook}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: batchgate-webhook}
+subjects: [{kind: ServiceAccount, name: batchgate-webhook, namespace: "batchgate-system"}]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: batchgate-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: batchgate-controller}
+subjects: [{kind: ServiceAccount, name: batchgate-controller, namespace: "batchgate-system"}]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: batchgate-webhook, namespace: "batchgate-system"}
+rules:
+  # Kubernetes cannot limit `create` to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [batchgate-webhook-tls]
+    verbs: [get, list, watch, update]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: batchgate-controller, namespace: "batchgate-system"}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [batchgate-admissions]
+    verbs: [update]
+  # Electing the leader.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [batchgate-controller]
+    verbs: [get, update]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: batchgate-webhook, namespace: "batchgate-system"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: batchgate-webhook}
+subjects: [{kind: ServiceAccount, name: batchgate-webhook, namespace: "batchgate-system"}]
+---
+# Source: batchgate/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: batchgate-controller, namespace: "batchgate-system"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: batchgate-controller}
+subjects: [{kind: ServiceAccount, name: batchgate-controller, namespace: "batchgate-system"}]
+
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: batchgate-webhook, namespace: "batchgate-system"}
+spec:
+  selector:
+    app.kubernetes.io/name: batchgate
+    app.kubernetes.io/component: webhook
+  ports: [{name: https, port: 443, targetPort: https}]
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: batchgate-webhook
+  namespace: "batchgate-system"
+  labels:
+    app.kubernetes.io/name: batchgate
+    app.kubernetes.io/component: webhook
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: batchgate
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: batchgate
+        app.kubernetes.io/component: webhook
+      annotations:
+        prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
+    spec:
+      serviceAccountName: batchgate-webhook
+      priorityClassName: "batchgate"
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: batchgate
+              app.kubernetes.io/component: webhook
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: batchgate
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: batchgate
+          image: "batchgate:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - webhook
+            - --namespace=batchgate-system
+            - --config=/etc/batchgate/config/config.yaml
+            - --log-format=json
+            - --metrics-listen=[::]:8080
+            - --listen=[::]:9443
+          env:
+            - {name: RUST_LOG, value: "info,kube_client=error"}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: https, containerPort: 9443}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 64Mi
+          volumeMounts:
+            - {name: config, mountPath: /etc/batchgate/config, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: batchgate-config}}
+---
+# Source: batchgate/templates/deployments.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: batchgate-controller
+  namespace: "batchgate-system"
+  labels:
+    app.kubernetes.io/name: batchgate
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: batchgate
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: batchgate
+        app.kubernetes.io/component: controller
+      annotations:
+        prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
+    spec:
+      serviceAccountName: batchgate-controller
+      priorityClassName: "batchgate"
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: batchgate
+              app.kubernetes.io/component: controller
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: batchgate
+              app.kubernetes.io/component: controller
+      containers:
+        - name: batchgate
+          image: "batchgate:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - controller
+            - --namespace=batchgate-system
+            - --config=/etc/batchgate/config/config.yaml
+            - --log-format=json
+            - --metrics-listen=[::]:8080
+          env:
+            - {name: RUST_LOG, value: "info,kube_client=error"}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          volumeMounts:
+            - {name: config, mountPath: /etc/batchgate/config, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: batchgate-config}}
+---
+# Source: batchgate/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: batchgate
+webhooks:  
+  - name: spark-pods.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/spark-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: spark-role
+        operator: In
+        values:
+        - driver
+        - executor
+      - key: spark-app-selector
+        operator: Exists
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: spark-pods.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/spark-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: spark-role
+        operator: In
+        values:
+        - driver
+        - executor
+      - key: spark-app-selector
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: spark-conf-maps.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/spark-conf-map
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: has(object.data) && 'spark.properties' in object.data
+      name: has-spark-properties
+    - expression: oldObject == null || object.?data != oldObject.?data
+      name: is-new-or-has-new-data
+    - expression: has(object.metadata.name) && object.metadata.name.endsWith('-conf-map')
+        && (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
+      name: is-named-as-a-drivers
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - configmaps
+  - name: spark-conf-maps.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/spark-conf-map
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: has(object.data) && 'spark.properties' in object.data
+      name: has-spark-properties
+    - expression: oldObject == null || object.?data != oldObject.?data
+      name: is-new-or-has-new-data
+    - expression: has(object.metadata.name) && object.metadata.name.endsWith('-conf-map')
+        && (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
+      name: is-named-as-a-drivers
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - configmaps
+  - name: spark-pod-groups.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/spark-pod-group
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: has(object.metadata.name) && object.metadata.name.endsWith('-pg') &&
+        has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner,
+        owner.kind == 'SparkApplication')
+      name: is-spark-operators-own
+    objectSelector:
+      matchExpressions:
+      - key: batchgate.io/gang
+        operator: DoesNotExist
+    rules:
+    - apiGroups:
+      - scheduling.volcano.sh
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - podgroups
+  - name: spark-pod-groups.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/spark-pod-group
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: has(object.metadata.name) && object.metadata.name.endsWith('-pg') &&
+        has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner,
+        owner.kind == 'SparkApplication')
+      name: is-spark-operators-own
+    objectSelector:
+      matchExpressions:
+      - key: batchgate.io/gang
+        operator: DoesNotExist
+    rules:
+    - apiGroups:
+      - scheduling.volcano.sh
+      apiVersions:
+      - v1beta1
+      operations:
+      - CREATE
+      resources:
+      - podgroups
+  - name: ray-pods.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/ray-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: ray.io/node-type
+        operator: In
+        values:
+        - head
+        - worker
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: ray-pods.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/ray-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: ray.io/node-type
+        operator: In
+        values:
+        - head
+        - worker
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: ray-submitter-pods.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/ray-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: has(object.spec.containers) && object.spec.containers.exists(container,
+        has(container.env) && container.env.exists(variable, variable.name == 'RAY_JOB_SUBMISSION_ID'))
+      name: submits-a-ray-job
+    objectSelector:
+      matchExpressions:
+      - key: batch.kubernetes.io/job-name
+        operator: Exists
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: ray-submitter-pods.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/ray-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: has(object.spec.containers) && object.spec.containers.exists(container,
+        has(container.env) && container.env.exists(variable, variable.name == 'RAY_JOB_SUBMISSION_ID'))
+      name: submits-a-ray-job
+    objectSelector:
+      matchExpressions:
+      - key: batch.kubernetes.io/job-name
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: ray-submitter-jobs.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/ray-submitter-job
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: ray.io/node-type
+        operator: DoesNotExist
+      matchLabels:
+        ray.io/originated-from-crd: RayJob
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jobs
+  - name: ray-submitter-jobs.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/ray-submitter-job
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: ray.io/node-type
+        operator: DoesNotExist
+      matchLabels:
+        ray.io/originated-from-crd: RayJob
+    rules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jobs
+  - name: hpc-jobs.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/hpc
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: In, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels
+        != oldObject.metadata.?labels
+      name: is-new-or-has-a-new-spec-or-labels
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - scheduledsparkapplications
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+      - raycronjobs
+  - name: hpc-jobs.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/hpc
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: In, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels
+        != oldObject.metadata.?labels
+      name: is-new-or-has-a-new-spec-or-labels
+    rules:
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - scheduledsparkapplications
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+      - raycronjobs
+  - name: hpc-spark-pods.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/hpc
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: In, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: spark-role
+        operator: In
+        values:
+        - driver
+        - executor
+      - key: spark-app-selector
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: hpc-spark-pods.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/hpc
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: In, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: spark-role
+        operator: In
+        values:
+        - driver
+        - executor
+      - key: spark-app-selector
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: hpc-ray-pods.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/hpc
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: In, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: ray.io/node-type
+        operator: In
+        values:
+        - head
+        - worker
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: hpc-ray-pods.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/hpc
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: In, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: ray.io/node-type
+        operator: In
+        values:
+        - head
+        - worker
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+---
+# Source: batchgate/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: batchgate
+webhooks:  
+  - name: jobs.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /validate/job
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels
+        != oldObject.metadata.?labels
+      name: is-new-or-has-a-new-spec-or-labels
+    rules:
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - scheduledsparkapplications
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+      - raycronjobs
+  - name: jobs.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/validate/job
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?labels
+        != oldObject.metadata.?labels
+      name: is-new-or-has-a-new-spec-or-labels
+    rules:
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - scheduledsparkapplications
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+      - rayservices
+      - raycronjobs
+
+---
+# Source: batchgate/templates/policy.yaml
+# Only those who may `release` the made-up resource gangs.batchgate.io can lift our gate or change what
+# a pod's gang is read from. Other gates and labels, and deleting the pod, stay free.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
+    resourceRules:
+      # A write to the status can change labels too.
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  variables:
+    - name: exempt
+      expression: >-
+        authorizer.group('batchgate.io').resource('gangs').namespace(request.namespace).check('release').allowed()
+  validations:
+    - expression: >-
+        !oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'batchgate.io/admission') ||
+        object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'batchgate.io/admission') ||
+        variables.exempt
+      reason: Forbidden
+      message: only batchgate removes the gate batchgate.io/admission; delete the job to take it out of its queue
+    - expression: >-
+        ['batchgate.io/gang', 'batchgate.io/queue', 'batchgate.io/backend', 'spark-role', 'spark-app-selector',
+        'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
+        ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'scheduling.k8s.io/group-name'].all(key,
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) ||
+        variables.exempt
+      reason: Forbidden
+      message: a pod's gang, role, queue and priority class are fixed when it is created; submit the job again
+---
+# Source: batchgate/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate}
+spec:
+  policyName: batchgate
+  validationActions: [Deny]
