@@ -1,4 +1,4 @@
-.PHONY: test lint manifests interop test-rapids demo cluster build tools
+.PHONY: test lint manifests image chaos interop test-rapids demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -14,6 +14,13 @@ lint: tools
 
 manifests: tools ## Renders install.yaml from the chart
 	manifests/render.sh >manifests/install.yaml
+
+image: ## Builds target/image.tar, with no daemon
+	manifests/static-binary.sh target/static/batchgate
+	manifests/image.sh target/static/batchgate target/image.tar
+
+chaos: build ## The long fault run; SEED repeats one
+	cargo test --workspace --locked --test e2e -- --ignored --nocapture two_hundred_kills
 
 demo: build ## Real Spark jobs take turns in a queue
 	@target/debug/demo

@@ -2,16 +2,24 @@
 //! controller alike.
 
 use batchgate_model::{
+    fault::{Faults, Refusal},
+    field::Field,
+    gang::Gang,
     names,
     notice::Notice,
     object::{self, Reference},
     ray,
+    resources::Resources,
+    shape::Requirements,
     spark::{pod, submitted::Submitted},
 };
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use serde_json::{Value, json};
 
-use crate::{Api, Result, kinds};
+use crate::{
+    Api, Result,
+    kinds::{self, Kind},
+};
 
 const MAX_NOTE: usize = 1024;
 
@@ -54,14 +62,53 @@ impl Api {
         }
     }
 
-    /// In the newest version that the cluster serves.
-    pub async fn workloads(&self, namespace: &str, labels: &str) -> Result<Vec<Value>> {
-        for kind in kinds::WORKLOADS {
-            if let Some(workloads) = self.list_if_served(kind, namespace, labels, None).await? {
-                return Ok(workloads);
+    /// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.
+    /// The inner error says that it would then refuse the pod.
+    pub async fn apply_cluster_defaults(
+        &self,
+        namespace: &str,
+        gang: &mut Gang,
+    ) -> Result<std::result::Result<(), Refusal>> {
+        let ranges = self.list(kinds::LIMIT_RANGE, namespace, "", None).await?;
+        for role in &mut gang.roles {
+            for range in &ranges {
+                role.shape.apply_defaults(&Requirements::defaults_of(&Field::new(
+                    "",
+                    range,
+                    &Faults::default(),
+                )));
+            }
+            if let Some(name) =
+                role.shape.runtime_class_name.as_ref().filter(|name| names::is_object_name(name))
+                && let Some(class) = self.get(kinds::RUNTIME_CLASS, "", name).await?
+            {
+                role.shape.overhead = Resources::stored(&class["overhead"]["podFixed"]);
             }
         }
-        Ok(Vec::new())
+        Ok(Faults::collect(|faults| gang.check_limits(faults)))
+    }
+
+    pub async fn workloads(&self, namespace: &str, labels: &str) -> Result<Vec<Value>> {
+        Ok(self
+            .list_newest(&kinds::WORKLOADS, namespace, labels)
+            .await?
+            .map(|(_, found)| found)
+            .unwrap_or_default())
+    }
+
+    /// Lists the first of `versions` that the cluster serves.
+    pub async fn list_newest(
+        &self,
+        versions: &[Kind],
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Option<(Kind, Vec<Value>)>> {
+        for kind in versions {
+            if let Some(found) = self.list_if_served(*kind, namespace, labels, None).await? {
+                return Ok(Some((*kind, found)));
+            }
+        }
+        Ok(None)
     }
 
     /// Writes an Event on a job. Of several with the same `occasion` only the first is kept.
@@ -83,7 +130,7 @@ impl Api {
                 "name": names::derive(&job.name, &format!("{}/{reason}/{occasion}", job.uid)),
             },
             "eventTime": MicroTime(Timestamp::now()),
-            "reportingController": "batchgate.io/batchgate",
+            "reportingController": names::REPORTER,
             "reportingInstance": "batchgate",
             "action": "Queue",
             "type": if notice.reason.is_warning() { "Warning" } else { "Normal" },

@@ -18,6 +18,14 @@ impl Kind {
         Self { api_version, plural }
     }
 
+    pub fn group(self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn version(self) -> &'static str {
+        self.api_version.split_once('/').map_or(self.api_version, |(_, version)| version)
+    }
+
     pub fn path(self, namespace: &str) -> String {
         path(self.api_version, self.plural, namespace)
     }
@@ -36,14 +44,18 @@ pub const CONFIG_MAP: Kind = Kind::new("v1", "configmaps");
 pub const LIMIT_RANGE: Kind = Kind::new("v1", "limitranges");
 pub const NAMESPACE: Kind = Kind::new("v1", "namespaces");
 pub const POD: Kind = Kind::new("v1", "pods");
+pub const RESOURCE_QUOTA: Kind = Kind::new("v1", "resourcequotas");
 pub const SECRET: Kind = Kind::new("v1", "secrets");
 pub const EVENT: Kind = Kind::new("events.k8s.io/v1", "events");
+pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "leases");
 pub const PRIORITY_CLASS: Kind = Kind::new("scheduling.k8s.io/v1", "priorityclasses");
 pub const RUNTIME_CLASS: Kind = Kind::new("node.k8s.io/v1", "runtimeclasses");
 pub const MUTATING_WEBHOOKS: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
 pub const VALIDATING_WEBHOOKS: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations");
+
+pub const WEBHOOKS: [Kind; 2] = [MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS];
 
 pub const WORKLOAD: Kind = Kind::new(kueue::API_VERSION, "workloads");
 /// In the versions that Kueue may serve, newest first.
@@ -57,6 +69,8 @@ pub const VOLCANO_QUEUE: Kind = Kind::new(volcano::API_VERSION, "queues");
 pub const SPARK_APPLICATION: Kind = Kind::new(application::API_VERSION, "sparkapplications");
 pub const RAY_CLUSTER: Kind = Kind::new(ray::API_VERSION, "rayclusters");
 pub const RAY_JOB: Kind = Kind::new(ray::API_VERSION, "rayjobs");
+/// The jobs that we may suspend.
+pub const SUSPENDABLE: [Kind; 2] = [SPARK_APPLICATION, RAY_JOB];
 
 /// The kind of a pod, or of a job that batchgate may read.
 pub fn of(reference: &Reference) -> Option<Kind> {
@@ -68,6 +82,6 @@ pub fn of(reference: &Reference) -> Option<Kind> {
         ray::SERVICE => Kind::new(ray::API_VERSION, "rayservices"),
         _ => return None,
     };
-    let group = |api_version: &str| api_version.split_once('/').map(|(group, _)| group.to_owned());
-    (group(kind.api_version) == group(&reference.api_version)).then_some(kind)
+    let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
+    (kind.group() == group).then_some(kind)
 }

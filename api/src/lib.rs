@@ -4,6 +4,8 @@
 
 mod jobs;
 pub mod kinds;
+mod raw;
+pub mod watch;
 
 use std::time::Duration;
 
@@ -11,12 +13,17 @@ use batchgate_model::object;
 use kinds::Kind;
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
-    core::Request,
+    core::{ListMeta, Request},
 };
+use raw::Raw;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 const DEADLINE: Duration = Duration::from_secs(8);
 const FIELD_MANAGER: &str = "batchgate";
+const PAGE: u32 = 500;
+
+type Prepared = std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,6 +36,11 @@ pub enum Error {
 impl Error {
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused { code: 404, .. })
+    }
+
+    /// The same call may well work a moment later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unanswered(_) | Self::Refused { code: 409 | 429 | 500.., .. })
     }
 
     /// The object already exists, or has changed since it was read.
@@ -53,7 +65,7 @@ impl Api {
 
     /// None if there is no such object, or no such kind.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>> {
-        found(self.send(at(kind, namespace).get(name, &GetParams::default())).await)
+        found(self.object(at(kind, namespace).get(name, &GetParams::default())).await)
     }
 
     /// Empty also if there is no such kind.
@@ -67,20 +79,54 @@ impl Api {
         Ok(self.list_if_served(kind, namespace, labels, limit).await?.unwrap_or_default())
     }
 
-    async fn list_if_served(
+    /// None if there is no such kind.
+    pub async fn list_if_served(
         &self,
         kind: Kind,
         namespace: &str,
         labels: &str,
         limit: Option<u32>,
     ) -> Result<Option<Vec<Value>>> {
-        let options = ListParams { limit, ..ListParams::default().labels(labels) };
-        let list = found(self.send(at(kind, namespace).list(&options)).await)?;
-        Ok(list.map(|mut list| list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()))
+        self.select(kind, namespace, ListParams { limit, ..ListParams::default().labels(labels) }).await
+    }
+
+    /// Reads page after page, unless the options have a limit of their own.
+    pub async fn select(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        mut options: ListParams,
+    ) -> Result<Option<Vec<Value>>> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: ListMeta,
+            items: Option<Vec<Raw>>,
+        }
+
+        let wants_all = options.limit.is_none();
+        options.limit.get_or_insert(PAGE);
+        let mut objects = Vec::new();
+        loop {
+            let Some(Page { metadata, items }) = found(self.call(at(kind, namespace).list(&options)).await)?
+            else {
+                return Ok(None);
+            };
+            objects.extend(items.into_iter().flatten().map(|raw| raw.object));
+            options.continue_token = metadata.continue_.filter(|token| wants_all && !token.is_empty());
+            if options.continue_token.is_none() {
+                return Ok(Some(objects));
+            }
+        }
     }
 
     pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value> {
-        self.send(at(kind, object::namespace(object)).create(&post(), object.to_string().into())).await
+        self.object(at(kind, object::namespace(object)).create(&post(), object.to_string().into())).await
+    }
+
+    /// What `create` would return, with nothing stored.
+    pub async fn try_out(&self, kind: Kind, object: &Value) -> Result<Value> {
+        let options = PostParams { dry_run: true, ..post() };
+        self.object(at(kind, object::namespace(object)).create(&options, object.to_string().into())).await
     }
 
     /// Creates the object or, if it names a resourceVersion, replaces that version and no other.
@@ -89,11 +135,11 @@ impl Api {
             return self.create(kind, object).await;
         }
         let request = at(kind, object::namespace(object));
-        self.send(request.replace(object::name(object), &post(), object.to_string().into())).await
+        self.object(request.replace(object::name(object), &post(), object.to_string().into())).await
     }
 
     pub async fn merge(&self, kind: Kind, namespace: &str, name: &str, patch: &Value) -> Result<Value> {
-        self.send(at(kind, namespace).patch(name, &patching(), &Patch::Merge(patch))).await
+        self.object(at(kind, namespace).patch(name, &patching(), &Patch::Merge(patch))).await
     }
 
     pub async fn merge_status(
@@ -103,24 +149,50 @@ impl Api {
         name: &str,
         patch: &Value,
     ) -> Result<Value> {
-        self.send(at(kind, namespace).patch_subresource("status", name, &patching(), &Patch::Merge(patch)))
+        self.object(at(kind, namespace).patch_subresource("status", name, &patching(), &Patch::Merge(patch)))
             .await
     }
 
-    /// Deletes the object with this uid. It is no error if that is gone, or another has its name.
+    /// Deletes the object with this uid. It is no error if that is gone.
     pub async fn delete(&self, kind: Kind, namespace: &str, name: &str, uid: &str) -> Result<()> {
-        let only = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-        match self.send(at(kind, namespace).delete(name, &DeleteParams::default().preconditions(only))).await
-        {
-            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
-            _ => Ok(()),
-        }
+        self.delete_if(
+            kind,
+            namespace,
+            name,
+            Preconditions { uid: Some(uid.to_owned()), resource_version: None },
+        )
+        .await
     }
 
-    pub async fn send(
-        &self,
-        request: std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<Value> {
+    /// Deletes this very version of an object. It is no error if the object is gone.
+    pub async fn delete_unchanged(&self, kind: Kind, object: &Value) -> Result<()> {
+        let resource_version = Some(object::text(&object["metadata"]["resourceVersion"]).to_owned());
+        self.delete_if(
+            kind,
+            object::namespace(object),
+            object::name(object),
+            Preconditions { uid: None, resource_version },
+        )
+        .await
+    }
+
+    async fn delete_if(&self, kind: Kind, namespace: &str, name: &str, only: Preconditions) -> Result<()> {
+        found(
+            self.object(at(kind, namespace).delete(name, &DeleteParams::default().preconditions(only))).await,
+        )
+        .map(drop)
+    }
+
+    /// Any request, and its whole answer.
+    pub async fn send(&self, request: Prepared) -> Result<Value> {
+        self.call(request).await
+    }
+
+    async fn object(&self, request: Prepared) -> Result<Value> {
+        Ok(self.call::<Raw>(request).await?.object)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: Prepared) -> Result<T> {
         let request = request.map_err(|error| Error::Refused { code: 400, message: error.to_string() })?;
         match tokio::time::timeout(DEADLINE, self.0.request(request)).await {
             Ok(Ok(object)) => Ok(object),
@@ -145,7 +217,7 @@ fn patching() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
-fn found(result: Result<Value>) -> Result<Option<Value>> {
+fn found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_not_found() => Ok(None),
         result => result.map(Some),

@@ -1,17 +1,14 @@
 //! A CA and the serving certificate that it signs, and when each needs to be issued again.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::{
-    ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
-};
+use rustls::pki_types::{CertificateDer, ServerName, pem::PemObject};
 use time::{Duration, OffsetDateTime};
+
+use crate::serving::{Serving, expiry, inspect};
 
 const CA_LIFE: Duration = Duration::days(3650);
 const LEAF_LIFE: Duration = Duration::days(365);
@@ -19,10 +16,16 @@ const RENEW_BEFORE: Duration = Duration::days(120);
 /// The API server's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::hours(1);
 
+/// How long a new CA is published before it signs, so that every API server has taken it in.
+const TRUSTED_AFTER: Duration = Duration::seconds(10);
+/// How long the CAs that it replaced stay after that, so that every replica has the new leaf.
+const RETIRED_AFTER: Duration = Duration::seconds(60);
+const PEM_END: &str = "-----END CERTIFICATE-----\n";
+
 /// All in PEM.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
-    /// The CA that signs, followed by the one it replaced, which clients must still trust.
+    /// The CA that signs, followed by any that it replaced, which clients must still trust.
     pub ca: String,
     pub ca_key: String,
     pub leaf: String,
@@ -32,8 +35,9 @@ pub struct Bundle {
 impl Bundle {
     /// This bundle, with whatever is missing, broken, ageing or misnamed issued again.
     ///
-    /// A new CA signs nothing until the next call, by which time it has been published.
-    pub fn renewed(&self, hosts: &[String], now: OffsetDateTime) -> Result<Self> {
+    /// A CA is replaced in three steps: the new one is published beside the old, then it signs a leaf,
+    /// then the old one goes. `published` is how long this very bundle has been in force.
+    pub fn renewed(&self, hosts: &[String], now: OffsetDateTime, published: Duration) -> Result<Self> {
         let mut next = self.clone();
         let serves = self.serves(hosts, now + RENEW_BEFORE);
         if self.issuer().is_none() || !lasts(&self.ca, now + LEAF_LIFE) {
@@ -41,11 +45,13 @@ impl Bundle {
             let mut params = params(&[], &format!("batchgate CA {}", now.date()), now, CA_LIFE)?;
             params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-            let replaced = self.ca.split_inclusive("-----END CERTIFICATE-----\n").next().filter(|_| serves);
-            next.ca = params.self_signed(&key)?.pem() + replaced.unwrap_or_default();
+            let replaced: String = self.ca.split_inclusive(PEM_END).filter(|ca| lasts(ca, now)).collect();
+            next.ca = params.self_signed(&key)?.pem() + &replaced;
             next.ca_key = key.serialize_pem();
+        } else if self.signed_by_ca() && published >= RETIRED_AFTER {
+            next.ca = self.ca.split_inclusive(PEM_END).take(1).collect();
         }
-        if !serves || (next.ca == self.ca && !self.signed_by_ca()) {
+        if !serves || (next.ca == self.ca && !self.signed_by_ca() && published >= TRUSTED_AFTER) {
             let key = KeyPair::generate()?;
             let mut params = params(hosts, "batchgate webhook", now, LEAF_LIFE)?;
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -56,20 +62,8 @@ impl Bundle {
         Ok(next)
     }
 
-    pub fn server_config(&self) -> Result<Arc<ServerConfig>> {
-        let leaf = CertificateDer::from_pem_slice(self.leaf.as_bytes())?;
-        let key = PrivateKeyDer::from_pem_slice(self.leaf_key.as_bytes())?;
-        #[allow(
-            deprecated,
-            reason = "kube uses ring too, and post-quantum support would need a second provider"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        let mut config = ServerConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![leaf], key)?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Arc::new(config))
+    pub fn serving(&self) -> Result<Serving> {
+        Serving::new(&self.leaf, &self.leaf_key)
     }
 
     fn issuer(&self) -> Option<Issuer<'static, KeyPair>> {
@@ -92,9 +86,7 @@ impl Bundle {
             let leaf = rustls::server::ParsedCertificate::try_from(&leaf).ok()?;
             rustls::client::verify_server_name(&leaf, &ServerName::try_from(host.as_str()).ok()?).ok()
         };
-        lasts(&self.leaf, until)
-            && self.server_config().is_ok()
-            && hosts.iter().all(|host| names(host).is_some())
+        lasts(&self.leaf, until) && self.serving().is_ok() && hosts.iter().all(|host| names(host).is_some())
     }
 }
 
@@ -106,14 +98,8 @@ fn params(hosts: &[String], name: &str, now: OffsetDateTime, life: Duration) -> 
     Ok(params)
 }
 
-fn inspect<T>(pem: &str, look: impl FnOnce(&x509_parser::certificate::X509Certificate) -> T) -> Option<T> {
-    let der = CertificateDer::from_pem_slice(pem.as_bytes()).ok()?;
-    x509_parser::parse_x509_certificate(&der).ok().map(|(_, certificate)| look(&certificate))
-}
-
 fn lasts(pem: &str, until: OffsetDateTime) -> bool {
-    inspect(pem, |certificate| certificate.validity().not_after.timestamp() > until.unix_timestamp())
-        == Some(true)
+    expiry(pem).is_ok_and(|expiry| expiry > until.unix_timestamp())
 }
 
 #[cfg(test)]
@@ -125,7 +111,7 @@ mod tests {
     }
 
     fn renew(bundle: &Bundle, host: &str, on: i64) -> Bundle {
-        bundle.renewed(&[host.to_owned()], day(on)).unwrap()
+        bundle.renewed(&[host.to_owned()], day(on), Duration::ZERO).unwrap()
     }
 
     #[test]
@@ -155,7 +141,32 @@ mod tests {
         let old = renew(&renew(&Bundle::default(), "a.svc", 0), "a.svc", 3200);
         let overlap = renew(&old, "a.svc", 3300);
         assert!(overlap.ca != old.ca && overlap.ca.ends_with(&old.ca) && overlap.leaf == old.leaf);
-        let new = renew(&overlap, "a.svc", 3300);
+        let after =
+            |bundle: &Bundle, published| bundle.renewed(&["a.svc".into()], day(3300), published).unwrap();
+        assert!(after(&overlap, TRUSTED_AFTER / 2) == overlap);
+        let new = after(&overlap, RETIRED_AFTER);
         assert!(new.ca == overlap.ca && new.leaf != old.leaf && new.signed_by_ca());
+        assert!(after(&new, TRUSTED_AFTER) == new);
+        let done = after(&new, RETIRED_AFTER);
+        assert!(done.ca.clone() + &old.ca == new.ca && done.leaf == new.leaf);
+    }
+
+    #[test]
+    fn however_often_the_key_of_the_ca_is_lost_the_leaf_stays_trusted() {
+        let mut bundle = renew(&Bundle::default(), "a.svc", 0);
+        for _ in 0..3 {
+            bundle = renew(&Bundle { ca_key: String::new(), ..bundle }, "a.svc", 1);
+            assert!(!bundle.signed_by_ca());
+            crate::verify(&bundle.ca, &bundle.leaf, "a.svc", day(1).unix_timestamp()).unwrap();
+        }
+        let stranger = renew(&Bundle::default(), "a.svc", 0);
+        for (ca, host, on) in
+            [(&stranger.ca, "a.svc", 1), (&bundle.ca, "b.svc", 1), (&bundle.ca, "a.svc", 366)]
+        {
+            assert!(
+                crate::verify(ca, &bundle.leaf, host, day(on).unix_timestamp()).is_err(),
+                "{host} on day {on}"
+            );
+        }
     }
 }

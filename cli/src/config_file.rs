@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use batchgate_model::{config::Config, yaml};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 
 /// Polled, because the kubelet swaps a mounted ConfigMap in by renaming a symlink above it.
@@ -16,9 +17,10 @@ pub fn load(path: Option<&Path>) -> Result<Config> {
 }
 
 /// Publishes each good version of the file. After a bad edit the last good one stays in force.
-pub async fn follow(path: Option<&Path>, current: watch::Sender<Arc<Config>>) {
+pub async fn follow(path: Option<&Path>, current: watch::Sender<Arc<Config>>, is_valid: &Gauge) {
     let mut reported = None;
     loop {
+        is_valid.set(reported.is_none().into());
         tokio::time::sleep(POLL).await;
         match load(path).map_err(|error| format!("{error:#}")) {
             Ok(config) => {

@@ -1,13 +1,20 @@
-//! The `batchgate` binary.
+//! The `batchgate` binary. Under the name `kubectl-batchgate` it is a kubectl plugin.
 
+mod cluster;
+mod completions;
 mod config_file;
+mod doctor;
 mod explain;
+mod output;
+mod probes;
+mod release;
 mod run;
 mod serve;
+mod status;
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Queues unedited Spark and Ray jobs on Kubernetes as gangs of their true size.
 #[derive(Parser)]
@@ -21,23 +28,44 @@ struct Cli {
 enum Command {
     /// Show what would happen to manifests or to a spark-submit command, with no cluster
     Explain(explain::Args),
+    /// Show who runs, who waits and why
+    Status(status::Args),
+    /// Check an installation, and name each fix
+    Doctor(doctor::Args),
+    /// Before an uninstall: remove the webhooks, and let every job go
+    Release(release::Args),
     /// Run a Spark job on Slurm or HTCondor, from a login node
     Run(run::Args),
     /// Run the admission webhook, which marks and holds pods
     Webhook(serve::WebhookArgs),
     /// Run the controller, which reserves quota and releases pods
     Controller(serve::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Explain(args) => explain::run(&args),
-        Command::Run(args) => run::run(&args),
-        Command::Webhook(args) => serve::webhook(args).map(|()| ExitCode::SUCCESS),
-        Command::Controller(args) => serve::controller(args).map(|()| ExitCode::SUCCESS),
+    let program = std::env::args_os().next().unwrap_or_default();
+    let result = match Path::new(&program).file_name().and_then(|name| name.to_str()) {
+        Some("kubectl_complete-batchgate") => completions::for_kubectl(Cli::command()),
+        Some("kubectl-batchgate") => dispatch(Cli::command().bin_name("kubectl batchgate")),
+        _ => dispatch(Cli::command()),
     };
     result.unwrap_or_else(|error| {
         eprintln!("batchgate: {error:#}");
         ExitCode::from(2)
     })
+}
+
+fn dispatch(cli: clap::Command) -> anyhow::Result<ExitCode> {
+    match Cli::from_arg_matches(&cli.get_matches())?.command {
+        Command::Explain(args) => explain::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::Release(args) => release::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Webhook(args) => serve::webhook(args).map(|()| ExitCode::SUCCESS),
+        Command::Controller(args) => serve::controller(args).map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => completions::script(shell, Cli::command()),
+    }
 }

@@ -1,26 +1,51 @@
 //! Starts and stops the two long-running commands.
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{
+    hash::{BuildHasher, RandomState},
+    io::{ErrorKind, IsTerminal},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use anyhow::{Context, Result};
 use batchgate_api::Api;
-use batchgate_model::config::Config;
+use batchgate_model::{config::Config, names};
+use prometheus_client::{
+    metrics::{gauge::Gauge, info::Info},
+    registry::Registry,
+};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
 use tracing_subscriber::EnvFilter;
 
-use crate::config_file;
+use crate::{config_file, probes};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The config file, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The namespace in which batchgate keeps its own Secret and ConfigMap
-    #[arg(long, default_value = "batchgate-system")]
+    /// The namespace in which batchgate keeps its own Secret, ConfigMap and Lease
+    #[arg(long, default_value = names::HOME)]
     namespace: String,
+    /// Where to serve /metrics, /healthz and /readyz over HTTP
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_listen: Option<SocketAddr>,
+    /// How to write the log, whose level is in $RUST_LOG
+    #[arg(long, value_enum, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(clap::Args)]
@@ -28,43 +53,92 @@ pub struct WebhookArgs {
     #[command(flatten)]
     common: Args,
     /// Where to serve HTTPS
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
+    #[arg(long, value_name = "ADDRESS", default_value = "[::]:9443")]
     listen: SocketAddr,
+    /// Serve tls.crt and tls.key from this folder, and issue no certificate
+    #[arg(long, value_name = "FOLDER")]
+    certificates: Option<PathBuf>,
 }
 
-pub fn webhook(WebhookArgs { common, listen }: WebhookArgs) -> Result<()> {
-    serve(&common, async |api, config| {
-        batchgate_webhook::run(api, &common.namespace, listen, config, stop_signal()?).await
+pub fn webhook(WebhookArgs { common, listen, certificates }: WebhookArgs) -> Result<()> {
+    serve(&common, batchgate_webhook::register_metrics, async |api, config, ready| {
+        let (namespace, certificates) = (&common.namespace, certificates.as_deref());
+        let options = batchgate_webhook::Options { namespace, listener: bind(listen)?, certificates, ready };
+        batchgate_webhook::run(api, config, options, stop_signal()?).await
     })
 }
 
 pub fn controller(args: Args) -> Result<()> {
-    serve(&args, async |api, config| {
-        // It may be stopped at any instruction, so there is nothing to drain.
+    // No two processes share a pod's name, so a container that restarts may take its own Lease back.
+    let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
+    let identity = identity.unwrap_or_else(|| format!("batchgate-{:x}", RandomState::new().hash_one(())));
+    serve(&args, batchgate_controller::register_metrics, async |api, config, ready| {
+        let work = async || {
+            tokio::select! {
+                result = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => result,
+                result = batchgate_controller::run(api.clone(), &args.namespace, config.clone()) => result,
+            }
+        };
+        let campaigns = || ready.store(true, Ordering::Relaxed);
+        batchgate_controller::lead(&api, &args.namespace, &identity, campaigns, work, stop_signal()?).await
+    })
+}
+
+fn serve(
+    args: &Args,
+    register_metrics: fn(&mut Registry),
+    run: impl AsyncFnOnce(Api, watch::Receiver<Arc<Config>>, Arc<AtomicBool>) -> Result<()>,
+) -> Result<()> {
+    start_log(args.log_format);
+    let (publish, config) = watch::channel(Arc::new(config_file::load(args.config.as_deref())?));
+    let (ready, config_valid) = (Arc::new(AtomicBool::new(false)), Gauge::default());
+    let mut registry = Registry::with_prefix("batchgate");
+    registry.register("build", "The release that runs", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    registry.register(
+        "config_valid",
+        "Whether the config file can be read as it is now",
+        config_valid.clone(),
+    );
+    register_metrics(&mut registry);
+    let probes = async {
+        match args.metrics_listen {
+            Some(address) => probes::serve(bind(address)?, registry, ready.clone()).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let client = kube::Client::try_default().await.context("finding the cluster")?;
         tokio::select! {
-            result = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => result,
-            result = batchgate_controller::run(api, &args.namespace, config) => result,
-            () = stop_signal()? => Ok(()),
+            result = run(Api::new(client), config, ready.clone()) => result,
+            result = probes => result,
+            () = config_file::follow(args.config.as_deref(), publish, &config_valid) => Ok(()),
         }
     })
 }
 
-fn serve(args: &Args, run: impl AsyncFnOnce(Api, watch::Receiver<Arc<Config>>) -> Result<()>) -> Result<()> {
-    tracing_subscriber::fmt()
+fn start_log(format: LogFormat) {
+    let log = tracing_subscriber::fmt()
         .with_env_filter(
             EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=error".into()),
         )
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .init();
-    let (publish, config) = watch::channel(Arc::new(config_file::load(args.config.as_deref())?));
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let client = kube::Client::try_default().await.context("finding the cluster")?;
-        tokio::select! {
-            result = run(Api::new(client), config) => result,
-            () = config_file::follow(args.config.as_deref(), publish) => Ok(()),
+        .with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
+/// `[::]` stands for every address, also on a node without IPv6.
+fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let listener = match TcpListener::bind(address) {
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port()))
         }
-    })
+        bound => bound,
+    };
+    let listener = listener.with_context(|| format!("listening on {address}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
 }
 
 fn stop_signal() -> Result<impl Future<Output = ()>> {

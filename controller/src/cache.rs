@@ -32,15 +32,20 @@ pub enum Item {
 
 impl Item {
     /// None for an object that has our gang label but is not ours.
-    pub fn read(source: Source, mut object: Value) -> Option<(Key, Self)> {
-        let key = Key::new(object::namespace(&object), object::label(&object, names::GANG)?);
+    pub fn read(source: Source, object: Value) -> Option<(Key, Self)> {
+        let key = Key::of(&object)?;
         let Source::Reservations(backend) = source else {
             return Some((key, Self::Pod(Member::read(&object)?.into())));
         };
-        object["metadata"].as_object_mut()?.remove("managedFields");
-        let slot = object::annotation(&object, names::EXTRA_FOR).map(str::to_owned);
-        let is_ours = object::name(&object) == names::reservation(&key.gang, &slot);
-        is_ours.then(|| (key, Self::Reservation(backend, slot, object.into())))
+
+        Some((key, Self::Reservation(backend, names::slot_of(&object)?, object.into())))
+    }
+
+    fn uid(&self) -> &str {
+        match self {
+            Self::Pod(pod) => &pod.uid,
+            Self::Reservation(.., object) => object::uid(object),
+        }
     }
 }
 
@@ -54,7 +59,11 @@ struct Entry {
 #[derive(Default)]
 struct State {
     gangs: HashMap<Key, Entry>,
+    /// The gang of each object, by its uid. An object's own labels may have changed.
+    homes: HashMap<String, Key>,
     served: HashMap<Source, Option<Kind>>,
+    /// The namespaces that queue their jobs. None until they have been listed.
+    enforced: Option<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -96,25 +105,37 @@ impl Cache {
 
     /// Waits for the pods. Before they are known, every reservation would look like an orphan.
     pub async fn filled(&self) {
-        while !self.knows(Source::Pods) {
+        while !self.knows(Source::Pods) || lock(&self.state).enforced.is_none() {
             self.listed.notified().await;
         }
     }
 
-    pub fn insert(&self, key: Key, item: Item) {
-        lock(&self.state).gangs.entry(key).or_default().insert(item);
+    pub fn is_enforced(&self, namespace: &str) -> bool {
+        lock(&self.state).enforced.as_ref().is_some_and(|all| all.contains(namespace))
     }
 
-    pub fn remove(&self, key: &Key, item: Item) {
-        let gangs = &mut lock(&self.state).gangs;
-        let Some(entry) = gangs.get_mut(key) else { return };
-        match item {
-            Item::Pod(pod) => drop(entry.pods.remove(&pod.uid)),
-            Item::Reservation(backend, slot, _) => drop(entry.reservations.remove(&(backend, slot))),
+    /// Returns the gangs of the namespaces that have dropped out.
+    pub fn set_enforced(&self, namespaces: &HashSet<String>) -> Vec<Key> {
+        let mut state = lock(&self.state);
+        let before = state.enforced.replace(namespaces.clone()).unwrap_or_default();
+        self.listed.notify_one();
+        let dropped = before.difference(namespaces);
+        dropped
+            .flat_map(|name| state.gangs.keys().filter(move |key| key.namespace == *name))
+            .cloned()
+            .collect()
+    }
+
+    /// Takes in what an object is now, which is nothing if it is gone or is no longer ours. Returns the
+    /// gangs to look at.
+    pub fn update(&self, uid: &str, now: Option<(Key, Item)>) -> Vec<Key> {
+        let mut state = lock(&self.state);
+        let key = now.as_ref().map(|(key, _)| key.clone());
+        let left = if state.homes.get(uid) == key.as_ref() { None } else { state.remove(uid) };
+        if let Some((key, item)) = now {
+            state.insert(key, item);
         }
-        if entry.is_empty() {
-            gangs.remove(key);
-        }
+        left.into_iter().chain(key).collect()
     }
 
     /// Counts a pod as released at once. The watch will say so too, but too late for the budget.
@@ -148,25 +169,49 @@ impl Cache {
         let mut touched = self.keys();
         let mut state = lock(&self.state);
         state.served.insert(source, served_as);
-        let uid = |item: &Item| if let Item::Pod(pod) = item { Some(pod.uid.clone()) } else { None };
-        let pods: HashSet<_> = listing.iter().filter_map(|(_, item)| uid(item)).collect();
-        state.gangs.retain(|_, entry| {
-            entry.reservations.retain(|(backend, _), _| source != Source::Reservations(*backend));
-            entry.pods.retain(|uid, _| source != Source::Pods || pods.contains(uid));
-            !entry.is_empty()
-        });
+        let listed: HashSet<_> = listing.iter().map(|(_, item)| item.uid()).collect();
+        let known = state.gangs.values().flat_map(|entry| entry.uids(source));
+        let gone: Vec<_> = known.filter(|uid| !listed.contains(uid)).map(str::to_owned).collect();
+        for uid in gone {
+            state.remove(&uid);
+        }
+        drop(state);
         for (key, item) in listing {
-            touched.insert(key.clone());
-            state.gangs.entry(key).or_default().insert(item);
+            let uid = item.uid().to_owned();
+            touched.extend(self.update(&uid, Some((key, item))));
         }
         self.listed.notify_one();
         touched
     }
 }
 
+impl State {
+    fn insert(&mut self, key: Key, item: Item) {
+        self.homes.insert(item.uid().to_owned(), key.clone());
+        self.gangs.entry(key).or_default().insert(item);
+    }
+
+    /// Returns the gang that had the object.
+    fn remove(&mut self, uid: &str) -> Option<Key> {
+        let key = self.homes.remove(uid)?;
+        let entry = self.gangs.get_mut(&key)?;
+        entry.pods.remove(uid);
+        entry.reservations.retain(|_, object| object::uid(object) != uid);
+        if entry.pods.is_empty() && entry.reservations.is_empty() {
+            self.gangs.remove(&key);
+        }
+        Some(key)
+    }
+}
+
 impl Entry {
-    fn is_empty(&self) -> bool {
-        self.pods.is_empty() && self.reservations.is_empty()
+    fn uids(&self, source: Source) -> impl Iterator<Item = &str> {
+        let pods = self.pods.keys().filter(move |_| source == Source::Pods).map(String::as_str);
+        let reservations = self
+            .reservations
+            .iter()
+            .filter(move |((backend, _), _)| source == Source::Reservations(*backend));
+        pods.chain(reservations.map(|(_, object)| object::uid(object)))
     }
 
     /// Drops a copy that is older than what our own write returned.

@@ -30,10 +30,6 @@ struct Entry {
 }
 
 impl Said {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub async fn tell(&mut self, look: &Look<'_>, job: &Reference, notices: Vec<Notice>) -> Result<()> {
         let Key { namespace, gang } = look.key;
         let now = Instant::now();
@@ -51,6 +47,7 @@ impl Said {
                     .tell(namespace, job, notice, &occasion)
                     .await
                     .context("writing an Event")?;
+                crate::metrics::event(notice.reason);
                 *due = now + REPEAT;
             }
             if notice.reason != Reason::Admitted {

@@ -125,6 +125,19 @@ pub async fn resume(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<
     Ok(())
 }
 
+/// Undoes our suspension for good. Returns whether there was one.
+pub async fn let_go(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<bool> {
+    let job = evicted_job(look, reservations).await?;
+    let Some(job) = job.filter(|job| suspension::returning_gang(job) == Some(&look.key.gang)) else {
+        return Ok(false);
+    };
+    if !must_not_write_yet(look, &job) {
+        write(look.controller, &job, &suspension::let_go(&job)).await?;
+        look.again_after(Duration::ZERO);
+    }
+    Ok(true)
+}
+
 /// The pods of a resumed job have joined their old gang, so the job need no longer name it.
 pub async fn note_return(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<()> {
     let job = evicted_job(look, reservations).await?;
@@ -150,7 +163,7 @@ pub async fn rescue(controller: &Controller) {
 }
 
 async fn sweep(controller: &Controller) -> Result<()> {
-    for kind in [kinds::SPARK_APPLICATION, kinds::RAY_JOB] {
+    for kind in kinds::SUSPENDABLE {
         for job in controller.api.list(kind, "", names::SUSPENDED, None).await? {
             let Some(gang) = object::annotation(&job, names::SUSPENDED) else { continue };
             let key = Key::new(object::namespace(&job), gang);

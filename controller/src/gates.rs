@@ -9,7 +9,7 @@ use futures::StreamExt;
 
 use crate::{backend::Reservations, reconcile::Look};
 
-const PARALLEL_PATCHES: usize = 8;
+pub const PARALLEL_PATCHES: usize = 8;
 
 pub async fn open(look: &Look<'_>, reservations: &Reservations<'_>, pods: &[(&Member, Slot)]) -> Result<()> {
     let mut by_slot: BTreeMap<&Slot, Vec<&Member>> = BTreeMap::new();

@@ -8,6 +8,10 @@ mod cache;
 mod events;
 mod eviction;
 mod gates;
+mod leader;
+mod let_go;
+mod metrics;
+mod quota;
 mod reconcile;
 mod sizing;
 mod watch;
@@ -24,6 +28,9 @@ use batchgate_api::Api;
 use batchgate_model::{config::Config, member::Member};
 use cache::Cache;
 use k8s_openapi::jiff::Timestamp;
+pub use leader::lead;
+pub use let_go::let_go;
+pub use metrics::register_metrics;
 use work::{Waker, Work};
 
 struct Controller {
@@ -34,7 +41,7 @@ struct Controller {
     waker: Waker,
 }
 
-/// Runs until it is dropped. `namespace` is batchgate's own.
+/// Runs until it is dropped, and only under [`lead`]. `namespace` is batchgate's own.
 pub async fn run(
     api: Api,
     namespace: &str,

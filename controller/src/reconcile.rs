@@ -13,7 +13,15 @@ use batchgate_model::{
     object::Reference,
 };
 
-use crate::{Controller, backend::Reservations, events, eviction, gates, sizing, work::Work};
+use crate::{
+    Controller,
+    backend::Reservations,
+    events, eviction, gates, let_go,
+    metrics::{self, Counted, State},
+    quota::Shortage,
+    sizing,
+    work::Work,
+};
 
 /// How often to look again at a job that waits for something which no watch would show.
 pub const RECHECK: Duration = Duration::from_secs(10);
@@ -25,11 +33,30 @@ const FAILURES_TO_TELL: u32 = 5;
 pub struct Memo {
     said: events::Said,
     failures: u32,
+    shortage: Shortage,
+    /// None once the gang has no job left to speak of.
+    counted: Option<(State, Counted)>,
 }
 
 impl Memo {
     pub fn is_empty(&self) -> bool {
-        self.said.is_empty() && self.failures == 0
+        self.counted.is_none()
+    }
+
+    fn count(&mut self, look: &Look, backend: Backend, notices: &[Notice]) {
+        let state = match () {
+            () if lifecycle::is_running(look.pods) => State::Running,
+            () if notices.iter().any(|notice| notice.reason.is_warning()) => State::Blocked,
+            () => State::Waiting,
+        };
+        let before = self.counted.as_ref().map(|(state, _)| *state);
+        if before == Some(state) {
+            return;
+        }
+        if let Some(leader) = look.leader().filter(|_| state == State::Running && before.is_some()) {
+            metrics::waited(backend, crate::age(leader));
+        }
+        self.counted = Some((state, metrics::gang(backend, state)));
     }
 }
 
@@ -41,9 +68,8 @@ pub struct Look<'a> {
 }
 
 impl Look<'_> {
-    /// The pod that speaks for the gang: the oldest that keeps it alive.
     pub fn leader(&self) -> Option<&Member> {
-        self.pods.iter().filter(|pod| pod.leads()).min_by_key(|pod| pod.age_order())
+        lifecycle::leader(self.pods)
     }
 
     pub fn again_after(&self, delay: Duration) {
@@ -52,9 +78,9 @@ impl Look<'_> {
 }
 
 /// What a look has for the user.
-#[derive(Default)]
 struct Report {
     job: Option<Reference>,
+    backend: Option<Backend>,
     notices: Vec<Notice>,
 }
 
@@ -62,8 +88,9 @@ struct Report {
 pub async fn gang(controller: &Controller, key: &Key, memo: &mut Memo) -> Result<()> {
     let pods = controller.cache.pods(key);
     let look = Look { controller, key, pods: &pods };
-    let mut report = Report { job: look.leader().map(|leader| leader.job.clone()), notices: Vec::new() };
-    let mut result = advance(&look, &mut report).await;
+    let (job, backend) = look.leader().map(|leader| (leader.job.clone(), leader.marks.route.backend)).unzip();
+    let mut report = Report { job, backend, notices: Vec::new() };
+    let mut result = advance(&look, &mut report, &mut memo.shortage).await;
     if let Some(notice) = result.as_ref().err().and_then(|error| error.downcast_ref::<Notice>()) {
         look.again_after(RECHECK);
         report.notices.push(notice.clone());
@@ -73,15 +100,23 @@ pub async fn gang(controller: &Controller, key: &Key, memo: &mut Memo) -> Result
     if let Some(error) = result.as_ref().err().filter(|_| memo.failures >= FAILURES_TO_TELL) {
         report.notices.push(Notice::stalled(&format!("{error:#}")));
     }
-    match &report.job {
-        Some(job) => memo.said.tell(&look, job, report.notices).await?,
+    match report.job.zip(report.backend) {
+        Some((job, backend)) => {
+            memo.count(&look, backend, &report.notices);
+            memo.said.tell(&look, &job, report.notices).await?;
+        }
         None => *memo = Memo::default(),
     }
     result
 }
 
-async fn advance(look: &Look<'_>, report: &mut Report) -> Result<()> {
+async fn advance(look: &Look<'_>, report: &mut Report, shortage: &mut Shortage) -> Result<()> {
     let Some(mut reservations) = own_reservations(look).await? else { return Ok(()) };
+    report.backend = Some(reservations.backend);
+    if let Some(notice) = let_go::if_opted_out(look, &reservations).await? {
+        report.notices.push(notice);
+        return Ok(());
+    }
     let ray = sizing::ray_cluster(look).await?;
     let absence = eviction::absence(look, &reservations).await?;
     report.job =
@@ -132,6 +167,7 @@ async fn advance(look: &Look<'_>, report: &mut Report) -> Result<()> {
     let still_queues = progress.as_ref().is_some_and(|notice| notice.reason != Reason::Admitted);
     report.notices.splice(..0, progress.or_else(|| starts.then(|| admitted(look))));
     report.notices.extend(lifecycle::unplaced(look.pods).filter(|_| !still_queues));
+    report.notices.extend(shortage.check(look, &reservations.admitted()).await?);
     eviction::note_return(look, &reservations).await
 }
 

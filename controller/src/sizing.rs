@@ -7,15 +7,11 @@ use batchgate_api::{Api, kinds};
 use batchgate_model::{
     backend::{Backend, Priority, Request},
     fault::Faults,
-    field::Field,
     gang::{Gang, Role},
     member::{Member, Outcome, Phase},
-    names,
     notice::{Notice, Reason},
     object::{self, Reference},
     ray::{self, pod::SUBMITTER},
-    resources::Resources,
-    shape::Requirements,
     spark,
 };
 
@@ -64,7 +60,7 @@ pub async fn ray_cluster(look: &Look<'_>) -> Result<Option<RayCluster>> {
     {
         look.again_after(RAY_JOB_POLL);
     }
-    let defaulted = apply_cluster_defaults(api, namespace, &mut gang).await?;
+    let defaulted = api.apply_cluster_defaults(namespace, &mut gang).await?.map_err(cannot_size);
     gang.grow_to(look.pods);
     let request = Request {
         ray_cluster: Some(leader.job.name.clone()),
@@ -139,30 +135,12 @@ async fn spark_gang(look: &Look<'_>, leader: &Member) -> Result<Option<Gang>> {
     };
     let submitted = api.submitted(driver, conf_map).await?;
     let mut gang = Faults::collect(|faults| submitted.gang(faults)).map_err(cannot_size)?;
-    apply_cluster_defaults(api, namespace, &mut gang).await??;
+    api.apply_cluster_defaults(namespace, &mut gang).await?.map_err(cannot_size)?;
     Ok(Some(gang))
 }
 
 fn cannot_size(why: impl std::fmt::Display) -> Notice {
     Notice::new(Reason::CannotSize, format!("Waiting: this job cannot run as a gang: {why}"))
-}
-
-/// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.
-/// The inner error says that it would then refuse the pod.
-async fn apply_cluster_defaults(api: &Api, namespace: &str, gang: &mut Gang) -> Result<Result<(), Notice>> {
-    let ranges = api.list(kinds::LIMIT_RANGE, namespace, "", None).await?;
-    for role in &mut gang.roles {
-        for range in &ranges {
-            role.shape.apply_defaults(&Requirements::defaults_of(&Field::new("", range, &Faults::default())));
-        }
-        if let Some(name) = role.shape.runtime_class_name.as_ref().filter(|name| names::is_object_name(name))
-            && let Some(class) = api.get(kinds::RUNTIME_CLASS, "", name).await?
-        {
-            role.shape.overhead =
-                Resources::read(&Field::new("", &class["overhead"]["podFixed"], &Faults::default()));
-        }
-    }
-    Ok(Faults::collect(|faults| gang.check_limits(faults)).map_err(cannot_size))
 }
 
 /// The class that the job names, and failing that its leader's own.

@@ -74,11 +74,11 @@ pub async fn run(controller: &Controller, wake_ups: UnboundedReceiver<ScheduleRe
                 busy.remove(&work);
                 unseen.remove(&work);
                 let last_delay: Option<Duration> = delays.remove(&work);
+                let outcome = result.as_ref().err().map(|error| if is_conflict(error) { "conflict" } else { "error" });
+                crate::metrics::reconciled(outcome.unwrap_or("ok"));
                 if let Err(error) = result {
                     let delay = last_delay.map_or(FIRST_RETRY, |delay| LAST_RETRY.min(delay * 2));
-                    // A conflict means only that the cache was a moment behind.
-                    let is_conflict = error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict);
-                    if last_delay.is_some() || !is_conflict {
+                    if last_delay.is_some() || !is_conflict(&error) {
                         tracing::warn!(?work, "trying again in {delay:?}: {error:#}");
                     }
                     delays.insert(work.clone(), delay);
@@ -91,6 +91,11 @@ pub async fn run(controller: &Controller, wake_ups: UnboundedReceiver<ScheduleRe
             else => return,
         }
     }
+}
+
+/// That means only that the cache was a moment behind.
+fn is_conflict(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict)
 }
 
 async fn perform(controller: &Controller, work: Work, mut memo: Memo) -> (Work, Memo, anyhow::Result<()>) {

@@ -61,6 +61,10 @@ impl Config {
         self.queues.get(queue).map(|queue| &queue.capacity)
     }
 
+    pub fn capacities(&self) -> impl Iterator<Item = (&str, &Resources)> {
+        self.queues.iter().map(|(name, queue)| (name.as_str(), &queue.capacity))
+    }
+
     pub fn rapids_profiles(&self) -> &BTreeMap<String, Profile> {
         &self.rapids_profiles
     }

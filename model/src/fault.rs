@@ -7,6 +7,11 @@ const SHOWN: usize = 80;
 /// A job with more faults than this is told the first ones.
 const LISTED: usize = 50;
 
+/// The value of a field is not shown if either has one of these words. They are those of Spark's
+/// own `spark.redaction.regex`, and the fields that hold many settings in one value.
+const SECRET_NAMES: [&str; 8] =
+    ["secret", "password", "token", "access.key", "accesskey", "credential", "javaoptions", "java-options"];
+
 /// What is wrong with a value, before it is known which field held it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
@@ -43,7 +48,10 @@ pub struct Faults(RefCell<Vec<Fault>>);
 
 impl Faults {
     pub fn add(&self, field: &str, value: Option<&str>, problem: Problem) {
+        let may_be_secret =
+            |text: &str| SECRET_NAMES.iter().any(|name| text.to_ascii_lowercase().contains(name));
         let value = value.map(|value| match value.char_indices().nth(SHOWN) {
+            _ if may_be_secret(field) || may_be_secret(value) => "…".to_owned(),
             Some((cut, _)) => format!("{}…", &value[..cut]),
             None => value.to_owned(),
         });

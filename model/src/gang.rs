@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     fault::{Faults, Problem},
     member::Member,
+    names, object,
     quantity::Quantity,
     resources::{PODS, Resources},
     shape::{PodShape, Requirements},
@@ -150,6 +151,11 @@ pub struct Key {
 impl Key {
     pub fn new(namespace: &str, gang: &str) -> Self {
         Self { namespace: namespace.to_owned(), gang: gang.to_owned() }
+    }
+
+    /// The gang that a pod or a reservation is labelled with.
+    pub fn of(object: &serde_json::Value) -> Option<Self> {
+        Some(Self::new(object::namespace(object), object::label(object, names::GANG)?))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{
     gang::{Gang, Share, Slot},
     member::{Member, Outcome, Part, Phase},
     notice::{Notice, Reason},
+    resources::Resources,
     room::Room,
     suspension::Absence,
 };
@@ -78,8 +79,23 @@ pub fn next_steps<'a>(seen: &Observed<'a>) -> Vec<Step<'a>> {
     steps
 }
 
+/// The pod that speaks for a gang: the oldest that keeps it alive.
+pub fn leader(pods: &[Member]) -> Option<&Member> {
+    pods.iter().filter(|pod| pod.leads()).min_by_key(|pod| pod.age_order())
+}
+
 pub fn has_started(pods: &[Member]) -> bool {
     pods.iter().any(Member::occupies)
+}
+
+pub fn is_running(pods: &[Member]) -> bool {
+    pods.iter().any(|pod| pod.phase == Phase::Running)
+}
+
+/// What the pods that have not ended ask for, with their number as one more resource.
+pub fn present(pods: &[Member]) -> Resources {
+    let live = pods.iter().filter(|pod| !pod.has_ended());
+    Share::sum(&live.map(|pod| Share::new(Vec::new(), 1, &pod.shape)).collect::<Vec<_>>())
 }
 
 /// Whether all the pods that must start together are running.

@@ -130,9 +130,13 @@ impl Member {
         self.phase == Phase::Held && !self.terminating
     }
 
+    pub fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ended(_))
+    }
+
     /// Whether the pod keeps its gang alive.
     pub fn leads(&self) -> bool {
-        self.part == Part::Core && !self.terminating && !matches!(self.phase, Phase::Ended(_))
+        self.part == Part::Core && !self.terminating && !self.has_ended()
     }
 
     /// The merge patch that opens our gate. It replaces whole lists, so it names the

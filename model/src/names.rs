@@ -2,6 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::object;
+
 pub const BACKEND: &str = "batchgate.io/backend";
 pub const QUEUE: &str = "batchgate.io/queue";
 pub const GANG: &str = "batchgate.io/gang";
@@ -29,7 +31,11 @@ pub const RESUMED: &str = "batchgate.io/resumed";
 
 /// Of the webhook configurations and of the admission policy.
 pub const CONFIGURATION: &str = "batchgate";
+/// The `reportingController` of our Events.
+pub const REPORTER: &str = "batchgate.io/batchgate";
 pub const LEASE: &str = "batchgate-controller";
+/// The ConfigMap of the built-in queues' admissions.
+pub const LEDGER: &str = "batchgate-admissions";
 pub const HOME: &str = "batchgate-system";
 
 const LABEL_LENGTH: usize = 63;
@@ -55,6 +61,13 @@ pub fn derive(readable: &str, identity: &str) -> String {
 /// The name of a gang's Workload or PodGroup.
 pub fn reservation(gang: &str, slot: &crate::gang::Slot) -> String {
     slot.as_ref().map_or(gang.to_owned(), |pod| derive(&format!("{gang}-extra"), pod))
+}
+
+/// Which of its gang's reservations an object is. None for one that only has our labels, as Kueue's
+/// copy of a pod's would.
+pub fn slot_of(object: &serde_json::Value) -> Option<crate::gang::Slot> {
+    let slot = object::annotation(object, EXTRA_FOR).map(str::to_owned);
+    (object::name(object) == reservation(object::label(object, GANG)?, &slot)).then_some(slot)
 }
 
 pub fn is_dns_label(name: &str) -> bool {

@@ -1,5 +1,7 @@
 //! What a user reads on their job: the Events, and above all why it waits.
 
+use crate::job::Plan;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
     Queued,
@@ -17,12 +19,29 @@ pub enum Reason {
     Evicted,
     RapidsNotApplied,
     ReservationTooSmall,
+    QuotaExhausted,
+    LetGo,
+    WouldQueue,
+    WouldRefuse,
 }
 
 impl Reason {
     /// Whether somebody has to act before the job can go on.
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Queued | Self::Admitted | Self::RapidsNotApplied | Self::Unplaced)
+        !matches!(
+            self,
+            Self::Queued
+                | Self::Admitted
+                | Self::RapidsNotApplied
+                | Self::Unplaced
+                | Self::LetGo
+                | Self::WouldQueue
+        )
+    }
+
+    /// Whether it is said in report mode, in which nothing else is.
+    pub fn is_report(self) -> bool {
+        matches!(self, Self::WouldQueue | Self::WouldRefuse)
     }
 }
 
@@ -36,6 +55,18 @@ pub struct Notice {
 impl Notice {
     pub fn new(reason: Reason, note: impl Into<String>) -> Self {
         Self { reason, note: note.into() }
+    }
+
+    pub fn would_queue(Plan { route, gang, injection, .. }: &Plan) -> Self {
+        let rapids = if injection.pods.is_some() { ", with its RAPIDS profile" } else { "" };
+        let note = format!(
+            "In enforce mode this would wait in {} queue {} as {} pods of {}{rapids}.",
+            route.backend,
+            route.queue,
+            gang.pods(),
+            gang.requests()
+        );
+        Self::new(Reason::WouldQueue, note)
     }
 
     /// For a failure of our own, which the admin has to mend.

@@ -134,7 +134,7 @@ pub fn check_allowed_queue(namespace: &Value, queue: &Setting, faults: &Faults) 
     }
 }
 
-pub(crate) fn namespace_label(namespace: &Value, key: &str) -> Option<Setting> {
+pub fn namespace_label(namespace: &Value, key: &str) -> Option<Setting> {
     let value = label(namespace, key).filter(|value| !value.is_empty())?;
     Some(Setting::new(format!("namespace label {key}"), value))
 }

@@ -31,6 +31,10 @@ impl Quantity {
         self.0 == 0
     }
 
+    pub fn part_of(self, whole: Self) -> f64 {
+        self.0 as f64 / whole.0 as f64
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

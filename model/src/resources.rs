@@ -25,6 +25,11 @@ impl Resources {
         entries.filter_map(|(name, amount)| Some((name, amount.parse(str::parse)?))).collect()
     }
 
+    /// From an object that the API server has validated, so that there are no faults to report.
+    pub fn stored(amounts: &Value) -> Self {
+        Self::read(&Field::new("", amounts, &Faults::default()))
+    }
+
     pub fn get(&self, name: &str) -> Option<Quantity> {
         self.0.get(name).copied()
     }

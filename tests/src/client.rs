@@ -5,6 +5,7 @@ use std::{path::Path, sync::LazyLock};
 use batchgate_api::{
     Api, Result,
     kinds::{self, Kind},
+    watch::{Event, Selection},
 };
 use batchgate_model::object::{self, text};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -26,6 +27,16 @@ impl Client {
             config.proxy_url = None;
             Self(Api::new(config.try_into().expect("a client")))
         })
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.0
+    }
+
+    /// Calls `handle` on each change to the objects of a kind, for as long as the process lives.
+    pub fn watch(&self, kind: Kind, handle: impl FnMut(Event<Value>) + Send + 'static) {
+        let api = self.0.clone();
+        RUNTIME.spawn(async move { api.watch(kind, "", Selection::default(), handle).await });
     }
 
     pub fn send(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
@@ -68,14 +79,19 @@ impl Client {
 
     #[track_caller]
     pub fn list(&self, kind: Kind, namespace: &str) -> Vec<Value> {
-        let mut list = self.send("GET", &kind.path(namespace), &Value::Null).expect("the kind can be listed");
+        self.try_list(kind, namespace, "").expect("the kind can be listed")
+    }
+
+    /// `options` are query parameters, led by `?`.
+    pub fn try_list(&self, kind: Kind, namespace: &str, options: &str) -> Result<Vec<Value>> {
+        let mut list = self.send("GET", &(kind.path(namespace) + options), &Value::Null)?;
         let item_kind = text(&list["kind"]).trim_end_matches("List").to_owned();
         let mut items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
         for item in &mut items {
             item["apiVersion"] = kind.api_version.into();
             item["kind"] = item_kind.as_str().into();
         }
-        items
+        Ok(items)
     }
 
     /// `subresource` is empty or starts with a slash.
@@ -98,6 +114,10 @@ impl Client {
         self.send("DELETE", &path(object), &Value::Null).expect("the object is deleted");
     }
 
+    pub fn path(&self, object: &Value) -> String {
+        path(object)
+    }
+
     pub fn token(&self, namespace: &str, account: &str) -> Result<String> {
         let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});
         let answer = self.send(
@@ -111,7 +131,7 @@ impl Client {
     /// batchgate's Events in a namespace, oldest first.
     pub fn events(&self, namespace: &str) -> Vec<Value> {
         let mut events = self.list(kinds::EVENT, namespace);
-        events.retain(|event| event["reportingController"] == "batchgate.io/batchgate");
+        events.retain(|event| event["reportingController"] == batchgate_model::names::REPORTER);
         events.sort_by_key(|event| text(&event["eventTime"]).to_owned());
         events
     }

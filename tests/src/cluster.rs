@@ -1,11 +1,10 @@
 //! The whole local cluster, with batchgate under its shipped RBAC and webhook configurations.
 
 use std::{
-    collections::HashMap,
     fs,
-    net::TcpStream,
     ops::Deref,
     path::{Path, PathBuf},
+    process::Output,
     sync::Mutex,
 };
 
@@ -14,31 +13,26 @@ use batchgate_model::{names, object::text};
 use serde_json::{Value, json};
 
 use crate::{
-    Client, Process,
-    control_plane::{self, Access},
-    eventually,
+    Client, Component, Process, Replica,
+    control_plane::{self, Access, ControlPlane},
+    eventually, lock,
     node::{self, Node},
-    process::free_port,
-    repository, tool,
+    repository,
+    service::Service,
+    tool,
 };
-
-const SYSTEM: &str = "batchgate-system";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Component {
-    Webhook,
-    Controller,
-}
 
 /// Everything stops when this is dropped, in the order of these fields.
 pub struct Cluster {
     _node: Node,
     pub(crate) peers: Mutex<Vec<Process>>,
-    batchgate: Mutex<HashMap<Component, Process>>,
-    _control_plane: Vec<Process>,
+    pub(crate) replicas: Mutex<Vec<(Replica, Process)>>,
+    pub(crate) service: Service,
+    control_plane: Mutex<ControlPlane>,
     client: Client,
     pub(crate) access: Access,
-    webhook_port: u16,
+    /// Where batchgate finds the API server, if not where it is.
+    pub(crate) detour: Mutex<Option<String>>,
     config: Mutex<Value>,
 }
 
@@ -53,22 +47,30 @@ impl Deref for Cluster {
 impl Cluster {
     /// Keeps its files and logs in `target/FOLDER`.
     pub fn start(folder: &str) -> Self {
+        let cluster = Self::bare(folder);
+        cluster.install();
+        cluster.run(Component::Controller);
+        cluster.run(Component::Webhook);
+        cluster
+    }
+
+    /// With no batchgate yet.
+    pub fn bare(folder: &str) -> Self {
         let (access, control_plane) = control_plane::start(&repository().join("target").join(folder));
         let client = Client::new(&access.admin_kubeconfig());
         let cluster = Self {
             _node: Node::start(&client, &access),
             peers: Mutex::default(),
-            batchgate: Mutex::default(),
-            _control_plane: control_plane,
+            replicas: Mutex::default(),
+            service: Service::start(),
+            control_plane: control_plane.into(),
             client,
             access,
-            webhook_port: free_port(),
+            detour: Mutex::default(),
             config: Mutex::new(json!({"version": 1})),
         };
         cluster.set_capacity("default", &json!({}));
-        cluster.install_manifests();
-        cluster.run(Component::Controller);
-        cluster.run(Component::Webhook);
+
         cluster
     }
 
@@ -90,11 +92,19 @@ impl Cluster {
 
     /// Adds or changes one entry of the config file, which it swaps as the kubelet would.
     pub fn configure(&self, section: &str, name: &str, entry: Value) {
-        let mut config = self.config.lock().expect("no test panics here");
+        let mut config = lock(&self.config);
         config[section][name] = entry;
+        self.write_config(&format!("{config:#}\n"));
+    }
+
+    /// To the file, and to the ConfigMap that it would be mounted from if that is installed.
+    pub fn write_config(&self, text: &str) {
         let draft = self.folder().join("batchgate.draft");
-        fs::write(&draft, format!("{config:#}\n")).expect("the draft can be written");
+        fs::write(&draft, text).expect("the draft can be written");
         fs::rename(draft, self.config_file()).expect("the config can be replaced");
+        if let Some(map) = self.get(kinds::CONFIG_MAP, names::HOME, "batchgate-config") {
+            self.merge(&map, &json!({"data": {"config.yaml": text}}));
+        }
     }
 
     /// A namespace with these labels, and an account `spark` that may do what a driver does.
@@ -117,15 +127,37 @@ impl Cluster {
 
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
-        let output =
-            self.access.command(&tool("env/bin/kubectl"), &self.kubeconfig()).args(arguments).output();
-        let output = output.expect("kubectl starts");
-        assert!(
-            output.status.success(),
-            "kubectl {arguments:?}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8_lossy(&output.stdout).into_owned()
+        succeeded(self.call(&tool("env/bin/kubectl"), arguments))
+    }
+
+    #[track_caller]
+    pub fn helm(&self, arguments: &[&str]) -> String {
+        succeeded(self.call(&tool("env/bin/helm"), arguments))
+    }
+
+    #[track_caller]
+    pub fn batchgate(&self, arguments: &[&str]) -> String {
+        succeeded(self.call(&binary(), arguments))
+    }
+
+    /// Runs a program as the cluster's admin.
+    pub fn call(&self, program: &Path, arguments: &[&str]) -> Output {
+        self.command(program).args(arguments).output().expect("the program starts")
+    }
+
+    pub fn command(&self, program: &Path) -> std::process::Command {
+        self.access.command(program, &self.kubeconfig())
+    }
+
+    /// A kubeconfig for a service account.
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> PathBuf {
+        let path = self.folder().join(format!("{namespace}.{account}.kubeconfig"));
+        self.access.write_kubeconfig(&path, &self.token(namespace, account).expect("the account exists"));
+        path
+    }
+
+    pub fn restart_api_server(&self) {
+        lock(&self.control_plane).restart_api_server(&self.access);
     }
 
     /// What a Spark pod's process has printed.
@@ -139,56 +171,41 @@ impl Cluster {
         self.set_status(&node, &json!({"allocatable": {"cpu": cpu.to_string()}}));
     }
 
-    /// With SIGKILL.
-    pub fn kill(&self, component: Component) {
-        self.batchgate.lock().expect("no test panics here").remove(&component);
-    }
-
-    pub fn run(&self, component: Component) {
-        let name = format!("{component:?}").to_lowercase();
-        let kubeconfig = self.folder().join(format!("{name}.kubeconfig"));
-        let token = self.token(SYSTEM, &format!("batchgate-{name}")).expect("the shipped account exists");
-        self.access.write_kubeconfig(&kubeconfig, &token);
-        let mut command = self.access.command(&binary(), &kubeconfig);
-        command.arg(&name).arg("--config").arg(self.config_file());
-        if component == Component::Webhook {
-            command.arg(format!("--listen=127.0.0.1:{}", self.webhook_port));
-        }
-        let mut process = Process::spawn(&mut command, &self.access.log(&name));
-        if component == Component::Webhook {
-            process
-                .wait_until("the webhook", |_| TcpStream::connect(("127.0.0.1", self.webhook_port)).is_ok());
-            self.wait_until_the_webhook_is_called();
-        }
-        self.batchgate.lock().expect("no test panics here").insert(component, process);
-    }
-
-    fn install_manifests(&self) {
+    /// Applies `install.yaml`. Its Deployments make no pods, since no controller for those runs.
+    pub fn install(&self) {
         self.kubectl(&[
             "apply",
             "--warnings-as-errors",
             "-f",
             &repository().join("manifests/install.yaml").to_string_lossy(),
         ]);
-        for kind in [kinds::MUTATING_WEBHOOKS, kinds::VALIDATING_WEBHOOKS] {
-            let mut configuration = self.get(kind, "", "batchgate").expect("a shipped configuration");
-            point_at_loopback(&mut configuration, self.webhook_port, None);
+        self.point_at_the_service(None);
+    }
+
+    /// The one change to what is shipped.
+    pub fn point_at_the_service(&self, ca: Option<&str>) {
+        for kind in kinds::WEBHOOKS {
+            let mut configuration =
+                self.get(kind, "", names::CONFIGURATION).expect("a shipped configuration");
+            point_at_loopback(&mut configuration, self.service.port, ca);
             self.merge(&configuration, &configuration);
         }
     }
 
-    /// The API server takes a moment to pick up a configuration and its CA.
-    fn wait_until_the_webhook_is_called(&self) {
-        if self.get(kinds::NAMESPACE, "", "probe").is_none() {
-            self.namespace("probe", &json!({names::BACKEND: "builtin"}));
-        }
-        let driver = crate::spark::driver_pod("probe", "probe");
-        eventually("the API server to call the webhook", || {
-            self.try_create(&driver, "&dryRun=All")
-                .ok()
-                .filter(|pod| pod["metadata"]["labels"][names::GANG].is_string())
-        });
+    /// The CAs that the API server trusts when it calls the webhook, in PEM.
+    pub fn ca_bundle(&self) -> String {
+        let configuration =
+            self.get(kinds::MUTATING_WEBHOOKS, "", names::CONFIGURATION).expect("it is installed");
+        batchgate_certs::pem(&configuration["webhooks"][0]["clientConfig"]["caBundle"])
     }
+}
+
+#[track_caller]
+fn succeeded(output: Output) -> String {
+    let [out, error] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(output.status.success(), "{out}{error}");
+    out
 }
 
 pub(crate) fn point_at_loopback(configuration: &mut Value, port: u16, ca: Option<&str>) {
@@ -199,7 +216,8 @@ pub(crate) fn point_at_loopback(configuration: &mut Value, port: u16, ca: Option
 }
 
 pub fn binary() -> PathBuf {
-    let path = repository().join("target/debug/batchgate");
+    let profile = if cfg!(debug_assertions) { "debug" } else { "release" };
+    let path = repository().join("target").join(profile).join("batchgate");
     assert!(path.exists(), "{} is missing: run `make build`", path.display());
     path
 }

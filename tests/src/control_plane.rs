@@ -31,7 +31,7 @@ impl Access {
             "current-context": "local",
             "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
             "clusters": [{"name": "local", "cluster": {"server": self.server, "certificate-authority": self.folder.join("tls.crt")}}],
-            "users": [{"name": "local", "user": {"token": token}}],
+            "users": [{"name": "local", "user": {"token": Some(token).filter(|token| !token.is_empty())}}],
         });
         fs::write(path, kubeconfig.to_string()).expect("the kubeconfig can be written");
     }
@@ -53,20 +53,45 @@ impl Access {
     }
 }
 
+/// Stops in the order of these fields.
+pub struct ControlPlane {
+    _clients: [Process; 2],
+    api_server: Option<Process>,
+    api_flags: String,
+    _etcd: Process,
+}
+
+impl ControlPlane {
+    /// Kills the API server, and returns once another is ready.
+    pub fn restart_api_server(&mut self, access: &Access) {
+        self.api_server = None;
+        self.api_server = Some(api_server(access, &self.api_flags));
+    }
+}
+
+fn spawn(access: &Access, name: &str, flags: &str) -> Process {
+    let mut command = access.command(&tool(&format!("env/bin/{name}")), &access.admin_kubeconfig());
+    Process::spawn(command.args(flags.split_whitespace()), &access.log(name))
+}
+
+fn api_server(access: &Access, flags: &str) -> Process {
+    let mut api_server = spawn(access, "kube-apiserver", flags);
+    let client = Client::new(&access.admin_kubeconfig());
+    let last_to_appear = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:kube-scheduler";
+    api_server.wait_until("the API server", |_| client.send("GET", last_to_appear, &Value::Null).is_ok());
+    api_server
+}
+
 /// Empties `folder`, and returns once the API server is ready.
-pub fn start(folder: &Path) -> (Access, Vec<Process>) {
+pub fn start(folder: &Path) -> (Access, ControlPlane) {
     let _ = fs::remove_dir_all(folder);
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("the folder can be made");
     let [etcd_port, peer_port, port] = [(); 3].map(|()| free_port());
     let access = Access { folder: folder.to_owned(), server: format!("https://127.0.0.1:{port}") };
     write_credentials(&access);
 
-    let spawn = |name: &str, flags: &str| {
-        let mut command = access.command(&tool(&format!("env/bin/{name}")), &access.admin_kubeconfig());
-        Process::spawn(command.args(flags.split_whitespace()), &access.log(name))
-    };
     let (clients, peers) = (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
-    let etcd = spawn(
+    let etcd = spawn(&access,
         "etcd",
         &format!(
             "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={clients} --advertise-client-urls={clients}
@@ -74,27 +99,22 @@ pub fn start(folder: &Path) -> (Access, Vec<Process>) {
         ),
     );
     // WatchList needs a newer etcd than conda-forge has.
-    let mut api_server = spawn(
-        "kube-apiserver",
-        &format!(
-            "--etcd-servers={clients} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1
+    let api_flags = format!(
+        "--etcd-servers={clients} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1
              --endpoint-reconciler-type=none --tls-cert-file=tls.crt --tls-private-key-file=tls.key
              --token-auth-file=tokens.csv --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16
              --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=accounts.pub
              --service-account-signing-key-file=accounts.key --feature-gates=WatchList=false"
-        ),
     );
-    let client = Client::new(&access.admin_kubeconfig());
-    let last_to_appear = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:kube-scheduler";
-    api_server.wait_until("the API server", |_| client.send("GET", last_to_appear, &Value::Null).is_ok());
+    let api_server = Some(api_server(&access, &api_flags));
 
     let common = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false";
     // No node controller: it would evict the pods of a node that sends no heartbeat.
     let controllers =
         "garbagecollector,namespace,serviceaccount,resourcequota,job,statefulset,clusterrole-aggregation";
-    let manager = spawn("kube-controller-manager", &format!("{common} --controllers={controllers}"));
-    let scheduler = spawn("kube-scheduler", common);
-    (access, vec![scheduler, manager, api_server, etcd])
+    let manager = spawn(&access, "kube-controller-manager", &format!("{common} --controllers={controllers}"));
+    let scheduler = spawn(&access, "kube-scheduler", common);
+    (access, ControlPlane { _clients: [scheduler, manager], api_server, api_flags, _etcd: etcd })
 }
 
 fn write_credentials(access: &Access) {

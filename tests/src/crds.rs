@@ -7,9 +7,11 @@ use serde_json::{Value, json};
 use crate::{Cluster, eventually, upstream};
 
 /// Project, API version, kind, whether it is namespaced, whether it has a status subresource.
-const KINDS: [(&str, &str, &str, bool, bool); 11] = [
+const KINDS: [(&str, &str, &str, bool, bool); 13] = [
     ("older-kueue", "kueue.x-k8s.io/v1beta1", "Workload", true, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "Workload", true, true),
+    ("kueue", "kueue.x-k8s.io/v1beta2", "LocalQueue", true, true),
+    ("kueue", "kueue.x-k8s.io/v1beta2", "ClusterQueue", false, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "ResourceFlavor", false, false),
     ("kueue", "kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", false, false),
     ("volcano", "scheduling.volcano.sh/v1beta1", "PodGroup", true, false),

@@ -6,24 +6,35 @@ mod client;
 mod cluster;
 mod control_plane;
 mod crds;
+pub mod https;
 mod node;
 pub mod peers;
 mod process;
 pub mod ray;
+mod replica;
+mod service;
 pub mod spark;
 mod spark_pod;
 pub mod team;
+pub mod unreliable;
 
 use std::{
     path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 pub use client::Client;
-pub use cluster::{Cluster, Component, binary};
-pub use process::{Process, interrupted};
+pub use cluster::{Cluster, binary};
+pub use process::{Process, free_port, interrupted};
+pub use replica::{Component, Replica};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// One test's panic does not fail the others that share its cluster.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")

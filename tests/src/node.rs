@@ -1,5 +1,5 @@
-//! The stand-in for a kubelet. It runs a pod of the Spark image as a local process. Any other pod
-//! it only marks as running, and it is for a test to end it.
+//! The stand-in for a kubelet. It runs a pod of the Spark image or of batchgate's as a local process.
+//! Any other pod it only marks as running, and it is for a test to end it.
 
 use std::{
     collections::HashMap,
@@ -10,7 +10,7 @@ use std::{
 };
 
 use batchgate_api::Result;
-use batchgate_model::object::{self, list};
+use batchgate_model::object::{self, list, text};
 use futures::StreamExt;
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
@@ -119,8 +119,14 @@ impl Kubelet {
             });
             return if has_stopped { self.report(pod, Some(143)) } else { Ok(()) };
         }
-        if is_pending && spark_pod::is_real(pod) && !self.processes.contains_key(uid) {
-            let Some(mut command) = spark_pod::command(&self.client, &self.access, pod)? else {
+        let is_batchgate = text(&pod["spec"]["containers"][0]["image"]).starts_with("batchgate:");
+        if is_pending && (is_batchgate || spark_pod::is_real(pod)) && !self.processes.contains_key(uid) {
+            let command = if is_batchgate {
+                Some(self.batchgate(pod)?)
+            } else {
+                spark_pod::command(&self.client, &self.access, pod)?
+            };
+            let Some(mut command) = command else {
                 return Ok(());
             };
             let log = pod_log(&self.access, object::namespace(pod), object::name(pod));
@@ -130,6 +136,15 @@ impl Kubelet {
             None if !is_pending => Ok(()),
             code => self.report(pod, code),
         }
+    }
+
+    fn batchgate(&self, pod: &Value) -> Result<std::process::Command> {
+        let kubeconfig = self.access.folder.join(format!("{}.kubeconfig", object::uid(pod)));
+        let token = self.client.token(object::namespace(pod), text(&pod["spec"]["serviceAccountName"]))?;
+        self.access.write_kubeconfig(&kubeconfig, &token);
+        let mut command = self.access.command(&crate::binary(), &kubeconfig);
+        command.args(list(&pod["spec"]["containers"][0]["args"]).iter().map(text));
+        Ok(command)
     }
 
     /// Running, or ended with this exit code.

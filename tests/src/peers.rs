@@ -230,7 +230,7 @@ impl Cluster {
     fn keep(&self, name: &str, command: &mut Command, port: Option<u16>) {
         let mut process = Process::spawn(command, &self.access.log(name));
         process.wait_until(name, |_| port.is_none_or(|port| TcpStream::connect(("127.0.0.1", port)).is_ok()));
-        self.peers.lock().expect("no test panics here").push(process);
+        crate::lock(&self.peers).push(process);
     }
 
     fn create_crds(&self, folder: &std::path::Path) {

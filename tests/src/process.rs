@@ -54,9 +54,16 @@ impl Process {
 
     pub fn terminate(&mut self) {
         if self.exit_code().is_none() && !std::mem::replace(&mut self.signalled, true) {
-            kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM)
-                .expect("our child can be signalled");
+            self.signal(Signal::SIGTERM);
         }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.id().cast_signed()), signal).expect("our child can be signalled");
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn log(&self) -> String {

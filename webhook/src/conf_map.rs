@@ -32,7 +32,10 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
         return Ok(Allowed::default());
     };
     let submitted = webhook.api.submitted(driver, conf_map.clone());
-    let (namespace, submitted) = tokio::try_join!(webhook.namespace(request), submitted)?;
+    let (namespace, mut submitted) = tokio::try_join!(webhook.namespace(request), submitted)?;
+    if request.only_reports {
+        edit::note_profile(&mut submitted.driver, &namespace);
+    }
     let Assessment::Queued(plan) = Venue::new(&namespace, &webhook.config()).assess_submitted(&submitted)?
     else {
         return Ok(Allowed::default());
@@ -43,18 +46,19 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
         webhook.tell(request, &job, &Notice::new(Reason::RapidsNotApplied, note)).await;
     }
     let application = pod::application(driver);
-    if Marks::read(driver).is_none()
-        && let Some(theirs) =
-            webhook.theirs(request, driver, application.as_ref(), plan.route.backend, None).await?
-    {
-        webhook.warn_if_too_small(request, &job, &theirs, &plan.gang).await;
+    let theirs = match Marks::read(driver) {
+        Some(_) => None,
+        None => webhook.theirs(request, driver, application.as_ref(), plan.route.backend, None).await?,
+    };
+    if let Some(theirs) = &theirs {
+        webhook.warn_if_too_small(request, &job, theirs, &plan.gang).await;
     }
     let mut edited = conf_map.clone();
     if submitted::before_injection(properties(conf_map)).is_none() {
         let injected = submitted::with_conf(properties(conf_map), &plan.injection.conf);
         store(&mut edited, &injected, plan.injection.pods.as_ref().map(GpuPods::to_annotation).as_deref());
     }
-    Ok(Allowed::edited(edited))
+    Ok(Allowed { plan: theirs.is_none().then_some(plan), ..Allowed::edited(edited) })
 }
 
 /// The map is immutable, so a client that repeats its apply must get the very text that is stored.

@@ -85,6 +85,15 @@ pub fn place_on_gpu(pod: &mut Value, gpu_pods: &GpuPods) {
     }
 }
 
+/// Fixes a driver's RAPIDS profile as the one that its namespace has now.
+pub fn note_profile(driver: &mut Value, namespace: &Value) {
+    annotate(
+        driver,
+        names::NAMESPACE_RAPIDS,
+        object::label(namespace, names::RAPIDS).filter(|name| !name.is_empty()),
+    );
+}
+
 /// Sets or removes an annotation.
 pub fn annotate(object: &mut Value, key: &str, value: Option<&str>) {
     match value {

@@ -22,9 +22,11 @@ pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
 
 fn judge(venue: Venue, job: &Value, old: &Value) -> Verdict {
     match venue.assess(job) {
-        Ok(Some(Assessment::Queued(plan))) => {
-            Ok(Allowed { warnings: Vec::from_iter(plan.injection.passed_over), edited: None })
-        }
+        Ok(Some(Assessment::Queued(plan))) => Ok(Allowed {
+            warnings: Vec::from_iter(plan.injection.passed_over.clone()),
+            plan: Some(plan),
+            edited: None,
+        }),
         Ok(_) => Ok(Allowed::default()),
         // A job that was fine under the rules of its day can still be relabelled, suspended, resumed
         // and, if it is Ray, scaled.

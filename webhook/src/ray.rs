@@ -5,7 +5,7 @@ use batchgate_model::{
     backend::{Backend, kueue},
     fault::Faults,
     field::Field,
-    job::{Assessment, Venue},
+    job::{Assessment, Plan, Venue},
     marks::Marks,
     names,
     object::{self, Reference, list, text},
@@ -33,6 +33,8 @@ struct Inheritance {
     /// None if the cluster ran before the namespace was labelled, or another has reserved for it.
     marks: Option<Marks>,
     gpu_pods: Option<GpuPods>,
+    /// Known only to the first pod.
+    plan: Option<Box<Plan>>,
 }
 
 pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
@@ -62,7 +64,7 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
     } else {
         edit::leave(&mut edited);
     }
-    Ok(Allowed::edited(edited))
+    Ok(Allowed { plan: inheritance.plan, ..Allowed::edited(edited) })
 }
 
 /// The batch Job that runs a submitter. Where Kueue leaves RayJobs alone, a LocalQueue named
@@ -95,14 +97,17 @@ async fn route(
 
     // A resumed RayJob passes its annotations on to its new cluster.
     let gang = suspension::returning_gang(&cluster).map_or_else(|| pod::gang_name(&cluster), str::to_owned);
-    let marks = webhook.returning(request, Marks { gang, route: plan.route, client_mode: false }).await?;
+    let marks =
+        webhook.returning(request, Marks { gang, route: plan.route.clone(), client_mode: false }).await?;
     let job = ray::parent(&cluster).unwrap_or_else(|| Reference::to(&cluster));
     let theirs =
         webhook.theirs(request, &request.object, Some(&job), marks.route.backend, Some(&marks.gang)).await?;
     if let Some(theirs) = &theirs {
         webhook.warn_if_too_small(request, &job, theirs, &plan.gang).await;
     }
-    Ok(Inheritance { marks: theirs.is_none().then_some(marks), gpu_pods: plan.injection.pods })
+    let gpu_pods = plan.injection.pods.clone();
+    let (marks, plan) = theirs.is_none().then_some((marks, plan)).unzip();
+    Ok(Inheritance { marks, gpu_pods, plan })
 }
 
 /// A job on an existing cluster has no gang, and its submitter is left alone.
@@ -129,7 +134,11 @@ async fn from_earlier_pod(
     let pods = webhook.api.list(kinds::POD, &request.namespace, &selector, Some(PODS_TO_SEE)).await?;
     let earlier =
         pods.iter().find(|pod| pod::cluster(pod).is_some_and(|owner| uid.is_empty() || owner.uid == uid));
-    Ok(earlier.map(|pod| Inheritance { marks: Marks::read(pod), gpu_pods: GpuPods::stored_on(pod) }))
+    Ok(earlier.map(|pod| Inheritance {
+        marks: Marks::read(pod),
+        gpu_pods: GpuPods::stored_on(pod),
+        plan: None,
+    }))
 }
 
 /// For the containers that ask for a GPU. Their own variables win.

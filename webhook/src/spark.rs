@@ -8,7 +8,6 @@ use batchgate_model::{
     field::Field,
     job,
     marks::Marks,
-    names,
     object::{self, Reference, label, text},
     policy::{Route, Wishes},
     rapids::GpuPods,
@@ -79,11 +78,7 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     };
 
     let mut edited = driver.clone();
-    edit::annotate(
-        &mut edited,
-        names::NAMESPACE_RAPIDS,
-        label(&namespace, names::RAPIDS).filter(|name| !name.is_empty()),
-    );
+    edit::note_profile(&mut edited, &namespace);
     if let Some(application) = &application {
         edit::own(&mut edited, &Reference::to(application), true);
     }

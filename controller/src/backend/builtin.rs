@@ -16,17 +16,16 @@ use batchgate_model::{
     config::Config,
     gang::{Key, Share, Slot},
     lifecycle::{self, Standing},
+    names::LEDGER,
     notice::Notice,
 };
 use serde_json::{Value, json};
 
 use crate::{
-    Controller, lock,
+    Controller, lock, metrics,
     reconcile::Look,
     work::{Waker, Work},
 };
-
-const LEDGER: &str = "batchgate-admissions";
 
 pub struct Queues {
     namespace: String,
@@ -129,7 +128,8 @@ impl Queues {
 
     /// One round: drops the gangs that have ended and admits those that fit, in one write.
     pub async fn admit(&self, controller: &Controller) -> Result<()> {
-        let round = lock(&self.state).plan(&controller.config());
+        let config = controller.config();
+        let round = lock(&self.state).plan(&config);
         let mut version = None;
         if let Some(read_version) = &round.replaces {
             let config_map = json!({
@@ -154,6 +154,7 @@ impl Queues {
         if lock(&self.state).trouble.take().is_some() {
             self.wake_waiting(&controller.waker);
         }
+        metrics::queue_use(builtin::use_of_capacity(&config, &round.ledger));
         for (key, _) in lock(&self.state).commit(round, version) {
             controller.waker.wake(Work::Gang(key));
         }
@@ -175,6 +176,12 @@ impl Queues {
             }
         }
         Ok(())
+    }
+}
+
+impl Drop for Queues {
+    fn drop(&mut self) {
+        metrics::queue_use([]);
     }
 }
 

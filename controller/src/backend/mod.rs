@@ -14,11 +14,12 @@ use batchgate_model::{
         kueue::{self as workload, Placement, Report},
         volcano as pod_group,
     },
-    gang::{Gang, Slot},
+    gang::{Gang, Share, Slot},
     lifecycle::Standing,
     member::{Member, Outcome},
     notice::{Notice, Reason},
     object::{self, Reference},
+    resources::Resources,
 };
 use serde_json::Value;
 
@@ -108,8 +109,8 @@ impl<'a> Reservations<'a> {
                     format!("Waiting: the {} backend did not take the reservation: {error}", self.backend);
                 Err(Notice::new(Reason::ReservationRefused, note).into())
             }
-            Err(error) if !error.is_conflict() => Err(error.into()),
-            _ => Ok(()),
+            // A conflict is tried again: it may be a ResourceQuota's, or the name may be a stranger's.
+            created => Ok(created.map(drop)?),
         }
     }
 
@@ -190,13 +191,27 @@ impl<'a> Reservations<'a> {
         if let Some((kind, object)) =
             self.kind.zip(self.objects.get(slot).filter(|object| !object::is_terminating(object)))
         {
-            controller.api.delete(kind, &key.namespace, object::name(object), object::uid(object)).await?;
+            controller.api.delete_unchanged(kind, object).await?;
         }
         Ok(())
     }
 
     pub fn workload(&self, slot: &Slot) -> Option<&Value> {
         self.objects.get(slot).filter(|_| self.backend == Backend::Kueue).map(AsRef::as_ref)
+    }
+
+    pub fn is_admitted_by_volcano(&self) -> bool {
+        self.backend == Backend::Volcano
+            && self.objects.get(&None).is_some_and(|group| pod_group::is_admitted(group))
+    }
+
+    /// What the first reservation has been admitted for.
+    pub fn admitted(&self) -> Resources {
+        match (self.standings().0, self.objects.get(&None)) {
+            (Standing::Admitted(shares), _) => Share::sum(&shares),
+            (_, Some(group)) if self.is_admitted_by_volcano() => pod_group::min_resources(group),
+            _ => Resources::default(),
+        }
     }
 
     /// The job that owns the first reservation.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use batchgate_api::kinds;
-use batchgate_model::{backend::volcano, member::Phase, notice::Notice, object::text};
+use batchgate_model::{backend::volcano, lifecycle, notice::Notice, object::text};
 use serde_json::Value;
 
 use crate::reconcile::{self, Look};
@@ -19,7 +19,7 @@ pub async fn require_queue(look: &Look<'_>, name: &str) -> Result<()> {
 }
 
 pub async fn progress(look: &Look<'_>, group: &Value) -> Result<Option<Notice>> {
-    if look.pods.iter().any(|pod| pod.phase == Phase::Running) {
+    if lifecycle::is_running(look.pods) {
         return Ok(None);
     }
     if volcano::is_admitted(group) {

@@ -25,7 +25,7 @@ rules:
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch]}
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, delete]}
-  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, create, patch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -103,6 +103,23 @@ pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Tic
     admitted
 }
 
+/// Each limit of each queue, as the queue, the resource and the part of it that is admitted.
+pub fn use_of_capacity(config: &Config, ledger: &Ledger) -> Vec<(String, String, f64)> {
+    let mut ratios = Vec::new();
+    for (queue, capacity) in config.capacities() {
+        let used: Resources =
+            ledger.values().filter(|claim| claim.queue == queue).map(|claim| Share::sum(&claim.shares)).sum();
+        for (name, limit) in capacity.iter().filter(|(_, limit)| !limit.is_zero()) {
+            ratios.push((
+                queue.to_owned(),
+                name.to_owned(),
+                used.get(name).unwrap_or_default().part_of(limit),
+            ));
+        }
+    }
+    ratios
+}
+
 /// What would keep a gang out even of an empty queue.
 pub fn obstacle(config: &Config, claim: &Claim) -> Option<Notice> {
     let queue = format!("built-in queue {}", claim.queue);

@@ -6,8 +6,6 @@ use serde_json::{Map, Value, json};
 
 use super::Request;
 use crate::{
-    fault::Faults,
-    field::Field,
     notice::{Notice, Reason},
     object::text,
     resources::Resources,
@@ -62,8 +60,8 @@ pub fn resize(existing: &Value, request: &Request) -> Option<Value> {
         });
     }
     let tasks = |spec: &Value| spec["minTaskMember"].as_object().cloned().unwrap_or_default();
-    if (&old["minMember"], tasks(old), read(&old["minResources"]))
-        == (&new["minMember"], tasks(&new), read(&new["minResources"]))
+    if (&old["minMember"], tasks(old), Resources::stored(&old["minResources"]))
+        == (&new["minMember"], tasks(&new), Resources::stored(&new["minResources"]))
     {
         return None;
     }
@@ -85,11 +83,7 @@ pub fn resize(existing: &Value, request: &Request) -> Option<Value> {
 }
 
 pub fn min_resources(pod_group: &Value) -> Resources {
-    read(&pod_group["spec"]["minResources"])
-}
-
-fn read(amounts: &Value) -> Resources {
-    Resources::read(&Field::new("", amounts, &Faults::default()))
+    Resources::stored(&pod_group["spec"]["minResources"])
 }
 
 pub fn is_admitted(pod_group: &Value) -> bool {
@@ -113,7 +107,7 @@ pub fn why_waiting(pod_group: &Value, queue: Option<&Value>) -> Notice {
         return trouble;
     }
     let size = min_resources(pod_group);
-    let capability = queue.map(|queue| read(&queue["spec"]["capability"])).unwrap_or_default();
+    let capability = queue.map(|queue| Resources::stored(&queue["spec"]["capability"])).unwrap_or_default();
     super::never_fits(&format!("Volcano queue {name}"), &size, &capability).unwrap_or_else(|| {
         Notice::new(Reason::Queued, format!("Waiting in Volcano queue {name} for quota: {size}."))
     })

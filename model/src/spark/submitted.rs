@@ -104,6 +104,12 @@ pub fn with_conf(text: &str, conf: &std::collections::BTreeMap<String, String>) 
     if lines.is_empty() { text.to_owned() } else { format!("{text}{INJECTED}{lines}") }
 }
 
+/// The keys that we have added, with their values.
+pub fn injected(text: &str) -> std::collections::BTreeMap<String, String> {
+    let added = text.rsplit_once(INJECTED).map_or("", |(_, added)| added);
+    properties::parse(added).into_iter().flatten().collect()
+}
+
 /// The text as Spark wrote it, if we have added to it.
 pub fn before_injection(text: &str) -> Option<&str> {
     text.rsplit_once(INJECTED).map(|(own, _)| own)

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{extras::extra, kueue};
 
-fn evict(team: &Team, workload: &Value) {
+pub fn evict(team: &Team, workload: &Value) {
     let mut conditions =
         ["QuotaReserved", "Admitted"].map(|kind| kueue::condition(kind, "True", kind, "")).to_vec();
     conditions.push(kueue::condition("Evicted", "True", "Preempted", "to make room"));

@@ -3,15 +3,23 @@
 //! Most share one cluster, each in a namespace of its own.
 
 mod admission;
+mod bad_input;
 mod builtin;
+mod certificates;
+mod chaos;
+mod doctor;
 mod eviction;
 mod extras;
+mod install;
 mod kueue;
+mod modes;
+mod monitoring;
 mod outage;
 mod rapids;
 mod ray;
 mod real_spark;
 mod samples;
+mod status;
 mod volcano;
 
 use std::sync::LazyLock;

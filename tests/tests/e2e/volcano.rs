@@ -22,6 +22,10 @@ pub fn create_queue(team: &Team, capability: &Value) {
 }
 
 pub fn bind(team: &Team, pod: &Value) {
+    try_bind(team, pod).expect("the pod is bound");
+}
+
+pub fn try_bind(team: &Team, pod: &Value) -> batchgate_api::Result<Value> {
     let name = object::name(pod);
     let binding = json!({
         "apiVersion": "v1",
@@ -30,7 +34,6 @@ pub fn bind(team: &Team, pod: &Value) {
         "target": {"name": "local"},
     });
     team.send("POST", &format!("{}/{name}/binding", kinds::POD.path(team.name)), &binding)
-        .expect("the pod is bound");
 }
 
 #[test]

@@ -1,0 +1,126 @@
+//! Our own certificates: kept in one Secret that all replicas share, and published as the `caBundle` of
+//! our webhook configurations.
+//!
+//! Every write is conditional, so of two replicas that race, one fails and then reads the other's.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use batchgate_api::{Api, kinds, watch::Selection};
+use batchgate_model::{names::CONFIGURATION, object::list};
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use crate::{Serving, Trouble, bundle::Bundle, host, pem};
+
+pub const SECRET: &str = "batchgate-webhook-tls";
+const CHECK: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(1);
+/// Keeps a fight with a tool that reverts our writes from running at full speed.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Keeps the Secret and the configurations up to date, and hands `serve` each new certificate. It
+/// never returns.
+pub async fn issue(api: &Api, namespace: &str, serve: impl Fn(Serving)) {
+    let changed = Notify::new();
+    let watch = |kind, namespace, name: &str| {
+        let only = Selection::default().fields(&format!("metadata.name={name}"));
+        api.watch(kind, namespace, only, |_| changed.notify_one())
+    };
+    let keep = async {
+        let mut keeper = Keeper { api, namespace, bundle: Bundle::default(), since: Instant::now() };
+        let mut trouble = Trouble::default();
+        loop {
+            let result = keeper.refresh(&serve).await;
+            let wait = if result.is_ok() { CHECK } else { RETRY };
+            trouble.note(result);
+            tokio::time::sleep(PAUSE).await;
+            let _ = tokio::time::timeout(wait, changed.notified()).await;
+        }
+    };
+    tokio::join!(
+        keep,
+        watch(kinds::MUTATING_WEBHOOKS, "", CONFIGURATION),
+        watch(kinds::VALIDATING_WEBHOOKS, "", CONFIGURATION),
+        watch(kinds::SECRET, namespace, SECRET),
+    );
+}
+
+struct Keeper<'a> {
+    api: &'a Api,
+    namespace: &'a str,
+    /// What this replica serves, and since when that has been published.
+    bundle: Bundle,
+    since: Instant,
+}
+
+impl Keeper<'_> {
+    async fn refresh(&mut self, serve: impl Fn(Serving)) -> Result<()> {
+        let mut configurations = Vec::new();
+        for kind in kinds::WEBHOOKS {
+            configurations.extend(self.api.get(kind, "", CONFIGURATION).await?.map(|found| (kind, found)));
+        }
+        let webhooks = configurations.iter().flat_map(|(_, configuration)| list(&configuration["webhooks"]));
+        let clients: Vec<_> = webhooks.map(|webhook| &webhook["clientConfig"]).collect();
+        let mut hosts: Vec<_> = clients.iter().copied().filter_map(host).collect();
+        hosts.sort();
+        hosts.dedup();
+        ensure!(!hosts.is_empty(), "no webhook configuration is named {CONFIGURATION}: install the chart");
+
+        let published = clients.iter().map(|client| pem(&client["caBundle"])).min().unwrap_or_default();
+        let bundle = self.stored(&hosts, published).await;
+        let bundle = bundle.with_context(|| format!("Secret {}/{SECRET}", self.namespace))?;
+        let ca = Value::from(BASE64_STANDARD.encode(&bundle.ca));
+        for (kind, mut configuration) in configurations {
+            if list(&configuration["webhooks"])
+                .iter()
+                .any(|webhook| webhook["clientConfig"]["caBundle"] != ca)
+            {
+                for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+                    webhook["clientConfig"]["caBundle"] = ca.clone();
+                }
+                self.since = Instant::now();
+                self.api.store(kind, &configuration).await.context("publishing the CA")?;
+                tracing::info!(kind = kind.plural, "published the CA");
+            }
+        }
+        if bundle != self.bundle {
+            serve(bundle.serving()?);
+            (self.bundle, self.since) = (bundle, Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Renews what is in the Secret. If that is gone, the CA is replaced as if only its key were.
+    async fn stored(&self, hosts: &[String], published: String) -> Result<Bundle> {
+        let secret = self.api.get(kinds::SECRET, self.namespace, SECRET).await?;
+        let stored = match &secret {
+            Some(secret) => {
+                let read = |key| pem(&secret["data"][key]);
+                Bundle {
+                    ca: read("ca.crt"),
+                    ca_key: read("ca.key"),
+                    leaf: read("tls.crt"),
+                    leaf_key: read("tls.key"),
+                }
+            }
+            None if self.bundle.ca.is_empty() => Bundle { ca: published.clone(), ..Bundle::default() },
+            None => Bundle { ca_key: String::new(), ..self.bundle.clone() },
+        };
+        let is_in_force = stored == self.bundle && stored.ca == published;
+        let in_force_for = if is_in_force { self.since.elapsed() } else { Duration::ZERO };
+        let bundle = stored.renewed(hosts, time::OffsetDateTime::now_utc(), in_force_for.try_into()?)?;
+        if bundle != stored {
+            let metadata = json!({"name": SECRET, "namespace": self.namespace});
+            let mut secret =
+                secret.unwrap_or_else(|| json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
+            let Bundle { ca, ca_key, leaf, leaf_key } = &bundle;
+            secret["stringData"] =
+                json!({"ca.crt": ca, "ca.key": ca_key, "tls.crt": leaf, "tls.key": leaf_key});
+            self.api.store(kinds::SECRET, &secret).await?;
+            tracing::info!(?hosts, "issued certificates");
+        }
+        Ok(bundle)
+    }
+}

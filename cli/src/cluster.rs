@@ -1,0 +1,44 @@
+//! Finds the cluster as kubectl does.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use batchgate_api::Api;
+use batchgate_model::names;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Args {
+    /// Runs `work` with the cluster and the context's namespace.
+    pub fn with<T>(&self, work: impl AsyncFnOnce(&Api, &str) -> Result<T>) -> Result<T> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let client: kube::Client = self.config().await.context("finding the cluster")?.try_into()?;
+            work(&Api::new(client.clone()), client.default_namespace()).await
+        })
+    }
+
+    async fn config(&self) -> Result<kube::Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match &self.kubeconfig {
+            Some(file) => {
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            None if self.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
+            None => kube::Config::infer().await?,
+        })
+    }
+}
+
+pub fn namespace(name: &str) -> Result<String, &'static str> {
+    names::is_dns_label(name).then(|| name.to_owned()).ok_or("no namespace can have that name")
+}

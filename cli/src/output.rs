@@ -1,0 +1,47 @@
+//! What the commands that print a result have in common.
+
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn render(self, result: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<String> {
+        Ok(match self {
+            Self::Text => text(),
+            Self::Json => serde_json::to_string_pretty(result)? + "\n",
+            Self::Yaml => serde_saphyr::to_string(result)?,
+        })
+    }
+}
+
+/// False if nobody reads any more, as after `| head`.
+pub fn print(text: &str) -> Result<bool> {
+    let mut out = std::io::stdout();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Columns as kubectl prints them, each line led by `indent`.
+pub fn table(indent: &str, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.to_vec());
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt().lines().map(|line| format!("{indent}{line}\n")).collect()
+}
+
+/// Text from the cluster must not steer the terminal.
+pub fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,155 @@
+//! `batchgate release`: leaves no webhook registered and nothing held, whether or not batchgate runs.
+
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use batchgate_api::{Api, kinds};
+use batchgate_model::{gang::Key, member::Member, names, object, suspension};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{cluster, output};
+
+/// An API server goes on calling a webhook for a moment after its configuration has gone.
+const SETTLE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: cluster::Args,
+    /// Only print what would be done
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    args.cluster.with(async |api, _| {
+        let start = Instant::now();
+        // A controller that still runs may suspend or reserve in between, so this goes on until a
+        // whole pass finds nothing.
+        for number in 0.. {
+            let mut pass = Pass { api, dry_run: args.dry_run, found: false, failure: None };
+            pass.webhooks().await?;
+            pass.gangs().await?;
+            pass.suspensions().await?;
+            pass.reservations().await?;
+            match pass.failure {
+                _ if args.dry_run => return Ok(ExitCode::SUCCESS),
+                _ if !pass.found && number > 0 => break,
+                Some(failure) if start.elapsed() > PATIENCE => return Err(failure),
+                None if start.elapsed() > PATIENCE && number > 2 => {
+                    bail!("jobs are still being held: is something installing batchgate again?")
+                }
+                _ => tokio::time::sleep(SETTLE).await,
+            }
+        }
+        output::print("Nothing is held, and no webhook is registered.\n")?;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+struct Pass<'a> {
+    api: &'a Api,
+    dry_run: bool,
+    found: bool,
+    /// One object that cannot be written keeps no other held.
+    failure: Option<anyhow::Error>,
+}
+
+impl Pass<'_> {
+    /// These go first, or they would hold whatever comes next.
+    async fn webhooks(&mut self) -> Result<()> {
+        let api = self.api;
+        for kind in kinds::WEBHOOKS {
+            if let Some(found) = api.get(kind, "", names::CONFIGURATION).await? {
+                let delete = api.delete(kind, "", names::CONFIGURATION, object::uid(&found));
+                self.take(format!("delete {}/{}", kind.plural, names::CONFIGURATION), delete).await?;
+            }
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    async fn gangs(&mut self) -> Result<()> {
+        let mut gangs: BTreeMap<Key, Vec<Member>> = BTreeMap::new();
+        for pod in self.api.list(kinds::POD, "", names::GANG, None).await? {
+            if let Some((key, pod)) = Key::of(&pod).zip(Member::read(&pod).filter(|pod| !pod.has_ended())) {
+                gangs.entry(key).or_default().push(pod);
+            }
+        }
+        for (key, pods) in &gangs {
+            let (pods, held): (Vec<_>, _) =
+                (pods.iter().collect(), pods.iter().filter(|pod| pod.waits()).count());
+            let what = format!(
+                "let go of gang {}/{}: {held} of {} pods are gated",
+                key.namespace,
+                key.gang,
+                pods.len()
+            );
+            self.take(what, batchgate_controller::let_go(self.api, key, &pods)).await?;
+        }
+        Ok(())
+    }
+
+    async fn suspensions(&mut self) -> Result<()> {
+        let api = self.api;
+        for kind in kinds::SUSPENDABLE {
+            for job in api.list(kind, "", names::SUSPENDED, None).await? {
+                if suspension::is_being_submitted(&job, false) && !self.dry_run {
+                    self.found = true;
+                    continue;
+                }
+                let patch = suspension::let_go(&job);
+                let resume = api.merge(kind, object::namespace(&job), object::name(&job), &patch);
+                self.take(format!("resume {}", named(kind, &job)), resume).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With no controller to end them they would hold their quota for ever.
+    async fn reservations(&mut self) -> Result<()> {
+        let api = self.api;
+        if self.failure.is_some() {
+            return Ok(());
+        }
+        let workloads = api.list_newest(&kinds::WORKLOADS, "", names::GANG).await?;
+        // The groups of gangs that have pods have lost our label by now, unless this is a dry run.
+        let groups = api.list_newest(&[kinds::POD_GROUP], "", names::GANG).await?.filter(|_| !self.dry_run);
+        for (kind, found) in workloads.into_iter().chain(groups) {
+            for reservation in
+                found.iter().filter(|found| names::slot_of(found).is_some() && !object::is_terminating(found))
+            {
+                self.take(
+                    format!("delete {}", named(kind, reservation)),
+                    api.delete_unchanged(kind, reservation),
+                )
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn take<T>(
+        &mut self,
+        what: String,
+        step: impl Future<Output = batchgate_api::Result<T>>,
+    ) -> Result<()> {
+        self.found = true;
+        if self.dry_run {
+            return output::print(&format!("would {what}\n")).map(drop);
+        }
+        match step.await.with_context(|| format!("cannot {what}")) {
+            Ok(_) => drop(output::print(&format!("{what}\n"))?),
+            Err(error) => {
+                eprintln!("batchgate: {error:#}");
+                self.failure = Some(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn named(kind: kinds::Kind, object: &Value) -> String {
+    format!("{} {}/{}", kind.plural, object::namespace(object), object::name(object))
+}

@@ -1,0 +1,90 @@
+//! The controller's metrics. Every label comes from a closed set, or from the config file.
+
+use std::sync::{LazyLock, atomic::AtomicU64};
+
+use batchgate_model::{backend::Backend, notice::Reason};
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+type Series<const N: usize, M> = LazyLock<Family<[(&'static str, String); N], M>>;
+
+pub static LEADER: LazyLock<Gauge> = LazyLock::new(Gauge::default);
+static GANGS: Series<2, Gauge> = LazyLock::new(Family::default);
+static WAITS: Series<1, Histogram> =
+    LazyLock::new(|| Family::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 3.0, 12))));
+static EVENTS: Series<1, Counter> = LazyLock::new(Family::default);
+static RECONCILES: Series<1, Counter> = LazyLock::new(Family::default);
+static QUEUE_USE: Series<2, Gauge<f64, AtomicU64>> = LazyLock::new(Family::default);
+
+pub fn register_metrics(registry: &mut Registry) {
+    registry.register("leader", "Whether this controller leads", LEADER.clone());
+    registry.register("gangs", "Gangs that have not ended", GANGS.clone());
+    registry.register(
+        "wait_seconds",
+        "Time from a gang's first pod until one of its pods runs",
+        WAITS.clone(),
+    );
+    registry.register("events", "Events written on jobs", EVENTS.clone());
+    registry.register("reconciles", "Looks at a gang, and rounds of the built-in queues", RECONCILES.clone());
+    registry.register(
+        "builtin_queue_used_ratio",
+        "The admitted part of a built-in queue's capacity",
+        QUEUE_USE.clone(),
+    );
+}
+
+/// Adds one to a gauge for as long as it lives, so that a former leader counts nothing.
+pub struct Counted(Gauge);
+
+impl Counted {
+    pub fn new(gauge: Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Waiting,
+    /// It waits, and somebody has to act.
+    Blocked,
+    Running,
+}
+
+pub fn gang(backend: Backend, state: State) -> Counted {
+    let labels = [("backend", backend.to_string()), ("state", format!("{state:?}").to_lowercase())];
+    Counted::new(GANGS.get_or_create_owned(&labels))
+}
+
+pub fn waited(backend: Backend, time: std::time::Duration) {
+    WAITS.get_or_create(&[("backend", backend.to_string())]).observe(time.as_secs_f64());
+}
+
+pub fn event(reason: Reason) {
+    EVENTS.get_or_create(&[("reason", format!("{reason:?}"))]).inc();
+}
+
+pub fn reconciled(outcome: &str) {
+    RECONCILES.get_or_create(&[("outcome", outcome.to_owned())]).inc();
+}
+
+/// Replaces all that was known, with a queue, a resource and a ratio each.
+pub fn queue_use(ratios: impl IntoIterator<Item = (String, String, f64)>) {
+    QUEUE_USE.clear();
+    for (queue, resource, ratio) in ratios {
+        QUEUE_USE.get_or_create(&[("queue", queue), ("resource", resource)]).set(ratio);
+    }
+}

@@ -1,0 +1,158 @@
+//! The chart, the examples, and leaving nothing behind.
+
+use batchgate_api::kinds;
+use batchgate_model::{
+    names,
+    object::{self, label, text},
+    yaml,
+};
+use batchgate_tests::{
+    Cluster, Component, repository, spark,
+    team::{Team, is_gated},
+    tool,
+};
+use serde_json::{Value, json};
+
+use crate::{modes::suspended_application, volcano};
+
+pub fn manifest(path: &str) -> String {
+    repository().join("manifests").join(path).to_string_lossy().into_owned()
+}
+
+/// Installs the chart, with these arguments, on a cluster that has none.
+pub fn helm_install(cluster: &Cluster, arguments: &[&str]) {
+    let usual =
+        ["install", "batchgate", &manifest("chart"), "--namespace", names::HOME, "--create-namespace"];
+    cluster.helm(&[&usual, arguments].concat());
+}
+
+fn render(arguments: &[&str]) -> Result<String, String> {
+    let usual = ["template", "batchgate", &manifest("chart"), "--namespace", names::HOME];
+    let output = crate::CLUSTER.call(&tool("env/bin/helm"), &[&usual, arguments].concat());
+    let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    if output.status.success() { Ok(out) } else { Err(error) }
+}
+
+#[test]
+fn every_pod_of_the_chart_passes_the_restricted_profile_and_no_key_is_rendered() {
+    let all = "certManager.enabled=true,monitoring.prometheusOperator=true,monitoring.grafanaDashboard=true";
+    for arguments in [&[][..], &["--set", all]] {
+        let rendered = render(arguments).unwrap();
+        assert!(
+            !rendered.contains("caBundle:")
+                && !rendered.contains("kind: Secret")
+                && !rendered.contains("BEGIN")
+        );
+        assert_eq!(rendered, render(arguments).unwrap(), "a sync would show a diff");
+        let objects = yaml::documents(&rendered).unwrap();
+        let templates: Vec<_> = objects
+            .iter()
+            .map(|object| &object["spec"]["template"])
+            .filter(|template| template.is_object())
+            .collect();
+        assert_eq!(templates.len(), 3);
+        for template in templates {
+            let metadata = json!({"name": "probe", "namespace": names::HOME});
+            let mut pod =
+                json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
+            pod["spec"]["serviceAccountName"] = "batchgate-webhook".into();
+            crate::CLUSTER.try_create(&pod, "&dryRun=All").unwrap();
+            assert_eq!(pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+            pod["spec"]["securityContext"].take();
+            assert!(crate::CLUSTER.refusal(&pod).contains("restricted"));
+        }
+    }
+}
+
+#[test]
+fn a_misspelt_value_is_refused() {
+    for (value, named) in
+        [("webhook.replica=3", "replica"), ("log.format=xml", "format"), ("config.queue.a=1", "queue")]
+    {
+        let error = render(&["--set", value]).unwrap_err();
+        assert!(error.contains("schema") && error.contains(named), "{error}");
+    }
+}
+
+/// One job that waits on each backend, and one that we have suspended.
+fn held_jobs(cluster: &Cluster) -> (Vec<Value>, Value) {
+    let teams = ["builtin", "kueue", "volcano"].map(|backend| Team::on(cluster, backend, backend));
+    cluster.set_capacity("builtin", &json!({"cpu": 3}));
+    teams[0].running(&teams[0].submit("running"));
+    volcano::create_queue(&teams[2], &json!({"cpu": "3"}));
+    let waiting = |team: &Team| {
+        let driver = team.submit("waiting");
+        team.told(&driver, "Queued");
+        driver
+    };
+    let mut pods: Vec<_> = teams.iter().map(waiting).collect();
+    pods.push(cluster.create(&spark::executor_pod(&pods[0], 1)));
+    (pods, suspended_application(&teams[1]))
+}
+
+fn assert_nothing_is_held(cluster: &Cluster, (pods, application): &(Vec<Value>, Value)) {
+    for kind in kinds::WEBHOOKS {
+        assert_eq!(cluster.get(kind, "", names::CONFIGURATION), None);
+    }
+    for pod in pods {
+        assert!(!is_gated(&cluster.reread(pod).expect("no pod is lost")), "{}", object::name(pod));
+    }
+    assert_eq!(cluster.reread(application).unwrap()["spec"]["suspend"], false);
+    assert_eq!(cluster.list(kinds::WORKLOAD, ""), [] as [Value; 0]);
+    let groups = cluster.list(kinds::POD_GROUP, "");
+    assert!(groups.len() == 1 && groups[0]["spec"]["minResources"].is_null(), "{groups:?}");
+    assert_eq!(label(&cluster.create(&spark::driver_pod("builtin", "later")), names::GANG), None);
+}
+
+#[test]
+fn helm_installs_the_examples_work_and_helm_uninstall_leaves_nothing_held() {
+    let cluster = Cluster::bare("e2e-helm");
+    cluster.install_crds(&["kueue", "volcano", "spark-operator"]);
+    helm_install(&cluster, &["--values", &manifest("examples/builtin-values.yaml")]);
+    cluster.point_at_the_service(None);
+    cluster.write_config(text(
+        &cluster.get(kinds::CONFIG_MAP, names::HOME, "batchgate-config").unwrap()["data"]["config.yaml"],
+    ));
+    cluster.run(Component::Controller);
+    cluster.run(Component::Webhook);
+    for backend in ["builtin", "kueue", "volcano"] {
+        cluster.kubectl(&[
+            "apply",
+            "--warnings-as-errors",
+            "-f",
+            &manifest(&format!("examples/{backend}.yaml")),
+        ]);
+    }
+    let report = cluster.batchgate(&["doctor"]);
+    for line in ["queue in batch on builtin", "queue in batchgate on kueue", "queue in batch on volcano"] {
+        assert!(report.contains(line), "{report}");
+    }
+
+    let held = held_jobs(&cluster);
+    cluster.helm(&["uninstall", "batchgate", "--namespace", names::HOME]);
+    assert_nothing_is_held(&cluster, &held);
+    assert!(
+        !cluster
+            .kubectl(&["get", "clusterroles,clusterrolebindings,validatingadmissionpolicies"])
+            .contains("batchgate")
+    );
+}
+
+#[test]
+fn release_frees_everything_while_batchgate_is_down() {
+    let cluster = Cluster::start("e2e-release");
+    cluster.install_crds(&["kueue", "volcano", "spark-operator"]);
+    let held = held_jobs(&cluster);
+    cluster.kill(Component::Controller);
+    cluster.kill(Component::Webhook);
+    let plan = cluster.batchgate(&["release", "--dry-run"]);
+    assert!(
+        plan.contains("would resume sparkapplications kueue/evicted")
+            && plan.contains("2 of 2 pods are gated"),
+        "{plan}"
+    );
+    assert!(is_gated(&cluster.reread(&held.0[0]).unwrap()) && !cluster.ca_bundle().is_empty());
+    cluster.batchgate(&["release"]);
+    assert_nothing_is_held(&cluster, &held);
+    assert_eq!(cluster.batchgate(&["release"]), "Nothing is held, and no webhook is registered.\n");
+}

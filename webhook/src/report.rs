@@ -1,0 +1,33 @@
+//! Report mode: nothing is changed or refused, and the job is told what would have been.
+
+use batchgate_model::{
+    notice::{Notice, Reason},
+    object::{self, Reference},
+};
+
+use crate::{
+    Webhook,
+    review::{Allowed, Denied, Request, Verdict},
+};
+
+pub async fn instead_of(verdict: Verdict, webhook: &Webhook, request: &Request) -> Allowed {
+    let (notice, mut warnings) = match verdict {
+        Ok(Allowed { plan: Some(plan), warnings, .. }) => (Notice::would_queue(&plan), warnings),
+        Ok(Allowed { warnings, .. }) => return Allowed { warnings, ..Allowed::default() },
+        Err(Denied::Lookup(_)) => return Allowed::default(),
+        Err(why) => (
+            Notice::new(Reason::WouldRefuse, format!("In enforce mode this would be refused: {why}")),
+            Vec::new(),
+        ),
+    };
+    // A conf map speaks for its driver, and a Ray pod for its cluster. Neither has a uid yet.
+    let job = match object::uid(&request.object) {
+        "" => object::controller(&request.object).map(Reference::from_owner),
+        _ => Some(Reference::to(&request.object)),
+    };
+    if let Some(job) = job {
+        webhook.tell(request, &job, &notice).await;
+    }
+    warnings.push(notice.note);
+    Allowed { warnings, ..Allowed::default() }
+}
