@@ -75,6 +75,8 @@ pub fn documents(source: &str) -> Result<Vec<Value>, Unreadable> {
 /// As Spark reads a pod template, in which `<<` is a key like any other.
 pub(crate) fn documents_without_merging(source: &str) -> Result<Vec<Value>, Unreadable> {
     let mut options = options();
+    // The webhook reads this one, so its aliases must not expand far.
+    options.budget = serde_saphyr::budget! { max_nodes: 50_000, enforce_alias_anchor_ratio: false };
     options.merge_keys = serde_saphyr::MergeKeyPolicy::AsOrdinary;
     parse(source, options)
 }

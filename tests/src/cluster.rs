@@ -9,7 +9,7 @@ use std::{
 };
 
 use batchgate_api::kinds::{self, Kind};
-use batchgate_model::{names, object::text};
+use batchgate_model::names;
 use serde_json::{Value, json};
 
 use crate::{
@@ -210,8 +210,11 @@ fn succeeded(output: Output) -> String {
 
 pub(crate) fn point_at_loopback(configuration: &mut Value, port: u16, ca: Option<&str>) {
     for webhook in configuration["webhooks"].as_array_mut().expect("a list") {
-        let path = text(&webhook["clientConfig"]["service"]["path"]);
-        webhook["clientConfig"] = json!({"url": format!("https://127.0.0.1:{port}{path}"), "caBundle": ca});
+        let client = &mut webhook["clientConfig"];
+        if let Some(path) = client["service"]["path"].as_str() {
+            *client = json!({"url": format!("https://127.0.0.1:{port}{path}")});
+        }
+        client["caBundle"] = ca.into();
     }
 }
 

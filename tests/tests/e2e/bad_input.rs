@@ -131,7 +131,7 @@ fn bombs_loops_and_overflows_in_a_job_are_refused() {
     let (with_template, plain) =
         (team.create(&with_template), team.create(&spark::driver_pod(team.name, "plain")));
     for (driver, properties, why) in [
-        (&with_template, "spark.kubernetes.executor.podTemplateFile=/t.yaml", "alias"),
+        (&with_template, "spark.kubernetes.executor.podTemplateFile=/t.yaml", "too large or too complex"),
         (&plain, "spark.executor.memoryOverhead=${spark.a}\nspark.a=${spark.a}${spark.a}", "references loop"),
         (
             &plain,
@@ -152,6 +152,7 @@ fn an_object_that_cannot_be_read_stalls_no_other() {
     let labels = json!({names::GANG: "deep", names::BACKEND: "no-such-backend", "spark-role": "none"});
     let mut pod = spark::driver_pod(team.name, "deep");
     pod["metadata"]["labels"] = labels;
+    pod["spec"]["schedulingGates"] = json!([{"name": "example.com/never"}]);
     pod["metadata"]["managedFields"] = json!([{"manager": "a", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": "DEEP"}]);
     let deep = r#"{"f:a":"#.repeat(300) + "{}" + &"}".repeat(300);
     std::fs::write(team.folder().join("deep.json"), pod.to_string().replace(r#""DEEP""#, &deep)).unwrap();

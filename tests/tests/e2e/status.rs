@@ -47,6 +47,16 @@ fn the_table_says_who_runs_who_waits_and_why_and_watch_follows_it() {
     );
     assert_eq!(status(&team, &["rayjob/train"])[0]["roles"].as_array().unwrap().len(), 3);
 
+    team.kubectl(&["create", "role", "ray", "-n", team.name, "--verb=get", "--resource=rayclusters,rayjobs"]);
+    team.kubectl(&[
+        "create",
+        "rolebinding",
+        "ray",
+        "-n",
+        team.name,
+        "--role=ray",
+        "--serviceaccount=status:spark",
+    ]);
     let user = team.kubeconfig_of(team.name, "spark");
     let arguments = ["status", "--watch", "-n", team.name, "--context", "local", "--kubeconfig"];
     let mut watch =
