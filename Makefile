@@ -1,4 +1,4 @@
-.PHONY: test lint manifests image chaos interop test-rapids demo cluster build tools
+.PHONY: test lint manifests image chaos bench interop test-rapids demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -21,6 +21,10 @@ image: ## Builds target/image.tar, with no daemon
 
 chaos: build ## The long fault run; SEED repeats one
 	cargo test --workspace --locked --test e2e -- --ignored --nocapture two_hundred_kills
+
+bench: tools ## Prints the figures and writes target/bench.json; ONLY picks parts
+	cargo build --workspace --locked --release
+	@target/release/bench
 
 demo: build ## Real Spark jobs take turns in a queue
 	@target/debug/demo

@@ -119,6 +119,17 @@ impl Api {
         notice: &Notice,
         occasion: &str,
     ) -> Result<()> {
+        self.tell_at(namespace, job, notice, occasion, Timestamp::now()).await
+    }
+
+    pub async fn tell_at(
+        &self,
+        namespace: &str,
+        job: &Reference,
+        notice: &Notice,
+        occasion: &str,
+        time: Timestamp,
+    ) -> Result<()> {
         let reason = format!("{:?}", notice.reason);
         let mut regarding = job.to_json();
         regarding["namespace"] = namespace.into();
@@ -129,7 +140,7 @@ impl Api {
                 "namespace": namespace,
                 "name": names::derive(&job.name, &format!("{}/{reason}/{occasion}", job.uid)),
             },
-            "eventTime": MicroTime(Timestamp::now()),
+            "eventTime": MicroTime(time),
             "reportingController": names::REPORTER,
             "reportingInstance": "batchgate",
             "action": "Queue",

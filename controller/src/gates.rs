@@ -7,7 +7,7 @@ use batchgate_api::kinds;
 use batchgate_model::{backend::kueue::Placement, gang::Slot, member::Member};
 use futures::StreamExt;
 
-use crate::{backend::Reservations, reconcile::Look};
+use crate::{backend::Reservations, cache::Source, reconcile::Look};
 
 pub const PARALLEL_PATCHES: usize = 8;
 
@@ -30,9 +30,7 @@ pub async fn open(look: &Look<'_>, reservations: &Reservations<'_>, pods: &[(&Me
 async fn release(look: &Look<'_>, pod: &Member, placement: Placement) -> Result<()> {
     let Look { controller, key, .. } = look;
     match controller.api.merge(kinds::POD, &key.namespace, &pod.name, &pod.release_patch(&placement)?).await {
-        Ok(released) => {
-            Member::read(&released).into_iter().for_each(|pod| controller.cache.note_released(key, pod))
-        }
+        Ok(released) => controller.cache.note_written(Source::Pods, &released),
         Err(error) if error.is_not_found() => {}
         Err(error) => return Err(error.into()),
     }

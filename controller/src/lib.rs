@@ -38,7 +38,9 @@ struct Controller {
     config: tokio::sync::watch::Receiver<Arc<Config>>,
     cache: Cache,
     queues: Queues,
+    volcano_queues: backend::volcano::Queues,
     waker: Waker,
+    outbox: events::Outbox,
 }
 
 /// Runs until it is dropped, and only under [`lead`]. `namespace` is batchgate's own.
@@ -49,7 +51,16 @@ pub async fn run(
 ) -> Result<()> {
     let (waker, wake_ups) = work::channel();
     let queues = Queues::load(&api, namespace).await?;
-    let controller = Controller { api, config: config.clone(), cache: Cache::default(), queues, waker };
+    let (outbox, write_events) = events::outbox(api.clone());
+    let controller = Controller {
+        api,
+        config: config.clone(),
+        cache: Cache::default(),
+        queues,
+        volcano_queues: Default::default(),
+        waker,
+        outbox,
+    };
     let work = async {
         controller.cache.filled().await;
         tracing::info!("watching");
@@ -61,7 +72,7 @@ pub async fn run(
             controller.waker.wake(Work::Admit);
         }
     };
-    tokio::join!(watch::run(&controller), work, follow_config, eviction::rescue(&controller));
+    tokio::join!(watch::run(&controller), work, follow_config, write_events, eviction::rescue(&controller));
     Ok(())
 }
 

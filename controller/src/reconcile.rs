@@ -103,7 +103,7 @@ pub async fn gang(controller: &Controller, key: &Key, memo: &mut Memo) -> Result
     match report.job.zip(report.backend) {
         Some((job, backend)) => {
             memo.count(&look, backend, &report.notices);
-            memo.said.tell(&look, &job, report.notices).await?;
+            memo.said.tell(&look, &job, report.notices);
         }
         None => *memo = Memo::default(),
     }

@@ -55,13 +55,12 @@ async fn follow(controller: &Controller, source: Source, versions: &[Kind]) {
             let mut listing = Vec::new();
             let handle = |event| match event {
                 Event::Init => listing.clear(),
-                Event::InitApply(object) => listing.extend(Item::read(source, object)),
+                Event::InitApply(object) => listing.extend(Item::read(source, &object)),
                 Event::InitDone => {
                     wake(controller, cache.replace(source, Some(*kind), std::mem::take(&mut listing)))
                 }
                 Event::Apply(object) => {
-                    let uid = object::uid(&object).to_owned();
-                    wake(controller, cache.update(&uid, Item::read(source, object)));
+                    wake(controller, cache.update(object::uid(&object), Item::read(source, &object)))
                 }
                 Event::Delete(object) => wake(controller, cache.update(object::uid(&object), None)),
             };

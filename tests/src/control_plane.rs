@@ -8,6 +8,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use batchgate_model::names;
 use serde_json::{Value, json};
 
 use crate::{Client, Process, process::free_port, tool};
@@ -104,7 +105,8 @@ pub fn start(folder: &Path) -> (Access, ControlPlane) {
              --endpoint-reconciler-type=none --tls-cert-file=tls.crt --tls-private-key-file=tls.key
              --token-auth-file=tokens.csv --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16
              --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=accounts.pub
-             --service-account-signing-key-file=accounts.key --feature-gates=WatchList=false"
+             --service-account-signing-key-file=accounts.key --feature-gates=WatchList=false
+             --audit-policy-file=audit.json --audit-log-path=writes.log"
     );
     let api_server = Some(api_server(&access, &api_flags));
 
@@ -129,6 +131,12 @@ fn write_credentials(access: &Access) {
     let accounts = key();
     write("accounts.key", accounts.serialize_pem());
     write("accounts.pub", accounts.public_key_pem());
+    let accounts = ["webhook", "controller"]
+        .map(|name| format!("system:serviceaccount:{}:batchgate-{name}", names::HOME));
+    let writes =
+        json!({"level": "Metadata", "users": accounts, "verbs": ["create", "update", "patch", "delete"]});
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [writes]});
+    write("audit.json", policy.to_string());
     let token = BASE64_URL_SAFE_NO_PAD.encode(key().public_key_raw());
     write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
     access.write_kubeconfig(&access.admin_kubeconfig(), &token);

@@ -73,6 +73,23 @@ fn response(stream: &mut impl BufRead) -> io::Result<(u16, String)> {
     let length =
         head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = String::new();
+    if head.iter().any(|line| line.eq_ignore_ascii_case("transfer-encoding: chunked")) {
+        return chunks(stream).map(|body| (status, body));
+    }
     stream.take(length.unwrap_or(u64::MAX)).read_to_string(&mut body)?;
     Ok((status, body))
+}
+
+fn chunks(stream: &mut impl BufRead) -> io::Result<String> {
+    let mut body = Vec::new();
+    loop {
+        let mut size = String::new();
+        stream.read_line(&mut size)?;
+        let size = u64::from_str_radix(size.trim(), 16).map_err(io::Error::other)?;
+        stream.take(size).read_to_end(&mut body)?;
+        stream.read_line(&mut String::new())?;
+        if size == 0 {
+            return String::from_utf8(body).map_err(io::Error::other);
+        }
+    }
 }

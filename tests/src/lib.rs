@@ -9,6 +9,7 @@ mod crds;
 pub mod https;
 mod node;
 pub mod peers;
+pub mod playing;
 mod process;
 pub mod ray;
 mod replica;

@@ -34,6 +34,11 @@ fn find<const N: usize>(paths: [&str; N]) -> [PathBuf; N] {
     paths.map(|path| root.clone().unwrap_or_default().join(path))
 }
 
+pub fn has_kueue() -> bool {
+    std::env::var_os("BATCHGATE_PEERS")
+        .is_some_and(|root| KUEUE.iter().all(|path| repository().join(&root).join(path).exists()))
+}
+
 pub fn require_all() {
     find::<10>([&KUEUE[..], &VOLCANO, &SPARK_OPERATOR, &KUBERAY].concat().try_into().expect("ten paths"));
 }
@@ -51,14 +56,15 @@ fn read(file: &PathBuf) -> Vec<Value> {
 impl Cluster {
     pub fn run_backend(&self, backend: Backend) {
         match backend {
-            Backend::Kueue => self.run_kueue(|_| {}),
+            Backend::Kueue => _ = self.run_kueue(|_| {}),
             Backend::Volcano => self.run_volcano(),
             Backend::Builtin => {}
         }
     }
 
     /// Start the operators first: Kueue looks for their kinds as it starts.
-    pub fn run_kueue(&self, configure: impl FnOnce(&mut Value)) {
+    /// Returns its process id and its webhook's port.
+    pub fn run_kueue(&self, configure: impl FnOnce(&mut Value)) -> (u32, u16) {
         let [program, shipped] = find(KUEUE);
         self.create_crds(&shipped.join("crd/bases"));
         let port = free_port();
@@ -76,7 +82,7 @@ impl Cluster {
         let script = "mount -t tmpfs tmpfs /etc && mkdir -p /etc/kueue/metrics/certs && \
                       cp tls.crt tls.key /etc/kueue/metrics/certs && exec \"$0\" --config=kueue.yaml";
         let mut command = self.peer("unshare".into());
-        self.keep(
+        let pid = self.keep(
             "kueue",
             command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(program),
             Some(port),
@@ -84,6 +90,7 @@ impl Cluster {
         self.register(read(&shipped.join("webhook/manifests.yaml")), port, "tls.crt", |name| {
             format!("kueue-{name}")
         });
+        (pid, port)
     }
 
     pub fn run_volcano(&self) {
@@ -227,10 +234,12 @@ impl Cluster {
         self.access.command(&program, &self.kubeconfig())
     }
 
-    fn keep(&self, name: &str, command: &mut Command, port: Option<u16>) {
+    fn keep(&self, name: &str, command: &mut Command, port: Option<u16>) -> u32 {
         let mut process = Process::spawn(command, &self.access.log(name));
         process.wait_until(name, |_| port.is_none_or(|port| TcpStream::connect(("127.0.0.1", port)).is_ok()));
+        let pid = process.id();
         crate::lock(&self.peers).push(process);
+        pid
     }
 
     fn create_crds(&self, folder: &std::path::Path) {

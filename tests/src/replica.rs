@@ -138,6 +138,11 @@ impl Cluster {
             .find(|replica| lease["spec"]["holderIdentity"] == replica.name)
     }
 
+    /// How many writes batchgate has made, as the API server's audit log has them. Leases are left out.
+    pub fn writes(&self) -> usize {
+        self.log_of("writes").lines().filter(|line| !line.contains(r#""resource":"leases""#)).count()
+    }
+
     pub fn log_of(&self, name: &str) -> String {
         std::fs::read_to_string(self.access.log(name)).unwrap_or_default()
     }

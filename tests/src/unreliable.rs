@@ -56,7 +56,9 @@ impl Cluster {
 impl Proxy {
     fn draw(&mut self, is_write: bool, is_watch: bool) -> Option<Fault> {
         let (possible, percent) = match (is_write, is_watch) {
-            (true, _) => (&[Fault::Conflict, Fault::TooManyRequests, Fault::LostAnswer][..], self.percent * 3),
+            (true, _) => {
+                (&[Fault::Conflict, Fault::TooManyRequests, Fault::LostAnswer][..], self.percent * 3)
+            }
             (_, true) => (&[Fault::ExpiredWatch][..], self.percent * 4),
             _ => (&[Fault::TooManyRequests][..], self.percent),
         };

@@ -4,6 +4,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Mutex,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
@@ -26,6 +27,9 @@ use crate::{
     reconcile::Look,
     work::{Waker, Work},
 };
+
+/// A round reads the whole line, so a newcomer waits this long for each in it, to share one with others.
+const GATHER: Duration = Duration::from_micros(100);
 
 pub struct Queues {
     namespace: String,
@@ -89,7 +93,7 @@ impl Queues {
         let mut state = lock(&self.state);
         state.waiting.insert(id.clone(), ticket);
         state.new.insert(id);
-        look.controller.waker.wake(Work::Admit);
+        look.controller.waker.wake_after(GATHER.saturating_mul(state.waiting.len() as u32), Work::Admit);
     }
 
     /// A waiting gang keeps its place when its size changes.

@@ -2,9 +2,9 @@
 
 pub mod builtin;
 mod kueue;
-mod volcano;
+pub mod volcano;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use batchgate_api::kinds::Kind;
@@ -30,7 +30,7 @@ pub struct Reservations<'a> {
     pub backend: Backend,
     /// The kind of its objects. None for the built-in queue, and for a backend that is not installed.
     kind: Option<Kind>,
-    objects: BTreeMap<Slot, Arc<Value>>,
+    objects: BTreeMap<Slot, Value>,
 }
 
 impl<'a> Reservations<'a> {
@@ -163,10 +163,10 @@ impl<'a> Reservations<'a> {
         if let Some(group) = self.objects.get(&None).filter(|_| self.backend == Backend::Volcano) {
             return volcano::progress(self.look, group).await;
         }
-        for (slot, object) in self.objects.clone() {
-            if kueue::has_become_ready(self.look, &slot, &object, declared) {
-                self.report(&slot, Report::PodsReady).await?;
-            }
+        let is_ready =
+            |(slot, object): &(&Slot, &Value)| kueue::has_become_ready(self.look, slot, object, declared);
+        for slot in self.objects.iter().filter(is_ready).map(|(slot, _)| slot.clone()).collect::<Vec<_>>() {
+            self.report(&slot, Report::PodsReady).await?;
         }
         Ok(None)
     }
@@ -197,12 +197,11 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn workload(&self, slot: &Slot) -> Option<&Value> {
-        self.objects.get(slot).filter(|_| self.backend == Backend::Kueue).map(AsRef::as_ref)
+        self.objects.get(slot).filter(|_| self.backend == Backend::Kueue)
     }
 
     pub fn is_admitted_by_volcano(&self) -> bool {
-        self.backend == Backend::Volcano
-            && self.objects.get(&None).is_some_and(|group| pod_group::is_admitted(group))
+        self.backend == Backend::Volcano && self.objects.get(&None).is_some_and(pod_group::is_admitted)
     }
 
     /// What the first reservation has been admitted for.
@@ -243,8 +242,7 @@ impl<'a> Reservations<'a> {
     }
 
     fn note_written(&mut self, slot: &Slot, written: Value) {
-        let written = Arc::new(written);
-        self.look.controller.cache.note_written(self.look.key, self.backend, slot, written.clone());
+        self.look.controller.cache.note_written(Source::Reservations(self.backend), &written);
         self.objects.insert(slot.clone(), written);
     }
 }

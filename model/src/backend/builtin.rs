@@ -76,13 +76,16 @@ pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Tic
         }
     }
     let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
-    line.sort_by_key(|(_, ticket)| {
+    line.sort_by_cached_key(|(_, ticket)| {
         (!ticket.started, !ticket.grows, Reverse(ticket.priority), &ticket.age_order)
     });
 
     let mut blocked = BTreeSet::new();
     let mut admitted = Vec::new();
     for (id, Ticket { claim, started, .. }) in line {
+        if !started && blocked.contains(&claim.queue) {
+            continue;
+        }
         let size = Share::sum(&claim.shares);
         // A queue that is over its capacity in GPUs still has room for a job that needs none.
         let fits_beside = |used: &Resources| {
@@ -90,7 +93,7 @@ pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Tic
             config.capacity(&claim.queue).is_some_and(|capacity| with_it.above(capacity).is_empty())
         };
         let (queue, gang) = (by_queue.entry(&claim.queue).or_default(), by_gang.entry(&id.0).or_default());
-        if *started || (!blocked.contains(&claim.queue) && fits_beside(queue)) {
+        if *started || fits_beside(queue) {
             for used in [queue, gang] {
                 *used = size.clone().plus(used);
             }

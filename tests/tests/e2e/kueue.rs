@@ -7,20 +7,11 @@ use batchgate_model::{
     lifecycle::Standing,
     object::{list, uid},
 };
-use batchgate_tests::spark;
+pub use batchgate_tests::playing::{admission, condition};
+use batchgate_tests::{playing, spark};
 use serde_json::{Value, json};
 
 use batchgate_tests::team::{Team, gang};
-
-pub fn condition(kind: &str, status: &str, reason: &str, message: &str) -> Value {
-    json!({
-        "type": kind,
-        "status": status,
-        "reason": reason,
-        "message": message,
-        "lastTransitionTime": "2030-01-01T00:00:00Z",
-    })
-}
 
 fn of_type<'a>(workload: &'a Value, kind: &str) -> &'a Value {
     list(&workload["status"]["conditions"])
@@ -29,17 +20,8 @@ fn of_type<'a>(workload: &'a Value, kind: &str) -> &'a Value {
         .expect("the condition")
 }
 
-pub fn admission(workload: &Value, flavors: &Value) -> Value {
-    let assign = |set: &Value| json!({"name": set["name"], "count": set["count"], "flavors": flavors});
-    json!({
-        "clusterQueue": "all",
-        "podSetAssignments": list(&workload["spec"]["podSets"]).iter().map(assign).collect::<Value>(),
-    })
-}
-
 pub fn admit_to(team: &Team, workload: &Value, flavors: &Value) -> Value {
-    let conditions = ["QuotaReserved", "Admitted"].map(|kind| condition(kind, "True", kind, ""));
-    team.set_status(workload, &json!({"admission": admission(workload, flavors), "conditions": conditions}))
+    team.set_status(workload, &playing::admitted(workload, flavors))
 }
 
 pub fn admit(team: &Team, pod: &Value) -> Value {

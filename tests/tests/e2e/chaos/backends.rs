@@ -10,11 +10,13 @@ use batchgate_model::{
     quantity::Quantity,
     resources::Resources,
 };
-use batchgate_tests::team::{Team, is_gated};
+use batchgate_tests::{
+    playing,
+    team::{Team, is_gated},
+};
 use serde_json::{Value, json};
 
 use super::{CPU, Invariants};
-use crate::kueue::{admission, condition};
 
 /// The oldest of `waiting`, if it fits beside `admitted`.
 fn next<'a>(admitted: &[Value], waiting: &'a [Value], size: fn(&Value) -> Resources) -> Option<&'a Value> {
@@ -32,8 +34,7 @@ pub fn kueue(team: &Team, invariants: &Invariants, random: &mut fastrand::Rng) -
     let (admitted, waiting): (Vec<_>, Vec<_>) =
         live.into_iter().partition(|workload| holds(workload, "Admitted"));
     if let Some(workload) = next(&admitted, &waiting, size) {
-        let conditions = ["QuotaReserved", "Admitted"].map(|kind| condition(kind, "True", kind, ""));
-        let status = json!({"admission": admission(workload, &json!({})), "conditions": conditions});
+        let status = playing::admitted(workload, &json!({}));
         let version = json!({"resourceVersion": workload["metadata"]["resourceVersion"]});
         team.try_merge(workload, "/status", &json!({"metadata": version, "status": status}))?;
     } else if let Some(workload) = random.choice(&waiting).filter(|_| random.u8(..50) == 0) {

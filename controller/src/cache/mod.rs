@@ -1,5 +1,7 @@
 //! The marked pods and our reservations, by gang.
 
+mod entry;
+
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex},
@@ -9,52 +11,14 @@ use batchgate_api::kinds::Kind;
 use batchgate_model::{
     backend::Backend,
     gang::{Key, Slot},
-    member::{Member, Phase},
-    names, object,
+    member::Member,
 };
+use entry::Entry;
+pub use entry::{Item, Source};
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::lock;
-
-/// What one watch follows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Source {
-    Pods,
-    Reservations(Backend),
-}
-
-/// One watched object.
-pub enum Item {
-    Pod(Box<Member>),
-    Reservation(Backend, Slot, Arc<Value>),
-}
-
-impl Item {
-    /// None for an object that has our gang label but is not ours.
-    pub fn read(source: Source, object: Value) -> Option<(Key, Self)> {
-        let key = Key::of(&object)?;
-        let Source::Reservations(backend) = source else {
-            return Some((key, Self::Pod(Member::read(&object)?.into())));
-        };
-
-        Some((key, Self::Reservation(backend, names::slot_of(&object)?, object.into())))
-    }
-
-    fn uid(&self) -> &str {
-        match self {
-            Self::Pod(pod) => &pod.uid,
-            Self::Reservation(.., object) => object::uid(object),
-        }
-    }
-}
-
-#[derive(Default)]
-struct Entry {
-    /// By uid.
-    pods: BTreeMap<String, Member>,
-    reservations: HashMap<(Backend, Slot), Arc<Value>>,
-}
 
 #[derive(Default)]
 struct State {
@@ -73,20 +37,12 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn pods(&self, key: &Key) -> Vec<Member> {
-        lock(&self.state)
-            .gangs
-            .get(key)
-            .map(|entry| entry.pods.values().cloned().collect())
-            .unwrap_or_default()
+    pub fn pods(&self, key: &Key) -> Arc<Vec<Member>> {
+        lock(&self.state).gangs.get(key).map(|entry| entry.pods.clone()).unwrap_or_default()
     }
 
-    pub fn reservations(&self, backend: Backend, key: &Key) -> BTreeMap<Slot, Arc<Value>> {
-        let state = lock(&self.state);
-        let all = state.gangs.get(key).into_iter().flat_map(|entry| &entry.reservations);
-        all.filter(|((of, _), _)| *of == backend)
-            .map(|((_, slot), object)| (slot.clone(), object.clone()))
-            .collect()
+    pub fn reservations(&self, backend: Backend, key: &Key) -> BTreeMap<Slot, Value> {
+        lock(&self.state).gangs.get(key).map(|entry| entry.reservations(backend)).unwrap_or_default()
     }
 
     pub fn keys(&self) -> HashSet<Key> {
@@ -138,24 +94,15 @@ impl Cache {
         left.into_iter().chain(key).collect()
     }
 
-    /// Counts a pod as released at once. The watch will say so too, but too late for the budget.
-    pub fn note_released(&self, key: &Key, released: Member) {
+    /// Takes in what our own write returned. The watch will say so too, but too late for the budget: a
+    /// pod could take a seat that was just filled, or given back.
+    pub fn note_written(&self, source: Source, written: &Value) {
+        let Some((key, item)) = Item::read(source, written) else { return };
         let mut state = lock(&self.state);
-        let pod = state.gangs.get_mut(key).and_then(|entry| entry.pods.get_mut(&released.uid));
-        if let Some(pod) = pod.filter(|pod| pod.phase == Phase::Held) {
-            *pod = released;
-        }
-    }
-
-    /// Likewise for a reservation that we changed, so that no pod takes a seat that we gave back.
-    pub fn note_written(&self, key: &Key, backend: Backend, slot: &Slot, written: Arc<Value>) {
-        let mut state = lock(&self.state);
-        let entry = state
-            .gangs
-            .get_mut(key)
-            .filter(|entry| entry.reservations.contains_key(&(backend, slot.clone())));
-        if let Some(entry) = entry {
-            entry.insert(Item::Reservation(backend, slot.clone(), written));
+        let is_known = state.homes.get(item.uid()) == Some(&key);
+        let is_news = |entry: &&mut Entry| is_known && (source != Source::Pods || entry.is_held(item.uid()));
+        if let Some(entry) = state.gangs.get_mut(&key).filter(is_news) {
+            entry.insert(item);
         }
     }
 
@@ -195,40 +142,10 @@ impl State {
     fn remove(&mut self, uid: &str) -> Option<Key> {
         let key = self.homes.remove(uid)?;
         let entry = self.gangs.get_mut(&key)?;
-        entry.pods.remove(uid);
-        entry.reservations.retain(|_, object| object::uid(object) != uid);
-        if entry.pods.is_empty() && entry.reservations.is_empty() {
+        entry.remove(uid);
+        if entry.is_empty() {
             self.gangs.remove(&key);
         }
         Some(key)
-    }
-}
-
-impl Entry {
-    fn uids(&self, source: Source) -> impl Iterator<Item = &str> {
-        let pods = self.pods.keys().filter(move |_| source == Source::Pods).map(String::as_str);
-        let reservations = self
-            .reservations
-            .iter()
-            .filter(move |((backend, _), _)| source == Source::Reservations(*backend));
-        pods.chain(reservations.map(|(_, object)| object::uid(object)))
-    }
-
-    /// Drops a copy that is older than what our own write returned.
-    fn insert(&mut self, item: Item) {
-        let version =
-            |object: &Value| object::text(&object["metadata"]["resourceVersion"]).parse::<u64>().ok();
-        match item {
-            // A gate never comes back.
-            Item::Pod(pod)
-                if pod.phase == Phase::Held && self.pods.get(&pod.uid).is_some_and(Member::occupies) => {}
-            Item::Pod(pod) => drop(self.pods.insert(pod.uid.clone(), *pod)),
-            Item::Reservation(backend, slot, new) => {
-                let known = self.reservations.entry((backend, slot)).or_insert_with(|| new.clone());
-                if version(&new) >= version(known) {
-                    *known = new;
-                }
-            }
-        }
     }
 }

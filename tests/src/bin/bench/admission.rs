@@ -1,0 +1,89 @@
+//! What one job costs: the delay to each CREATE, the writes, and the release of a large gang.
+
+use std::time::{Duration, Instant};
+
+use batchgate_api::kinds;
+use batchgate_model::backend::kueue::holds;
+use batchgate_tests::{Cluster, playing, spark, team::Team};
+use serde_json::{Value, json};
+
+use crate::{Figures, measure, queue::Gates};
+
+const CREATES: usize = 500;
+const JOBS: usize = 10;
+const EXECUTORS: usize = 1000;
+/// Longer than anything that batchgate puts off.
+const SETTLE: Duration = Duration::from_secs(2);
+
+pub fn run(figures: &mut Figures) {
+    let cluster = Cluster::start("bench-admission");
+    cluster.install_crds(&["kueue"]);
+    cluster.set_capacity("builtin", &json!({}));
+    let [builtin, kueue] = ["builtin", "kueue"].map(|backend| Team::on(&cluster, backend, backend));
+    for team in [&builtin, &kueue] {
+        let before = cluster.writes();
+        (0..JOBS).for_each(|number| whole_job(team, &format!("job-{number}")));
+        std::thread::sleep(SETTLE);
+        figures.add_cost(team.name, "writes_per_job", (cluster.writes() - before) as f64 / JOBS as f64);
+    }
+    create_delays(&kueue, figures);
+
+    let gates = Gates::watch(&cluster);
+    let driver = kueue.submit_with(
+        &spark::driver_pod(kueue.name, "large"),
+        &format!("spark.executor.instances={EXECUTORS}"),
+    );
+    measure::in_parallel(0..EXECUTORS, |number| {
+        drop(kueue.create(&spark::executor_pod(&driver, number as u32)))
+    });
+    std::thread::sleep(SETTLE);
+    let start = admit(&kueue, &driver);
+    let last = (0..=EXECUTORS).map(|_| gates.next().1).max().expect("a pod");
+    figures.add("release_1000_executors_s", (last - start).as_secs_f64());
+}
+
+/// Plays Kueue. Returns the moment before the write is sent.
+pub fn admit(team: &Team, driver: &Value) -> Instant {
+    let workload = team.reservation(kinds::WORKLOAD, driver);
+    let start = Instant::now();
+    team.set_status(&workload, &playing::admitted(&workload, &json!({})));
+    start
+}
+
+/// A driver and two executors that are admitted at once, run and end.
+fn whole_job(team: &Team, name: &str) {
+    let driver = team.submit(name);
+    if team.name == "kueue" {
+        admit(team, &driver);
+    }
+    team.running(&driver);
+    let executors = [1, 2].map(|number| team.running(&team.create(&spark::executor_pod(&driver, number))));
+    executors.iter().chain([&driver]).for_each(|pod| team.end(pod, "Succeeded"));
+    if team.name == "kueue" {
+        team.until(&team.reservation(kinds::WORKLOAD, &driver), "finished", |workload| {
+            holds(workload, "Finished")
+        });
+    }
+}
+
+/// The same dry run in turns, in a namespace with the label and in one without.
+fn create_delays(team: &Team, figures: &mut Figures) {
+    Cluster::namespace(team, "plain", &json!({}));
+    let driver = team.submit("timed");
+    for (role, pod) in
+        [("driver", spark::driver_pod(team.name, "next")), ("executor", spark::executor_pod(&driver, 1))]
+    {
+        let mut plain = pod.clone();
+        plain["metadata"]["namespace"] = "plain".into();
+        let time = |pod: &Value| {
+            let start = Instant::now();
+            team.try_create(pod, "&dryRun=All").expect("it is admitted");
+            start.elapsed()
+        };
+        let (mut with, mut without): (Vec<_>, Vec<_>) =
+            (0..CREATES).map(|_| (time(&pod), time(&plain))).unzip();
+        let (with, without) = (measure::percentile(&mut with, 50), measure::percentile(&mut without, 50));
+        figures.add(&format!("{role}_create_added_ms"), with - without);
+        figures.add(&format!("{role}_create_plain_ms"), without);
+    }
+}

@@ -1,0 +1,37 @@
+//! What a process has used, from `/proc`, and the sums that are made of it.
+
+use std::{
+    fs,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+/// In user and kernel mode, of all its threads. Linux counts it in hundredths of a second.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("the process runs");
+    let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a number")).sum::<f64>() / 100.0
+}
+
+/// `VmRSS` is what is resident now, and `VmHWM` the most that has been.
+pub fn mebibytes(pid: u32, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("the process runs");
+    let line = status.lines().find(|line| line.starts_with(field)).expect("the field");
+    line.split_whitespace().nth(1).and_then(|kibibytes| kibibytes.parse::<f64>().ok()).expect("a number")
+        / 1024.0
+}
+
+/// In milliseconds, by nearest rank.
+pub fn percentile(times: &mut [Duration], percent: usize) -> f64 {
+    times.sort();
+    times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0
+}
+
+/// Calls `work` on each number, from eight threads.
+pub fn in_parallel(numbers: std::ops::Range<usize>, work: impl Fn(usize) + Sync) {
+    let next = AtomicUsize::new(numbers.start);
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < numbers.end);
+    std::thread::scope(|scope| {
+        (0..8).for_each(|_| _ = scope.spawn(|| std::iter::from_fn(take).for_each(&work)))
+    });
+}
