@@ -1,6 +1,7 @@
 //! Tests that kill batchgate or need a bare cluster, and so have one of their own.
 
 use batchgate_api::kinds;
+use batchgate_model::names;
 use batchgate_tests::{Cluster, Component, spark};
 use serde_json::json;
 
@@ -47,6 +48,8 @@ fn while_the_webhook_is_down_only_new_jobs_are_refused() {
     cluster.install_crds(&["spark-operator"]);
     let team = Team::on(&cluster, "team", "builtin");
     cluster.namespace("unlabelled", &json!({}));
+    cluster.namespace("reporting", &json!({names::BACKEND: "builtin", names::MODE: "report"}));
+    cluster.kubectl(&["label", "namespace", "kube-system", "batchgate.io/backend=builtin"]);
     let driver = team.create(&spark::driver_pod("team", "old"));
     let mut application = team.application("old", &json!({}));
     application["metadata"]["finalizers"] = json!(["example.com/keep"]);
@@ -61,7 +64,9 @@ fn while_the_webhook_is_down_only_new_jobs_are_refused() {
     let mut notebook = spark::driver_pod("team", "notebook");
     notebook["metadata"]["labels"] = json!({"app": "spark-notebook"});
     team.create(&notebook);
-    team.create(&spark::driver_pod("unlabelled", "etl"));
+    for namespace in ["unlabelled", "reporting", "kube-system"] {
+        team.create(&spark::driver_pod(namespace, "etl"));
+    }
     team.create(&json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
