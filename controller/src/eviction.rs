@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use batchgate_api::kinds;
 use batchgate_model::{
-    backend::{Backend, kueue},
+    backend::Backend,
     gang::Key,
     lifecycle,
     member::{Member, Part},
@@ -28,9 +28,14 @@ const SWEEP: Duration = Duration::from_secs(30);
 /// How long after creating its driver `spark-submit` may still be running.
 const SUBMISSION: Duration = Duration::from_secs(5);
 
-/// The job of a gang that has been evicted at some time. No other is ever looked up or written.
-async fn evicted_job(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<Option<Value>> {
-    match reservations.owner().filter(|_| reservations.workload(&None).is_some_and(kueue::was_evicted)) {
+/// The job of a gang that has been evicted at some time. It can outlive the gang's pods.
+pub fn owner(reservations: &dyn Reservations) -> Option<Reference> {
+    object::controller(reservations.once_evicted()?).map(Reference::from_owner)
+}
+
+/// That job as it is now. No other is ever looked up or written.
+async fn evicted_job(look: &Look<'_>, reservations: &dyn Reservations) -> Result<Option<Value>> {
+    match owner(reservations) {
         Some(owner) => Ok(look.controller.api.follow(&look.key.namespace, &owner).await?),
         None => Ok(None),
     }
@@ -50,7 +55,7 @@ fn must_not_write_yet(look: &Look, job: &Value) -> bool {
     wait
 }
 
-pub async fn stop(look: &Look<'_>, reservations: &Reservations<'_>, why: &Notice) -> Result<()> {
+pub async fn stop(look: &Look<'_>, reservations: &dyn Reservations, why: &Notice) -> Result<()> {
     let Look { controller, key, pods } = look;
     if let Some(mut job) = evicted_job(look, reservations).await?.filter(suspension::can_suspend) {
         if must_not_write_yet(look, &job) {
@@ -97,7 +102,7 @@ async fn fail_driver(look: &Look<'_>, driver: &Member, why: &Notice) -> Result<(
 }
 
 /// Whether the pods of an evicted gang will be back, in which case its Workload must stay.
-pub async fn absence(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<Option<Absence>> {
+pub async fn absence(look: &Look<'_>, reservations: &dyn Reservations) -> Result<Option<Absence>> {
     let Look { controller, key, pods } = look;
     if look.leader().is_some() || lifecycle::has_started(pods) {
         return Ok(None);
@@ -105,7 +110,7 @@ pub async fn absence(look: &Look<'_>, reservations: &Reservations<'_>) -> Result
     let Some(job) = evicted_job(look, reservations).await? else { return Ok(None) };
     let mut absence = suspension::absence(&job, &key.gang);
     let cluster =
-        reservations.workload(&None).and_then(|workload| object::annotation(workload, names::RAY_CLUSTER));
+        reservations.once_evicted().and_then(|workload| object::annotation(workload, names::RAY_CLUSTER));
     if let Some(name) = cluster.filter(|_| absence.is_none() && !suspension::is_suspended(&job)) {
         let cluster = controller.api.get(kinds::RAY_CLUSTER, &key.namespace, name).await?;
         let makes_pods =
@@ -116,7 +121,7 @@ pub async fn absence(look: &Look<'_>, reservations: &Reservations<'_>) -> Result
     Ok(absence)
 }
 
-pub async fn resume(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<()> {
+pub async fn resume(look: &Look<'_>, reservations: &dyn Reservations) -> Result<()> {
     let gang = &look.key.gang;
     let job = evicted_job(look, reservations).await?;
     if let Some(job) = job.filter(|job| suspension::absence(job, gang) == Some(Absence::Suspended)) {
@@ -126,7 +131,7 @@ pub async fn resume(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<
 }
 
 /// Undoes our suspension for good. Returns whether there was one.
-pub async fn let_go(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<bool> {
+pub async fn let_go(look: &Look<'_>, reservations: &dyn Reservations) -> Result<bool> {
     let job = evicted_job(look, reservations).await?;
     let Some(job) = job.filter(|job| suspension::returning_gang(job) == Some(&look.key.gang)) else {
         return Ok(false);
@@ -139,7 +144,7 @@ pub async fn let_go(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<
 }
 
 /// The pods of a resumed job have joined their old gang, so the job need no longer name it.
-pub async fn note_return(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<()> {
+pub async fn note_return(look: &Look<'_>, reservations: &dyn Reservations) -> Result<()> {
     let job = evicted_job(look, reservations).await?;
     if let Some(job) = job.filter(|job| suspension::absence(job, &look.key.gang) == Some(Absence::Returning))
         && !must_not_write_yet(look, &job)

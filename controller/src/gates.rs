@@ -11,7 +11,7 @@ use crate::{backend::Reservations, cache::Source, reconcile::Look};
 
 pub const PARALLEL_PATCHES: usize = 8;
 
-pub async fn open(look: &Look<'_>, reservations: &Reservations<'_>, pods: &[(&Member, Slot)]) -> Result<()> {
+pub async fn open(look: &Look<'_>, reservations: &dyn Reservations, pods: &[(&Member, Slot)]) -> Result<()> {
     let mut by_slot: BTreeMap<&Slot, Vec<&Member>> = BTreeMap::new();
     for (pod, slot) in pods {
         by_slot.entry(slot).or_default().push(pod);

@@ -49,7 +49,7 @@ fn unless_gone<T>(result: batchgate_api::Result<T>) -> batchgate_api::Result<()>
 
 /// Lets go of whatever waits, if the gang's namespace no longer queues. Pods that run keep their
 /// reservation. Returns what to tell the job, if there was any such thing.
-pub(crate) async fn if_opted_out(look: &Look<'_>, reservations: &Reservations<'_>) -> Result<Option<Notice>> {
+pub(crate) async fn if_opted_out(look: &Look<'_>, reservations: &dyn Reservations) -> Result<Option<Notice>> {
     let Look { controller, key, pods } = look;
     if controller.cache.is_enforced(&key.namespace) {
         return Ok(None);
@@ -59,7 +59,7 @@ pub(crate) async fn if_opted_out(look: &Look<'_>, reservations: &Reservations<'_
     if namespace.as_ref().is_none_or(policy::is_enforced) {
         return Ok(None);
     }
-    let all_wait = reservations.backend == Backend::Volcano && !reservations.is_admitted_by_volcano();
+    let all_wait = reservations.holds_pods() && reservations.admitted().is_empty();
     let waiting: Vec<_> = pods.iter().filter(|pod| pod.waits() || (all_wait && !pod.has_ended())).collect();
     let_go(&controller.api, key, &waiting).await?;
     let was_suspended = look.leader().is_none() && eviction::let_go(look, reservations).await?;

@@ -11,6 +11,7 @@ mod gates;
 mod leader;
 mod let_go;
 mod metrics;
+mod queues;
 mod quota;
 mod reconcile;
 mod sizing;
@@ -23,7 +24,6 @@ use std::{
 };
 
 use anyhow::Result;
-use backend::builtin::Queues;
 use batchgate_api::Api;
 use batchgate_model::{config::Config, member::Member};
 use cache::Cache;
@@ -31,6 +31,7 @@ use k8s_openapi::jiff::Timestamp;
 pub use leader::lead;
 pub use let_go::let_go;
 pub use metrics::register_metrics;
+use queues::Queues;
 use work::{Waker, Work};
 
 struct Controller {

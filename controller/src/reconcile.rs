@@ -1,6 +1,6 @@
 //! One look at one gang: observe, ask the model for the next steps, take them.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use batchgate_api::kinds;
@@ -15,7 +15,7 @@ use batchgate_model::{
 
 use crate::{
     Controller,
-    backend::Reservations,
+    backend::{self, Reservations},
     events, eviction, gates, let_go,
     metrics::{self, Counted, State},
     quota::Shortage,
@@ -111,22 +111,26 @@ pub async fn gang(controller: &Controller, key: &Key, memo: &mut Memo) -> Result
 }
 
 async fn advance(look: &Look<'_>, report: &mut Report, shortage: &mut Shortage) -> Result<()> {
-    let Some(mut reservations) = own_reservations(look).await? else { return Ok(()) };
-    report.backend = Some(reservations.backend);
-    if let Some(notice) = let_go::if_opted_out(look, &reservations).await? {
+    let Some((backend, mut reservations)) = own_reservations(look).await? else { return Ok(()) };
+    let reservations = &mut *reservations;
+    report.backend = Some(backend);
+    if let Some(notice) = let_go::if_opted_out(look, reservations).await? {
         report.notices.push(notice);
         return Ok(());
     }
     let ray = sizing::ray_cluster(look).await?;
-    let absence = eviction::absence(look, &reservations).await?;
-    report.job =
-        ray.as_ref().map(|ray| ray.job.clone()).or(report.job.take()).or(absence.and(reservations.owner()));
+    let absence = eviction::absence(look, reservations).await?;
+    report.job = ray
+        .as_ref()
+        .map(|ray| ray.job.clone())
+        .or(report.job.take())
+        .or(absence.and(eviction::owner(reservations)));
     let declared = ray.as_ref().and_then(|ray| ray.request.as_ref().ok());
     if let Some(request) = declared {
         reservations.resize(request).await?;
     }
 
-    let (first, extras) = reservations.standings();
+    let (first, extras) = standings(look, reservations);
     let is_running = matches!(first, Standing::Admitted(_) | Standing::Delegated) && look.leader().is_some();
     let seen =
         Observed { pods: look.pods, first, extras, declared: declared.map(|request| &request.gang), absence };
@@ -144,8 +148,8 @@ async fn advance(look: &Look<'_>, report: &mut Report, shortage: &mut Shortage) 
                 report.notices.push(if ray.is_some() { notice.about_ray() } else { notice })
             }
             Step::Shrink(role, pods) => reservations.shrink(&role, pods).await?,
-            Step::Stop(why) => eviction::stop(look, &reservations, &why).await?,
-            Step::Resume => eviction::resume(look, &reservations).await?,
+            Step::Stop(why) => eviction::stop(look, reservations, &why).await?,
+            Step::Resume => eviction::resume(look, reservations).await?,
             Step::Delete(pod) => {
                 look.controller.api.delete(kinds::POD, &look.key.namespace, &pod.name, &pod.uid).await?
             }
@@ -158,7 +162,7 @@ async fn advance(look: &Look<'_>, report: &mut Report, shortage: &mut Shortage) 
         return Ok(());
     }
     let starts = !has_started(look.pods) && !released.is_empty();
-    gates::open(look, &reservations, &released).await?;
+    gates::open(look, reservations, &released).await?;
     for request in sizing::extras(look, &grown, reservations.priority()).await? {
         reservations.create(&request).await?;
     }
@@ -168,22 +172,33 @@ async fn advance(look: &Look<'_>, report: &mut Report, shortage: &mut Shortage) 
     report.notices.splice(..0, progress.or_else(|| starts.then(|| admitted(look))));
     report.notices.extend(lifecycle::unplaced(look.pods).filter(|_| !still_queues));
     report.notices.extend(shortage.check(look, &reservations.admitted()).await?);
-    eviction::note_return(look, &reservations).await
+    eviction::note_return(look, reservations).await
+}
+
+/// Of the first reservation, and of the extras by their pods.
+fn standings(look: &Look, reservations: &dyn Reservations) -> (Standing, BTreeMap<String, Standing>) {
+    let mut all = reservations.standings();
+    // In client mode no size is declared, so every pod needs an extra.
+    let needs_no_first = !reservations.holds_pods() && look.leader().is_some_and(|pod| pod.marks.client_mode);
+    let missing = if needs_no_first { Standing::Admitted(Vec::new()) } else { Standing::Absent };
+    let first = all.remove(&None).unwrap_or(missing);
+    (first, all.into_iter().filter_map(|(slot, standing)| Some((slot?, standing))).collect())
 }
 
 /// The gang's reservations on the backend that its pods name. Any on another backend are orphans.
 /// None if there is nothing to do, or the backend's objects have not been listed yet.
-async fn own_reservations<'a>(look: &'a Look<'a>) -> Result<Option<Reservations<'a>>> {
+async fn own_reservations<'a>(look: &'a Look<'a>) -> Result<Option<(Backend, Box<dyn Reservations + 'a>)>> {
     let named = look.leader().or(look.pods.first()).map(|pod| pod.marks.route.backend);
     let mut own = None;
-    for reservations in Backend::ALL.into_iter().filter_map(|backend| Reservations::find(look, backend)) {
-        let is_first_with_any = || own.is_none() && !reservations.slots().is_empty();
-        if named.map_or_else(is_first_with_any, |named| named == reservations.backend) {
-            own = Some(reservations);
+    for backend in Backend::ALL {
+        let Some(reservations) = backend::find(look, backend) else { continue };
+        let is_first_with_any = || own.is_none() && !reservations.standings().is_empty();
+        if named.map_or_else(is_first_with_any, |named| named == backend) {
+            own = Some((backend, reservations));
             continue;
         }
-        for slot in reservations.slots() {
-            reservations.withdraw(&slot).await?;
+        for slot in reservations.standings().keys() {
+            reservations.withdraw(slot).await?;
         }
     }
     Ok(own)
