@@ -72,11 +72,7 @@ impl Api {
         let ranges = self.list(kinds::LIMIT_RANGE, namespace, "", None).await?;
         for role in &mut gang.roles {
             for range in &ranges {
-                role.shape.apply_defaults(&Requirements::defaults_of(&Field::new(
-                    "",
-                    range,
-                    &Faults::default(),
-                )));
+                role.shape.apply_defaults(&Field::stored(range, Requirements::defaults_of));
             }
             if let Some(name) =
                 role.shape.runtime_class_name.as_ref().filter(|name| names::is_object_name(name))

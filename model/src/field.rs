@@ -22,6 +22,11 @@ impl<'a> Field<'a> {
         Self { path: path.to_owned(), value, faults }
     }
 
+    /// Reads what the API server has validated, so that there are no faults to report.
+    pub fn stored<T>(value: &Value, read: impl FnOnce(&Field) -> T) -> T {
+        read(&Field::new("", value, &Faults::default()))
+    }
+
     pub fn path(&self) -> &str {
         &self.path
     }

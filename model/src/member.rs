@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::{
     backend::{Priority, kueue::Placement},
-    fault::Faults,
     field::Field,
     marks::Marks,
     names,
@@ -111,8 +110,7 @@ impl Member {
             }),
             gpu_pods: GpuPods::stored_on(pod).map(Box::new),
             other_gates,
-            // The API server has validated this pod, so there are no faults to report.
-            shape: PodShape::read(&Field::new("spec", &pod["spec"], &Faults::default())),
+            shape: Field::stored(&pod["spec"], PodShape::read),
         })
     }
 

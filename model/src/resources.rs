@@ -25,9 +25,8 @@ impl Resources {
         entries.filter_map(|(name, amount)| Some((name, amount.parse(str::parse)?))).collect()
     }
 
-    /// From an object that the API server has validated, so that there are no faults to report.
     pub fn stored(amounts: &Value) -> Self {
-        Self::read(&Field::new("", amounts, &Faults::default()))
+        Field::stored(amounts, Self::read)
     }
 
     pub fn get(&self, name: &str) -> Option<Quantity> {

@@ -29,7 +29,7 @@ fn find<const N: usize>(paths: [&str; N]) -> [PathBuf; N] {
         paths.iter().filter(|path| root.as_ref().is_none_or(|root| !root.join(path).exists())).collect();
     assert!(
         missing.is_empty(),
-        "$BATCHGATE_PEERS must name a folder that has {missing:?}: see docs/development.md"
+        "$BATCHGATE_PEERS must name a folder that has {missing:?}: see CONTRIBUTING.md"
     );
     paths.map(|path| root.clone().unwrap_or_default().join(path))
 }

@@ -2,7 +2,6 @@
 
 use batchgate_model::{
     backend::{Backend, kueue, volcano},
-    fault::Faults,
     field::Field,
     marks::Marks,
     names,
@@ -69,7 +68,7 @@ fn release_from_kueue(pod: &mut Value) {
 
 /// Gives a pod that asks for a GPU the profile's placement.
 pub fn place_on_gpu(pod: &mut Value, gpu_pods: &GpuPods) {
-    let own = PodShape::read(&Field::new("", &pod["spec"], &Faults::default()));
+    let own = Field::stored(&pod["spec"], PodShape::read);
     let mut placed = own.clone();
     gpu_pods.place(&mut placed);
     if placed != own {

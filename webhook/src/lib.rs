@@ -12,6 +12,7 @@ mod report;
 mod review;
 mod routes;
 mod server;
+mod skim;
 mod spark;
 
 use std::sync::Arc;

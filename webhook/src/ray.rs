@@ -3,7 +3,6 @@
 use batchgate_api::{Result, kinds};
 use batchgate_model::{
     backend::{Backend, kueue},
-    fault::Faults,
     field::Field,
     job::{Assessment, Plan, Venue},
     marks::Marks,
@@ -144,7 +143,7 @@ async fn from_earlier_pod(
 /// For the containers that ask for a GPU. Their own variables win.
 fn add_environment(pod: &mut Value, gpu_pods: &GpuPods) {
     for container in pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten() {
-        let resources = Requirements::read(&Field::new("", &container["resources"], &Faults::default()));
+        let resources = Field::stored(&container["resources"], Requirements::read);
         for (name, value) in
             gpu_pods.env.iter().filter(|_| !gpu_pods.gpus(&resources.effective_requests()).is_empty())
         {

@@ -6,11 +6,11 @@ use batchgate_model::{fault::Refusal, job::Plan, object};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::metrics::Outcome;
+use crate::{metrics::Outcome, skim};
 
 #[derive(Deserialize)]
-struct Review<R> {
-    request: R,
+struct Review {
+    request: Envelope,
 }
 
 #[derive(Deserialize)]
@@ -18,40 +18,44 @@ struct Envelope {
     uid: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default)]
 pub struct Request {
     uid: String,
-    #[serde(default)]
     pub namespace: String,
-    #[serde(default)]
     pub object: Value,
-    #[serde(default)]
     pub old_object: Value,
-    #[serde(default)]
     pub dry_run: bool,
     /// Whether the namespace is in report mode.
-    #[serde(skip)]
     pub only_reports: bool,
 }
 
 impl Request {
     /// With false if its objects are nested too deeply, in which case it has none.
-    pub fn parse(body: &[u8]) -> Result<(Self, bool), String> {
-        let error = match serde_json::from_slice(body) {
-            Ok(Review { request }) => return Ok((request, true)),
+    pub fn parse(body: &[u8], unread: &[&str]) -> Result<(Self, bool), String> {
+        let error = match skim::parse(body, unread) {
+            Ok(mut review) if review["request"]["uid"].is_string() => {
+                return Ok((Self::read(&mut review["request"]), true));
+            }
+            Ok(_) => return Err("this is not an AdmissionReview: it has no request.uid".to_owned()),
             Err(error) => error,
         };
         match serde_json::from_slice(body) {
             Ok(Review { request: Envelope { uid } }) if error.to_string().starts_with("recursion limit") => {
                 Ok((Self { uid, ..Self::default() }, false))
             }
-            // serde's own message would repeat the value.
-            _ => Err(format!(
-                "this is not an AdmissionReview: see line {}, column {}",
-                error.line(),
-                error.column()
-            )),
+            _ => Err(format!("this is not an AdmissionReview: {error}")),
+        }
+    }
+
+    fn read(request: &mut Value) -> Self {
+        let mut take = |key| request.get_mut(key).map(Value::take).unwrap_or_default();
+        Self {
+            uid: object::text(&take("uid")).to_owned(),
+            namespace: object::text(&take("namespace")).to_owned(),
+            object: take("object"),
+            old_object: take("oldObject"),
+            dry_run: take("dryRun") == true,
+            only_reports: false,
         }
     }
 }

@@ -41,6 +41,16 @@ enum Subject {
     Job,
 }
 
+impl Subject {
+    /// The lists that its handler neither reads nor edits.
+    fn unread(self) -> &'static [&'static str] {
+        match self {
+            Self::SparkPod => &["managedFields", "env", "volumeMounts", "ports"],
+            _ => &["managedFields"],
+        }
+    }
+}
+
 const ROUTES: [(&str, Subject); 7] = [
     ("/mutate/spark-pod", Subject::SparkPod),
     ("/mutate/spark-conf-map", Subject::ConfMap),
@@ -97,7 +107,8 @@ async fn answer(
     let body = body.map_err(too_slow)?.map_err(too_large)?;
     let _turn = if body.len() > LARGE { LARGE_REVIEW.acquire().await.ok() } else { None };
 
-    let (mut request, is_whole) = Request::parse(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+    let (mut request, is_whole) =
+        Request::parse(&body, subject.unread()).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
     request.only_reports = only_reports;
     let verdict = if is_whole { decide(subject, webhook, &request).await } else { Err(Denied::TooDeep) };
     let verdict =

@@ -9,8 +9,6 @@ mod unedited;
 use batchgate_api::kinds;
 use batchgate_model::{
     backend::{Backend, kueue, volcano},
-    fault::Faults,
-    field::Field,
     object::{list, text},
     resources::{PODS, Resources},
 };
@@ -68,8 +66,7 @@ fn reserved(team: &Team, backend: Backend) -> Resources {
             used.map(|used| json!({text(&used["name"]): used["total"]})).collect()
         }
     };
-    let sum: Resources =
-        amounts.iter().map(|amounts| Resources::read(&Field::new("", amounts, &Faults::default()))).sum();
+    let sum: Resources = amounts.iter().map(Resources::stored).sum();
     sum.iter().filter(|(name, amount)| !amount.is_zero() && *name != PODS).collect()
 }
 

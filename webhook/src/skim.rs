@@ -1,0 +1,85 @@
+//! Parses JSON without the lists that nothing will read. They are most of a pod's bytes.
+//!
+//! A patch is the difference between two such objects, so it leaves those lists as they are.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+/// Each list, at any depth, whose key is one of `unread` reads as null.
+pub fn parse(json: &[u8], unread: &[&str]) -> serde_json::Result<Value> {
+    // One check of the whole text is quicker than one for each string.
+    let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(Error::custom)?);
+    let value = Skim { unread, is_unread: false }.deserialize(&mut parser)?;
+    parser.end().map(|()| value)
+}
+
+#[derive(Clone, Copy)]
+struct Skim<'a> {
+    unread: &'a [&'a str],
+    /// Whether this value's own key is one of them.
+    is_unread: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Skim<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident: $scalar:ty),*) => {
+        $(fn $visit<E>(self, scalar: $scalar) -> Result<Value, E> {
+            Ok(scalar.into())
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Skim<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        if self.is_unread {
+            return IgnoredAny.visit_seq(items).map(|_| Value::Null);
+        }
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
+        let mut map = Map::new();
+        while let Some(key) = fields.next_key::<String>()? {
+            let value =
+                fields.next_value_seed(Self { is_unread: self.unread.contains(&key.as_str()), ..self })?;
+            map.insert(key, value);
+        }
+        Ok(map.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_list_with_an_unread_key_is_left_out() {
+        let mut pod = json!({"labels": {"env": "prod"}, "containers": [{"env": [{"a": 1}], "args": [-1, 2, 0.5, true, null]}]});
+        let skimmed = parse(pod.to_string().as_bytes(), &["env"]).unwrap();
+        pod["containers"][0]["env"].take();
+        assert_eq!(skimmed, pod);
+    }
+}
