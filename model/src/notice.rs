@@ -17,12 +17,17 @@ pub enum Reason {
     Evicted,
     RapidsNotApplied,
     ReservationTooSmall,
+    Completed,
+    Failed,
 }
 
 impl Reason {
     /// Whether somebody has to act before the job can go on.
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Queued | Self::Admitted | Self::RapidsNotApplied | Self::Unplaced)
+        !matches!(
+            self,
+            Self::Queued | Self::Admitted | Self::Completed | Self::RapidsNotApplied | Self::Unplaced
+        )
     }
 }
 

@@ -105,7 +105,7 @@ pub fn is_enforced(namespace: &Value) -> bool {
     label(namespace, names::BACKEND).is_some() && label(namespace, names::MODE) != Some("report")
 }
 
-fn check_mode(namespace: &Value, faults: &Faults) {
+pub fn check_mode(namespace: &Value, faults: &Faults) {
     if let Some(mode) = namespace_label(namespace, names::MODE)
         && !matches!(mode.value.as_str(), "enforce" | "report")
     {
@@ -139,7 +139,8 @@ pub(crate) fn namespace_label(namespace: &Value, key: &str) -> Option<Setting> {
     Some(Setting::new(format!("namespace label {key}"), value))
 }
 
-fn queue(backend: Backend, namespace: &Value, wishes: &Wishes, faults: &Faults) -> String {
+/// The queue, and who named it. Each backend has its own rules for the name.
+pub fn chosen_queue(backend: Backend, namespace: &Value, wishes: &Wishes, faults: &Faults) -> Setting {
     let on_volcano = backend == Backend::Volcano;
     let kueue_spelling = wishes.label(kueue::QUEUE_LABEL);
     let volcano_spelling = wishes.label(volcano::QUEUE_LABEL).or(wishes.queue.clone());
@@ -152,7 +153,11 @@ fn queue(backend: Backend, namespace: &Value, wishes: &Wishes, faults: &Faults) 
     let own = namespace_label(namespace, names::QUEUE).or(volcano_default);
     let own = own.unwrap_or_else(|| Setting::new("the default queue", backend.default_queue()));
     let chosen = wishes.label(names::QUEUE).or(spelled).filter(|chosen| chosen.value != own.value);
-    let queue = chosen.inspect(|chosen| check_allowed_queue(namespace, chosen, faults)).unwrap_or(own);
+    chosen.inspect(|chosen| check_allowed_queue(namespace, chosen, faults)).unwrap_or(own)
+}
+
+fn queue(backend: Backend, namespace: &Value, wishes: &Wishes, faults: &Faults) -> String {
+    let queue = chosen_queue(backend, namespace, wishes, faults);
     if !names::is_queue_name(&queue.value) {
         let fix = "use at most 63 lower-case letters, digits, '-' and '.'";
         queue.refuse(Problem::new("no queue can have that name", fix), faults);
