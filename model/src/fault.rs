@@ -69,6 +69,10 @@ impl Faults {
 pub struct Refusal(Vec<Fault>);
 
 impl Refusal {
+    pub fn of(field: &str, value: &str, problem: Problem) -> Self {
+        Self(vec![Fault { field: field.to_owned(), value: Some(value.to_owned()), problem }])
+    }
+
     pub fn messages(&self) -> Vec<String> {
         self.0.iter().map(Fault::to_string).collect()
     }

@@ -56,7 +56,9 @@ impl FromStr for Backend {
 
     fn from_str(name: &str) -> Result<Self, Problem> {
         let known = Self::ALL.into_iter().find(|backend| backend.name() == name);
-        known.ok_or_else(|| Problem::new("there is no such backend", "use kueue, volcano or builtin"))
+        known.ok_or_else(|| {
+            Problem::new("there is no such backend", "use kueue, volcano, builtin, slurm or htcondor")
+        })
     }
 }
 
