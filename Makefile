@@ -35,3 +35,10 @@ interop: build ## The scenarios against the real programs in $BATCHGATE_PEERS
 
 test-rapids: build ## Loads the real RAPIDS jar that $RAPIDS_JAR names
 	cargo test --workspace --locked --test e2e -- --ignored real_rapids
+
+# Needs root, and asks sudo for it. The tests look at all processes of one account, so they take turns.
+.PHONY: test-hpc
+test-hpc: build ## Real Spark jobs on real Slurm and HTCondor, by `run` and over SSH
+	cargo test --workspace --locked --test hpc \
+	  --config "target.'cfg(unix)'.runner='$(CURDIR)/tests/scripts/with-schedulers.sh'" \
+	  -- --include-ignored --test-threads=1 $(ONLY)

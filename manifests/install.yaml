@@ -55,6 +55,20 @@ data:
   config.yaml: |
     version: 1
 ---
+# Source: batchgate/templates/hpc.yaml
+# What the controller needs to run SparkApplications on Slurm and HTCondor.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: batchgate-sites}
+rules:
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications]
+    verbs: [get, list, watch, patch]
+  # How the job ended.
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications/status]
+    verbs: [patch]
+---
 # Source: batchgate/templates/rbac.yaml
 # The webhook writes only Events, its own Secret and its own configurations.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -153,6 +167,14 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get]
+---
+# Source: batchgate/templates/hpc.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: batchgate-sites}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: batchgate-sites}
+subjects: [{kind: ServiceAccount, name: batchgate-controller, namespace: "batchgate-system"}]
+
 ---
 # Source: batchgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

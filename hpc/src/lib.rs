@@ -1,16 +1,31 @@
-//! Spark inside a Slurm or HTCondor allocation.
+//! Spark inside a Slurm or HTCondor allocation: a private standalone cluster for each job.
+//!
+//! A manifest or a command line becomes a [`Job`], and with a [`Place`] a [`Submission`]: the files
+//! of one folder on the site. Two constant scripts do the rest, `login.sh` on the login node and
+//! `launch.sh` in the allocation. [`attend`] drives them from the login node itself, and
+//! [`control`] over SSH.
 
-use std::sync::Arc;
+mod admission;
+mod application;
+mod attend;
+mod conf;
+mod control;
+mod htcondor;
+mod job;
+mod login;
+mod outcome;
+mod output;
+mod reconcile;
+mod record;
+mod slurm;
+mod ssh;
+mod step;
+mod submission;
 
-use batchgate_api::Api;
-use batchgate_model::config::Config;
-use tokio::sync::watch;
-
-/// Runs until it is dropped, and only in the leading controller. `namespace` is batchgate's own.
-pub async fn control(
-    _api: Api,
-    _namespace: &str,
-    _config: watch::Receiver<Arc<Config>>,
-) -> anyhow::Result<()> {
-    std::future::pending().await
-}
+pub use admission::{Admitted, admit, refuse_pod};
+pub use attend::attend;
+pub use control::control;
+pub use job::{Job, Task};
+pub use record::{Record, Release, SITE_LABEL, State, release};
+pub use ssh::check_site;
+pub use submission::{Place, Submission};

@@ -1,8 +1,11 @@
 //! The config file. An unknown key is an error, so that a typo cannot lift a limit.
 
+mod site;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+pub use site::{Scheduler, Site, is_plain_name, is_plain_path};
 
 use crate::{
     fault::Problem,
@@ -25,6 +28,8 @@ pub struct Config {
     queues: BTreeMap<String, Queue>,
     #[serde(default)]
     rapids_profiles: BTreeMap<String, Profile>,
+    #[serde(default)]
+    sites: BTreeMap<String, Site>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -44,7 +49,8 @@ pub enum Invalid {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { version: VERSION, queues: BTreeMap::new(), rapids_profiles: BTreeMap::new() }.with_built_ins()
+        let (queues, rapids_profiles, sites) = Default::default();
+        Self { version: VERSION, queues, rapids_profiles, sites }.with_built_ins()
     }
 }
 
@@ -63,6 +69,16 @@ impl Config {
 
     pub fn rapids_profiles(&self) -> &BTreeMap<String, Profile> {
         &self.rapids_profiles
+    }
+
+    /// The site that runs a namespace's jobs, and its name.
+    pub fn site(&self, scheduler: Scheduler, namespace: &str) -> Option<(&str, &Site)> {
+        let mut sites = self.sites.iter().map(|(name, site)| (name.as_str(), site));
+        sites.find(|(_, site)| site.backend == scheduler && site.serves(namespace))
+    }
+
+    pub fn site_named(&self, name: &str) -> Option<&Site> {
+        self.sites.get(name)
     }
 
     fn with_built_ins(mut self) -> Self {
@@ -98,6 +114,7 @@ impl Config {
                 ));
             }
         }
+        site::check(&self.sites)?;
         self.rapids_profiles.iter().try_for_each(|(name, profile)| check_profile(name, profile))
     }
 }

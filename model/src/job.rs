@@ -120,10 +120,21 @@ impl<'a> Venue<'a> {
         caveats: Vec<String>,
         faults: &Faults,
     ) -> Assessment {
-        let choice = rapids::choose(self.job_profile(wishes), profile, self.config, faults);
-        let injection = choice.map(|choice| job.inject(&choice, faults)).unwrap_or_default();
+        let injection = self.inject(&mut job, wishes, profile, faults);
         let gang = job.gang(Elasticity::of(self.namespace, faults), faults);
         self.plan(gang, injection, wishes, caveats, faults)
+    }
+
+    /// Applies the job's own RAPIDS profile, and failing that the namespace's `profile`.
+    pub fn inject(
+        self,
+        job: &mut spark::Job,
+        wishes: &Wishes,
+        profile: Option<Setting>,
+        faults: &Faults,
+    ) -> Injection {
+        let choice = rapids::choose(self.job_profile(wishes), profile, self.config, faults);
+        choice.map(|choice| job.inject(&choice, faults)).unwrap_or_default()
     }
 
     fn ray(self, cluster: &ray::Cluster, wishes: &Wishes, faults: &Faults) -> Assessment {
@@ -156,7 +167,7 @@ impl<'a> Venue<'a> {
             .or(wishes.label(names::RAPIDS))
     }
 
-    fn namespace_profile(self) -> Option<Setting> {
+    pub fn namespace_profile(self) -> Option<Setting> {
         policy::namespace_label(self.namespace, names::RAPIDS)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use batchgate_hpc::Job;
 use batchgate_model::{
     backend::{
         Backend, Priority, Request,
@@ -42,7 +43,7 @@ pub struct Entry {
     pub spark_conf: BTreeMap<String, String>,
     pub objects: Vec<Value>,
     #[serde(skip)]
-    pub backend: Option<Backend>,
+    pub backend: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -66,17 +67,47 @@ impl Entry {
         assessment: Result<Assessment, Refusal>,
         setting: &Setting,
     ) -> Self {
-        let entry = Self {
+        let entry = Self::named(namespace, &job);
+        match assessment {
+            Ok(Assessment::Queued(plan)) => entry.queued(job, *plan, setting),
+            Ok(Assessment::Skipped(why)) => Self { messages: vec![why.to_owned()], ..entry },
+            Err(refusal) => entry.rejected(&refusal),
+        }
+    }
+
+    /// On Slurm or HTCondor a role's requests are those of one task, with its share of Spark's daemons.
+    pub fn in_allocation(namespace: &str, reference: &Reference, job: Result<Job, Refusal>) -> Self {
+        let entry = Self::named(namespace, reference);
+        let job = match job {
+            Ok(job) => job,
+            Err(refusal) => return entry.rejected(&refusal),
+        };
+        let roles = [("driver", 1, job.head), ("executor", job.workers, job.worker)]
+            .map(|(name, count, task)| RoleSize { name: name.to_owned(), count, requests: task.requests() });
+        let requests = roles.iter().map(|role| role.requests.times(role.count)).sum();
+        Self {
+            verdict: Verdict::Queued,
+            messages: job.caveats,
+            queue: Some(job.queue),
+            roles: roles.into(),
+            total: Total { pods: job.workers + 1, requests },
+            spark_conf: job.added,
+            backend: Some(job.scheduler.name()),
+            ..entry
+        }
+    }
+
+    fn named(namespace: &str, job: &Reference) -> Self {
+        Self {
             kind: job.kind.clone(),
             namespace: namespace.to_owned(),
             name: job.name.clone(),
             ..Self::default()
-        };
-        match assessment {
-            Ok(Assessment::Queued(plan)) => entry.queued(job, *plan, setting),
-            Ok(Assessment::Skipped(why)) => Self { messages: vec![why.to_owned()], ..entry },
-            Err(refusal) => Self { verdict: Verdict::Rejected, messages: refusal.messages(), ..entry },
         }
+    }
+
+    fn rejected(self, refusal: &Refusal) -> Self {
+        Self { verdict: Verdict::Rejected, messages: refusal.messages(), ..self }
     }
 
     fn queued(
@@ -99,7 +130,7 @@ impl Entry {
             messages,
             spark_conf: injection.conf,
             queue: Some(route.queue.clone()),
-            backend: Some(route.backend),
+            backend: Some(route.backend.name()),
             roles: roles
                 .map(|r| RoleSize { name: r.name.clone(), count: r.count, requests: r.shape.requests() })
                 .collect(),

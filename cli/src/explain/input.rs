@@ -1,4 +1,4 @@
-//! Reads the files that `explain` is pointed at.
+//! Reads the files that `explain` and `run` are pointed at.
 
 use std::{
     fs::File,
@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Error, Result, ensure};
 use batchgate_model::{
     object, ray,
-    spark::{application, submit::Files},
+    spark::{
+        application,
+        submit::{Command, Files},
+    },
     yaml,
 };
 use serde_json::Value;
@@ -100,7 +103,17 @@ fn text(source: impl Read) -> Result<String> {
     Ok(yaml::decode(&bytes)?)
 }
 
-pub struct ThisMachine;
+/// `words` are all that follow `--`.
+pub fn command(words: &[String]) -> Result<Command> {
+    match words.split_first() {
+        Some((program, words)) if program.ends_with("spark-submit") => {
+            Ok(Command::parse(words, &ThisMachine)?)
+        }
+        _ => anyhow::bail!("what follows -- must start with spark-submit"),
+    }
+}
+
+struct ThisMachine;
 
 impl Files for ThisMachine {
     fn read(&self, path: &str) -> Result<String, String> {

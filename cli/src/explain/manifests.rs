@@ -1,5 +1,6 @@
 //! Picks the jobs and pods out of a set of manifests.
 
+use batchgate_hpc::{Job, refuse_pod};
 use batchgate_model::{
     fault::Refusal,
     job::{self, Assessment},
@@ -17,6 +18,23 @@ use super::{Setting, entry::Entry};
 
 pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
     let entry = |object: &Value| {
+        let mut job = Reference::to(object);
+        if job.name.is_empty() {
+            object::text(&object["metadata"]["generateName"]).clone_into(&mut job.name);
+        }
+        if let Some(scheduler) = setting.scheduler() {
+            let plan = match refuse_pod(scheduler, object) {
+                Err(refusal) => Err(refusal),
+                Ok(()) => Job::of_manifest(setting.venue(), scheduler, object).transpose()?,
+            };
+            let mut entry = Entry::in_allocation(namespace(object), &job, plan);
+            if setting.knows_queues && setting.config.site(scheduler, namespace(object)).is_none() {
+                entry.messages.push(format!(
+                    "no {scheduler} site lists this namespace, so a cluster would refuse the job"
+                ));
+            }
+            return Some(entry);
+        }
         let assessment = match object::group_kind(object) {
             ("", "Pod") => assess_pod(object, objects, setting),
             ("spark.apache.org", application::KIND) => Ok(Assessment::Skipped(
@@ -29,10 +47,6 @@ pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
             }
             _ => setting.venue().assess(object).transpose()?,
         };
-        let mut job = Reference::to(object);
-        if job.name.is_empty() {
-            object::text(&object["metadata"]["generateName"]).clone_into(&mut job.name);
-        }
         Some(Entry::new(namespace(object), job, assessment, setting))
     };
     objects.iter().filter_map(entry).collect()

@@ -1,25 +1,26 @@
 //! `batchgate explain`: the webhook's verdict and the controller's reservation, offline.
 
 mod entry;
-mod input;
+pub mod input;
 mod manifests;
 mod text;
 
 use std::{
     io::{ErrorKind, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::Result;
+use batchgate_hpc::Job;
 use batchgate_model::{
     backend::Backend,
-    config::Config,
+    config::{Config, Scheduler},
     fault::Problem,
     job::Venue,
     names,
     object::Reference,
-    spark::{Version, submit::Command},
+    spark::Version,
 };
 use clap::{ArgGroup, ValueEnum};
 use entry::{Entry, Verdict};
@@ -36,9 +37,9 @@ pub struct Args {
     /// A manifest, a folder of them, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The namespace's batchgate.io/backend label: kueue, volcano or builtin
-    #[arg(long, default_value = "kueue", value_parser = parse::<Backend>)]
-    backend: Backend,
+    /// The namespace's batchgate.io/backend label: kueue, volcano, builtin, slurm or htcondor
+    #[arg(long, default_value = "kueue", value_parser = backend)]
+    backend: &'static str,
     /// The namespace's batchgate.io/queue label
     #[arg(long)]
     queue: Option<String>,
@@ -66,34 +67,50 @@ enum Format {
     Yaml,
 }
 
-fn parse<T: std::str::FromStr<Err = Problem>>(text: &str) -> Result<T, String> {
+pub fn parse<T: std::str::FromStr<Err = Problem>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|Problem { why, fix }| format!("{why}; {fix}"))
 }
 
+fn backend(text: &str) -> Result<&'static str, String> {
+    text.parse().map(Scheduler::name).or_else(|_| parse(text).map(Backend::name))
+}
+
 /// The cluster that the flags describe.
-struct Setting {
+pub struct Setting {
     namespace: Value,
     config: Config,
-    /// Without a config file the built-in queues are unknown.
+    /// Without a config file the built-in queues and the sites are unknown.
     knows_queues: bool,
     rapids: Option<String>,
 }
 
 impl Setting {
-    fn venue(&self) -> Venue<'_> {
+    pub fn new(
+        backend: &str,
+        queue: Option<&str>,
+        rapids: Option<&str>,
+        config: Option<&Path>,
+    ) -> Result<Self> {
+        Ok(Self {
+            namespace: json!({"metadata": {"labels": {names::BACKEND: backend, names::QUEUE: queue}}}),
+            config: config_file::load(config)?,
+            knows_queues: config.is_some(),
+            rapids: rapids.map(str::to_owned),
+        })
+    }
+
+    fn scheduler(&self) -> Option<Scheduler> {
+        Scheduler::of(&self.namespace)
+    }
+
+    pub fn venue(&self) -> Venue<'_> {
         Venue { rapids: self.rapids.as_deref(), ..Venue::new(&self.namespace, &self.config) }
     }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let setting = Setting {
-        namespace: json!({
-            "metadata": {"labels": {names::BACKEND: args.backend.name(), names::QUEUE: args.queue}},
-        }),
-        config: config_file::load(args.config.as_deref())?,
-        knows_queues: args.config.is_some(),
-        rapids: args.rapids.clone(),
-    };
+    let setting =
+        Setting::new(args.backend, args.queue.as_deref(), args.rapids.as_deref(), args.config.as_deref())?;
     let (entries, unreadable) = if args.files.is_empty() {
         (vec![command(args, &setting)?], Vec::new())
     } else {
@@ -111,14 +128,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn command(args: &Args, setting: &Setting) -> Result<Entry> {
-    let words = match args.command.split_first() {
-        Some((program, words)) if program.ends_with("spark-submit") => words,
-        _ => anyhow::bail!("what follows -- must start with spark-submit"),
-    };
-    let command = Command::parse(words, &input::ThisMachine)?;
-    let assessment = setting.venue().assess_command(&command, args.spark_version.unwrap_or(Version::ASSUMED));
+    let command = input::command(&args.command)?;
+    let (venue, version) = (setting.venue(), args.spark_version.unwrap_or(Version::ASSUMED));
     let job = Reference::to(&json!({"kind": "spark-submit", "metadata": {"name": command.name}}));
-    Ok(Entry::new(&command.namespace, job, assessment, setting))
+    Ok(match setting.scheduler() {
+        Some(scheduler) => Entry::in_allocation(
+            &command.namespace,
+            &job,
+            Job::of_command(venue, scheduler, &command, version),
+        ),
+        None => Entry::new(&command.namespace, job, venue.assess_command(&command, version), setting),
+    })
 }
 
 fn print(entries: &[Entry], format: Format) -> Result<()> {

@@ -1,6 +1,9 @@
 //! `explain` for people: a line for each job, and a table of its pods.
 
-use batchgate_model::resources::{CPU, MEMORY, Resources};
+use batchgate_model::{
+    config::Scheduler,
+    resources::{CPU, MEMORY, Resources},
+};
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::entry::{Entry, Verdict};
@@ -37,9 +40,11 @@ fn table(entry: &Entry) -> Table {
         };
         [name.to_owned(), pods.to_string()].into_iter().chain(columns.iter().map(amount)).collect::<Vec<_>>()
     };
+    let counted =
+        if entry.backend.is_some_and(|name| name.parse::<Scheduler>().is_ok()) { "tasks" } else { "pods" };
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    table.set_header(["role", "pods"].iter().chain(&columns).map(|title| title.to_uppercase()));
+    table.set_header(["role", counted].iter().chain(&columns).map(|title| title.to_uppercase()));
     for role in &entry.roles {
         let each = if role.count > 1 { " (each)" } else { "" };
         table.add_row(row(&format!("{}{each}", role.name), role.count, &role.requests));

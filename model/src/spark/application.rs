@@ -54,6 +54,10 @@ impl<'a> Application<'a> {
         has_pod.unwrap_or(true)
     }
 
+    pub fn spec(&self) -> &Field<'a> {
+        &self.spec
+    }
+
     pub fn job(&self) -> Job {
         let template = |kind: Kind| Template {
             additions: self.additions(kind),

@@ -10,14 +10,17 @@ mod properties;
 mod rapids;
 mod rules;
 mod size;
+mod standalone;
 pub mod submit;
 pub mod submitted;
 mod template;
 mod values;
 
+pub use properties::line as property;
 pub use rapids::Injection;
 pub(crate) use rapids::pinned_mebibytes;
 pub use rules::Elasticity;
+pub use standalone::Process;
 pub use values::Version;
 
 use crate::{

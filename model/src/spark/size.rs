@@ -98,6 +98,11 @@ pub fn executor_heap_and_usual_overhead(job: &Job, conf: &Conf) -> (u64, u64) {
     Sizer::new(job, conf, Kind::Executor, &Faults::default()).heap_and_usual_overhead()
 }
 
+/// In MiB: the heap and all that comes on top of it.
+pub fn memory(job: &Job, conf: &Conf, kind: Kind) -> u64 {
+    Sizer::new(job, conf, kind, &Faults::default()).memory()
+}
+
 struct Sizer<'a> {
     conf: &'a Conf,
     kind: Kind,

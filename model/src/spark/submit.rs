@@ -4,7 +4,7 @@ use super::{Job, Language, Version, conf::Conf, pod::Kind, properties, template:
 use crate::{fault::Faults, policy::Setting};
 
 /// Options that are another spelling of a conf key, and beat it.
-const CONF_OPTIONS: [(&str, &str); 10] = [
+const CONF_OPTIONS: [(&str, &str); 24] = [
     ("--master", "spark.master"),
     ("--deploy-mode", "spark.submit.deployMode"),
     ("--name", "spark.app.name"),
@@ -15,6 +15,20 @@ const CONF_OPTIONS: [(&str, &str); 10] = [
     ("--executor-memory", "spark.executor.memory"),
     ("--executor-cores", "spark.executor.cores"),
     ("--num-executors", "spark.executor.instances"),
+    ("--total-executor-cores", "spark.cores.max"),
+    ("--driver-default-class-path", "spark.driver.defaultExtraClassPath"),
+    ("--driver-library-path", "spark.driver.extraLibraryPath"),
+    ("--archives", "spark.archives"),
+    ("--files", "spark.files"),
+    ("--jars", "spark.jars"),
+    ("--py-files", "spark.submit.pyFiles"),
+    ("--packages", "spark.jars.packages"),
+    ("--exclude-packages", "spark.jars.excludes"),
+    ("--repositories", "spark.jars.repositories"),
+    ("--keytab", "spark.kerberos.keytab"),
+    ("--principal", "spark.kerberos.principal"),
+    ("--queue", "spark.yarn.queue"),
+    ("--remote", "spark.remote"),
 ];
 /// Variables of the submitting shell that stand in for a key which is otherwise unset.
 const VARIABLES: [(&str, &str); 3] = [
@@ -22,25 +36,8 @@ const VARIABLES: [(&str, &str); 3] = [
     ("SPARK_EXECUTOR_MEMORY", "spark.executor.memory"),
     ("SPARK_EXECUTOR_CORES", "spark.executor.cores"),
 ];
-/// Options that have no bearing on a pod's size.
-const OTHER_OPTIONS: [&str; 16] = [
-    "--archives",
-    "--driver-default-class-path",
-    "--driver-library-path",
-    "--exclude-packages",
-    "--files",
-    "--jars",
-    "--keytab",
-    "--kill",
-    "--packages",
-    "--principal",
-    "--proxy-user",
-    "--py-files",
-    "--queue",
-    "--remote",
-    "--repositories",
-    "--total-executor-cores",
-];
+/// Options with a value that no conf key stands for.
+const OTHER_OPTIONS: [&str; 2] = ["--kill", "--proxy-user"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -61,8 +58,13 @@ pub struct Command {
     pub namespace: String,
     /// The properties files that went into the conf.
     pub files: Vec<String>,
+    pub class: Option<String>,
+    pub main_file: String,
+    /// What follows the main file.
+    pub arguments: Vec<String>,
+    /// The options that no conf key stands for.
+    pub other_options: Vec<Setting>,
     conf: Conf,
-    main_file: String,
     driver_template: Option<String>,
     executor_template: Option<String>,
 }
@@ -76,6 +78,8 @@ struct Arguments<'a> {
     load_defaults: bool,
     class: Option<&'a str>,
     main_file: &'a str,
+    rest: Vec<String>,
+    others: Vec<Setting>,
 }
 
 impl<'a> Arguments<'a> {
@@ -103,14 +107,14 @@ impl<'a> Arguments<'a> {
                     let (key, value) = pair.split_once('=').ok_or_else(malformed)?;
                     parsed.conf.push((key, Setting::new(key, value)));
                 }
-                _ if OTHER_OPTIONS.contains(&option) => drop(value()?),
+                _ if OTHER_OPTIONS.contains(&option) => parsed.others.push(Setting::new(option, value()?)),
                 _ if option.starts_with('-') => {
                     let known = CONF_OPTIONS.iter().find(|(known, _)| *known == option);
                     let (_, key) =
                         known.ok_or_else(|| BadCommand(format!("spark-submit has no option {option}")))?;
                     parsed.options.push((key, Setting::new(option, value()?)));
                 }
-                _ => return Ok(Self { main_file: word, ..parsed }),
+                _ => return Ok(Self { main_file: word, rest: words.map(str::to_owned).collect(), ..parsed }),
             }
         }
         Err(BadCommand("the command names no application: add its jar, .py or .R file".to_owned()))
@@ -164,7 +168,10 @@ impl Command {
                 .to_owned(),
             namespace: conf.value("spark.kubernetes.namespace").unwrap_or("default").to_owned(),
             files,
+            class: arguments.class.map(str::to_owned),
             main_file: arguments.main_file.to_owned(),
+            arguments: arguments.rest,
+            other_options: arguments.others,
             driver_template: template(Kind::Driver)?,
             executor_template: template(Kind::Executor)?,
             conf,

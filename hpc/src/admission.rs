@@ -1,0 +1,98 @@
+//! The webhook's verdicts in a namespace whose jobs run on a site. A SparkApplication is marked and
+//! kept suspended, so that spark-operator never runs it as well.
+
+use batchgate_model::{
+    config::Scheduler,
+    fault::{Problem, Refusal},
+    job::Venue,
+    names, object, ray,
+    spark::{application, pod},
+    suspension::is_suspended,
+};
+use serde_json::{Value, json};
+
+use crate::{job::Job, record::Record};
+
+#[derive(Debug, Default)]
+pub struct Admitted {
+    /// The object as it should be stored, if that may differ.
+    pub edited: Option<Value>,
+    pub warnings: Vec<String>,
+}
+
+/// For a custom resource. `old` is null if it is new.
+pub fn admit(venue: Venue, scheduler: Scheduler, object: &Value, old: &Value) -> Result<Admitted, Refusal> {
+    let is_same_run = !old.is_null() && run(object) == run(old);
+    if object["kind"] != application::KIND {
+        // What was there before the namespace was labelled can still be scaled, suspended and relabelled.
+        if is_same_run || !old.is_null() && object::group_kind(object).0 == ray::GROUP {
+            return Ok(Admitted::default());
+        }
+        return Ok(Admitted { edited: None, warnings: assess(venue, scheduler, object)?.1 });
+    }
+
+    let marked = Record::read(old);
+    let may_start = old.is_null() || marked.is_none() && is_suspended(old) && !application::has_ended(old);
+    if !may_start && !is_same_run {
+        let why = format!("a job on the {scheduler} backend runs once, as it was first written");
+        return Err(Refusal::of("spec", "changed", Problem::new(why, "delete the job, and create it again")));
+    }
+    // With our mark, the suspension is our own from an earlier call.
+    let starts = may_start && (!is_suspended(object) || Record::read(object).is_some());
+    let (record, warnings) = match marked {
+        // The finalizer of a job that is being deleted cannot come back.
+        Some(record) if object::is_terminating(object) => (
+            Record { is_claimed: Record::read(object).is_some_and(|now| now.is_claimed), ..record },
+            Vec::new(),
+        ),
+        Some(record) => (record, Vec::new()),
+        None if starts => assess(venue, scheduler, object)?,
+        None if is_same_run => Default::default(),
+        None => (Record::default(), assess(venue, scheduler, object)?.1),
+    };
+    let mut edited = object.clone();
+    if !record.site.is_empty() || Record::read(object).is_some() {
+        json_patch::merge(&mut edited, &record.patch(object));
+    }
+    if !record.site.is_empty() {
+        json_patch::merge(&mut edited, &json!({"spec": {"suspend": true}}));
+    }
+    Ok(Admitted { edited: Some(edited), warnings })
+}
+
+/// Refuses a Spark or Ray pod, and passes any other object.
+pub fn refuse_pod(scheduler: Scheduler, object: &Value) -> Result<(), Refusal> {
+    let (what, fix) = match pod::Kind::of(object) {
+        _ if object["kind"] != "Pod" => return Ok(()),
+        Some(kind) => {
+            (format!("a Spark {kind}"), "submit a SparkApplication, or use `batchgate run` on the login node")
+        }
+        None if ray::pod::role(object).is_some() => {
+            ("a Ray pod".into(), "run Ray in a namespace with another backend")
+        }
+        None => return Ok(()),
+    };
+    let why = format!("this namespace's jobs run on {scheduler}, and never as pods");
+    Err(Refusal::of("the pod", &what, Problem::new(why, fix)))
+}
+
+/// The record of a new job, and the warnings about it.
+fn assess(venue: Venue, scheduler: Scheduler, object: &Value) -> Result<(Record, Vec<String>), Refusal> {
+    let Some(job) = Job::of_manifest(venue, scheduler, object)? else { return Ok(Default::default()) };
+    let namespace = object::name(venue.namespace);
+    let Some((site, _)) = venue.config.site(scheduler, namespace) else {
+        let problem = Problem::new(
+            format!("no {scheduler} site lists namespace {namespace}"),
+            "ask the admin to add it under sites in batchgate's config",
+        );
+        return Err(Refusal::of(&format!("namespace label {}", names::BACKEND), scheduler.name(), problem));
+    };
+    Ok((Record { site: site.to_owned(), queue: job.queue, ..Record::default() }, job.caveats))
+}
+
+/// The spec, less the fields that spark-operator lets change without a new run.
+fn run(object: &Value) -> Value {
+    let mut spec = object["spec"].clone();
+    json_patch::merge(&mut spec, &json!({"suspend": null, "timeToLiveSeconds": null}));
+    spec
+}

@@ -1,0 +1,161 @@
+//! Sees a job through from the login node, as if it ran in the terminal.
+
+use std::{
+    io::{self, Write},
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    signal::unix::{Signal, SignalKind, signal},
+};
+
+use crate::{
+    login::{Login, Shell, Submitted},
+    outcome::Phase,
+    output::Relay,
+    step::pause,
+    submission::Submission,
+};
+
+const INTERRUPTED: u8 = 130;
+
+/// A closed terminal or pipe is no reason to leave the job.
+macro_rules! tell {
+    ($($text:tt)*) => {
+        drop(writeln!(io::stderr(), "batchgate: {}", format_args!($($text)*)))
+    };
+}
+
+struct ThisMachine;
+
+impl Shell for ThisMachine {
+    async fn bash(&self, input: &[u8]) -> Result<(Vec<u8>, Vec<u8>)> {
+        let mut bash = Command::new("bash");
+        // In a group of its own, so that Ctrl-C cannot cut a submission in half.
+        bash.arg("-s").process_group(0).kill_on_drop(true);
+        bash.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut bash = bash.spawn().context("starting bash")?;
+        bash.stdin.take().context("bash has no input")?.write_all(input).await?;
+        let output = bash.wait_with_output().await?;
+        Ok((output.stdout, output.stderr))
+    }
+}
+
+/// Submits the job, passes its output on, and returns the code to exit with.
+pub async fn attend(submission: &Submission) -> Result<u8> {
+    let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let login = Login { shell: &ThisMachine, address: &submission.address };
+    let (scheduler, folder) = (login.address.scheduler, &login.address.folder);
+    let id = match login.submit(submission).await {
+        Ok(Submitted::Taken(Some(id))) => id,
+        failed => {
+            // A scheduler can take a job and fail to say so.
+            for job in login.look(None).await.unwrap_or_default().jobs {
+                login.cancel(job.id, "its submission failed").await?;
+            }
+            let _ = std::fs::remove_dir_all(folder);
+            let Submitted::Refused(why) = failed.with_context(|| format!("submitting to {scheduler}"))?
+            else {
+                anyhow::bail!("{scheduler} gave the job no id");
+            };
+            tell!("{scheduler} refused the job: {why}");
+            return Ok(1);
+        }
+    };
+    tell!("submitted {scheduler} job {id}");
+
+    let relay = Relay::start(folder);
+    let code = tokio::select! {
+        code = follow(&login, id) => code,
+        () = interrupted(&mut signals) => {
+            tell!("cancelling job {id}");
+            tokio::select! {
+                () = cancel(&login, id) => {}
+                () = interrupted(&mut signals) => tell!("not waiting for job {id} to go"),
+            }
+            Err((INTERRUPTED, "it was cancelled".to_owned()))
+        }
+    };
+    let has_passed_all = relay.finish();
+    let _ = login.tidy().await;
+    match code {
+        Ok(()) if has_passed_all => {
+            tell!("job {id} completed");
+            let _ = std::fs::remove_dir_all(folder);
+        }
+        Ok(()) => tell!("job {id} completed; its output is in {folder}"),
+        Err((code, why)) => {
+            tell!("job {id} failed: {why}; its logs are in {folder}");
+            return Ok(code);
+        }
+    }
+    Ok(0)
+}
+
+async fn interrupted([interrupt, terminate]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+}
+
+async fn follow(login: &Login<'_, ThisMachine>, id: u64) -> Result<(), (u8, String)> {
+    let start = Instant::now();
+    let (mut last, mut is_released) = (String::new(), false);
+    loop {
+        let news = async {
+            let seen = login.look(Some(id)).await?;
+            if let Some(outcome) = seen.outcome(id) {
+                return Ok(Err(outcome));
+            }
+            anyhow::Ok(Ok(match seen.phase(id) {
+                Some(Phase::Held) if !is_released => {
+                    login.release(id).await?;
+                    is_released = true;
+                    None
+                }
+                Some(Phase::Held) => Some("is on hold".to_owned()),
+                Some(Phase::Stuck(why)) => login.cancel(id, why).await.map(|()| None)?,
+                Some(Phase::Waiting(why)) => Some(format!("waits: {why}")),
+                Some(Phase::Running) if seen.ui.is_empty() => Some("is starting Spark".to_owned()),
+                Some(Phase::Running) => Some(format!("is running; its UI is at {}", seen.ui)),
+                _ => None,
+            }))
+        };
+        let news = match news.await {
+            Ok(Err(outcome)) if outcome.code == 0 => return Ok(()),
+            Ok(Err(outcome)) => return Err((outcome.code, outcome.why)),
+            Ok(Ok(news)) => news,
+            Err(error) => Some(format!("cannot be seen, and is asked for again: {error:#}")),
+        };
+        if let Some(news) = news.filter(|news| *news != last) {
+            tell!("[{} s] job {id} {news}", start.elapsed().as_secs());
+            last = news;
+        }
+        tokio::time::sleep(pause(start.elapsed())).await;
+    }
+}
+
+/// Returns once the job has gone.
+async fn cancel(login: &Login<'_, ThisMachine>, id: u64) {
+    loop {
+        let attempt = async {
+            let seen = login.look(Some(id)).await?;
+            let has_gone = seen.outcome(id).is_some();
+            if !has_gone && seen.phase(id) != Some(&Phase::Stopping) {
+                login.cancel(id, "batchgate run was interrupted").await?;
+            }
+            anyhow::Ok(has_gone)
+        };
+        match attempt.await {
+            Ok(true) => return,
+            Ok(false) => {}
+            Err(error) => tell!("cannot cancel job {id} yet (Ctrl-C again gives up): {error:#}"),
+        }
+        tokio::time::sleep(pause(Duration::ZERO)).await;
+    }
+}

@@ -1,0 +1,137 @@
+//! The conf of a job that shares its hosts with others: its own master, secret, ports and scratch.
+
+use std::collections::BTreeMap;
+
+use batchgate_model::{
+    fault::{Faults, Problem},
+    policy::Setting,
+    spark,
+};
+
+use crate::job::Task;
+
+type Settings = BTreeMap<String, Setting>;
+
+pub const DRIVER_ENV: &str = "spark.kubernetes.driverEnv.";
+/// For the daemons and the driver alike. The launcher adds the secret.
+pub const SECURITY: [(&str, &str); 3] = [
+    ("spark.authenticate", "true"),
+    ("spark.network.crypto.enabled", "true"),
+    ("spark.ui.killEnabled", "false"),
+];
+const PORTS: [&str; 4] =
+    ["spark.blockManager.port", "spark.driver.blockManager.port", "spark.driver.port", "spark.ui.port"];
+/// The launcher, or the node that the job lands on, decides these.
+const OF_THE_NODE: [&str; 3] = ["spark.driver.bindAddress", "spark.driver.host", "spark.local.dir"];
+/// Parts of the `spark.kubernetes.*` keys that a job cannot do without. The other keys are dropped.
+const OF_A_POD: [&str; 6] =
+    [".volumes.", ".secrets.", ".secretKeyRef.", ".podTemplateFile", ".configMapName", ".tokenSecret."];
+
+pub fn needs_a_pod() -> Problem {
+    Problem::new(
+        "only a pod can have that, and this job would run in a batch allocation",
+        "remove it, and use the site's own files",
+    )
+}
+
+/// No refusal shows its value, which may be a secret.
+pub fn check(own: &Settings, caveats: &mut Vec<String>, faults: &Faults) {
+    for (key, setting) in own {
+        let is_on = setting.value.trim().eq_ignore_ascii_case("true");
+        let problem = match key.as_str() {
+            "spark.master" if setting.value.starts_with("k8s://") => continue,
+            "spark.master" | "spark.remote" => {
+                Problem::new("the job gets a master of its own inside its allocation", "remove it")
+            }
+            "spark.authenticate" | "spark.network.crypto.enabled" if is_on => continue,
+            _ if key.starts_with("spark.authenticate") || key == "spark.network.crypto.enabled" => {
+                Problem::new("each job gets a secret of its own, and encrypts with it", "remove it")
+            }
+            "spark.shuffle.service.enabled" if is_on => {
+                Problem::new("the shuffle service needs a fixed port, and hosts are shared", "remove it")
+            }
+            _ if key.starts_with("spark.kubernetes.")
+                && !key.starts_with(DRIVER_ENV)
+                && OF_A_POD.iter().any(|part| key.contains(part)) =>
+            {
+                needs_a_pod()
+            }
+            _ if setting.value.contains('\0') => Problem::new("it has a NUL character", "remove that"),
+            _ => {
+                if OF_THE_NODE.contains(&key.as_str())
+                    || PORTS.contains(&key.as_str()) && setting.value != "0"
+                {
+                    let why = "addresses, ports and scratch folders are chosen on the node";
+                    caveats.push(format!("{} is not used: {why}", setting.field));
+                }
+                continue;
+            }
+        };
+        faults.add(&setting.field, Some("…"), problem);
+    }
+}
+
+/// The model insists on the keys by which a pod names and finds its GPUs. Here the scheduler hands
+/// them out, so those keys are filled in for the model and dropped again by [`for_driver`].
+pub fn stand_in_for_discovery(spark: &mut spark::Job, own: &Settings) {
+    for role in ["driver", "executor"] {
+        let key = |end: &str| format!("spark.{role}.resource.gpu.{end}");
+        for end in ["vendor", "discoveryScript"] {
+            if own.contains_key(&key("amount")) && !own.contains_key(&key(end)) {
+                spark.set(&key(end), Setting::new(key(end), "nvidia.com"));
+            }
+        }
+    }
+}
+
+pub fn for_driver(
+    spark: &spark::Job,
+    workers: u32,
+    driver: Task,
+    executor: Task,
+    faults: &Faults,
+) -> BTreeMap<String, String> {
+    let cores = (u64::from(workers) * u64::from(executor.cores)).to_string();
+    let mut conf =
+        BTreeMap::from([("spark.scheduler.maxRegisteredResourcesWaitingTime".into(), "300s".into())]);
+    for (key, setting) in spark.settings() {
+        if key == "spark.cores.max" && setting.value != cores {
+            let why = format!("the job has {workers} executor(s) of {} core(s)", executor.cores);
+            setting.refuse(Problem::new(why, "remove it, and set the number of executors"), faults);
+        }
+        let is_dropped = key.starts_with("spark.kubernetes.")
+            || OF_THE_NODE.contains(&key.as_str())
+            || ["spark.master", "spark.submit.deployMode"].contains(&key.as_str())
+            || key.ends_with(".resource.gpu.vendor")
+            || key.ends_with(".resource.gpu.discoveryScript");
+        if !is_dropped {
+            conf.insert(key, setting.value);
+        }
+    }
+    let mut set = |key: &str, value: &str| conf.insert(key.to_owned(), value.to_owned());
+    for (key, value) in SECURITY.into_iter().chain(PORTS.map(|key| (key, "0"))) {
+        set(key, value);
+    }
+    set("spark.cores.max", &cores);
+    set("spark.executor.cores", &executor.cores.to_string());
+    set("spark.executor.memory", &format!("{}m", spark.executor_heap()));
+    set("spark.scheduler.minRegisteredResourcesRatio", "1.0");
+    for (role, task) in [("driver", driver), ("executor", executor)] {
+        if task.gpus > 0 {
+            set(&format!("spark.{role}.resource.gpu.amount"), &task.gpus.to_string());
+        }
+    }
+    conf
+}
+
+pub fn driver_environment(own: &Settings, faults: &Faults) -> BTreeMap<String, String> {
+    let variable = |(key, setting): (&String, &Setting)| {
+        let name = key.strip_prefix(DRIVER_ENV)?;
+        if name.is_empty() || name.contains(['=', '\0']) {
+            let problem = Problem::new("its variable has no usable name", "give it one with no '='");
+            faults.add(&setting.field, Some("…"), problem);
+        }
+        Some((name.to_owned(), setting.value.clone()))
+    };
+    own.iter().filter_map(variable).collect()
+}

@@ -1,0 +1,103 @@
+//! HTCondor's words: one job of the parallel universe, whose node 0 is the head.
+
+use anyhow::{Context, Result};
+use batchgate_model::object::text;
+use serde_json::{Deserializer, Value};
+
+use crate::{
+    job::Job,
+    outcome::{BatchJob, Outcome, Phase},
+    submission::Place,
+};
+
+/// What `condor_submit` says of a job that it will never take.
+pub const REFUSALS: [&str; 3] = ["Submit requirement", "Invalid accounting_group", "SUBMIT_ALLOW_GETENV"];
+/// The launcher keeps the time limit. HTCondor steps in this much later, should the launcher hang.
+const GRACE_SECONDS: u64 = 300;
+const HELD_BY_USER: u64 = 1;
+const SUBMITTED_ON_HOLD: u64 = 15;
+
+pub fn description(job: &Job, place: &Place, name: &str) -> String {
+    let mut text = format!(
+        "universe = parallel\n\
+         executable = /bin/bash\n\
+         arguments = launch.sh node\n\
+         should_transfer_files = NO\n\
+         transfer_executable = false\n\
+         getenv = true\n\
+         hold = true\n\
+         batch_name = {name}\n\
+         +BatchgateName = \"{name}\"\n\
+         machine_count = {}\n\
+         request_cpus = {}\n\
+         request_memory = {}M\n",
+        u64::from(job.workers) + 1,
+        job.worker.cores,
+        job.worker.mebibytes,
+    );
+    text.extend((job.worker.gpus > 0).then(|| format!("request_gpus = {}\n", job.worker.gpus)));
+    text.extend(job.named_queue().map(|queue| format!("accounting_group = {queue}\n")));
+    text.extend(place.account.iter().map(|account| format!("accounting_group_user = {account}\n")));
+    text.extend(place.time_limit_minutes.map(|minutes| {
+        let seconds = u64::from(minutes.get()) * 60 + GRACE_SECONDS;
+        format!("periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > {seconds}\n")
+    }));
+    text + "queue\n"
+}
+
+/// Reads the JSON of `condor_q` and then of `condor_history`. Either prints nothing for no jobs.
+pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
+    let mut jobs = Vec::new();
+    for ads in Deserializer::from_str(listing).into_iter::<Vec<Value>>() {
+        for ad in ads.context("reading HTCondor's list of jobs")? {
+            let id = ad["ClusterId"].as_u64().context("HTCondor listed a job with no id")?;
+            jobs.push(BatchJob { id, phase: phase(&ad) });
+        }
+    }
+    jobs.sort_by_key(|job| job.id);
+    jobs.dedup_by_key(|job| job.id);
+    Ok(jobs)
+}
+
+fn phase(ad: &Value) -> Phase {
+    let killed = |why: String| Phase::Killed(Outcome::failed(why));
+    match (ad["JobStatus"].as_u64(), ad["HoldReasonCode"].as_u64()) {
+        (Some(2 | 6), _) => Phase::Running,
+        (Some(3), _) => killed(format!("it was removed: {}", text(&ad["RemoveReason"]))),
+        (Some(4), _) => match ad["ExitCode"].as_u64().and_then(|code| code.try_into().ok()) {
+            Some(code) => Phase::Exited(code),
+            None => killed("a signal ended it".to_owned()),
+        },
+        (Some(5), Some(SUBMITTED_ON_HOLD)) => Phase::Held,
+        (Some(5), Some(HELD_BY_USER)) => Phase::Waiting("it was put on hold".to_owned()),
+        (Some(5), _) => Phase::Stuck(format!("HTCondor held it: {}", text(&ad["HoldReason"]))),
+        (Some(7), _) => Phase::Waiting("it is suspended".to_owned()),
+        _ => Phase::Waiting("idle, until enough dedicated slots are free".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_status_has_its_phase_and_an_end_with_no_code_is_no_success() {
+        let killed = |why| Phase::Killed(Outcome::failed(why));
+        for (ad, want) in [
+            (r#""JobStatus": 5, "HoldReasonCode": 15"#, Phase::Held),
+            (
+                r#""JobStatus": 5, "HoldReasonCode": 12, "HoldReason": "x""#,
+                Phase::Stuck("HTCondor held it: x".into()),
+            ),
+            (r#""JobStatus": 2"#, Phase::Running),
+            (r#""JobStatus": 4, "ExitCode": 7"#, Phase::Exited(7)),
+            (r#""JobStatus": 4"#, killed("a signal ended it")),
+            (r#""JobStatus": 3, "ExitCode": 0, "RemoveReason": "x""#, killed("it was removed: x")),
+        ] {
+            let listing = format!("\n[{{\"ClusterId\": 9, {ad}}}]\n[]");
+            assert_eq!(jobs(&listing).unwrap(), [BatchJob { id: 9, phase: want }], "{ad}");
+        }
+        assert!(jobs("\n").unwrap().is_empty());
+        assert!(jobs("-- Failed to fetch ads").is_err());
+    }
+}

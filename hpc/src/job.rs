@@ -1,0 +1,229 @@
+//! A Spark job as the tasks of one allocation, sized by the model that sizes its pods elsewhere.
+
+use std::collections::BTreeMap;
+
+use batchgate_model::{
+    backend::Backend,
+    config::{Scheduler, is_plain_name},
+    fault::{Faults, Problem, Refusal},
+    gang::Gang,
+    job::Venue,
+    object,
+    policy::{self, Setting, Wishes},
+    quantity::Quantity,
+    ray,
+    resources::{CPU, MEMORY, Resources},
+    spark::{self, Elasticity, Version, application::Application, pod::Kind, submit::Command},
+};
+use serde_json::Value;
+
+use crate::{application, conf};
+
+/// For the master beside the driver and the worker beside each executor, which have heaps of 256 MiB.
+const DAEMON_MIB: u64 = 384;
+/// The queue that leaves the choice to the site.
+const SITES_QUEUE: &str = "default";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Task {
+    pub(crate) cores: u32,
+    pub(crate) mebibytes: u64,
+    pub(crate) gpus: u32,
+}
+
+impl Task {
+    pub fn requests(self) -> Resources {
+        let amounts = [
+            (CPU, Quantity::units(self.cores.into())),
+            (MEMORY, Quantity::mebibytes(self.mebibytes)),
+            ("gpu", Quantity::units(self.gpus.into())),
+        ];
+        amounts.into_iter().filter(|(_, amount)| !amount.is_zero()).collect()
+    }
+
+    /// What the scheduler is asked for, so that a driver or an executor has `self`.
+    fn reserved(self, scheduler: Scheduler, other: Self) -> Self {
+        let mebibytes = self.mebibytes + DAEMON_MIB;
+        match scheduler {
+            // Slurm counts the memory of tasks that share a node by the core.
+            Scheduler::Slurm => Self { mebibytes: mebibytes.next_multiple_of(self.cores.into()), ..self },
+            // Slots of mixed sizes do not start together.
+            Scheduler::HtCondor => Self {
+                cores: self.cores.max(other.cores),
+                mebibytes: mebibytes.max(other.mebibytes + DAEMON_MIB),
+                gpus: self.gpus.max(other.gpus),
+            },
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub scheduler: Scheduler,
+    pub queue: String,
+    /// The master and the driver.
+    pub head: Task,
+    /// A worker and its one executor.
+    pub worker: Task,
+    pub workers: u32,
+    /// The keys of the conf that batchgate adds or changes.
+    pub added: BTreeMap<String, String>,
+    /// What of the job has no effect here.
+    pub caveats: Vec<String>,
+    pub(crate) driver_gpus: u32,
+    pub(crate) executor: Task,
+    pub(crate) executor_heap: u64,
+    pub(crate) conf: BTreeMap<String, String>,
+    pub(crate) environment: BTreeMap<String, String>,
+    pub(crate) program: Program,
+}
+
+#[derive(Debug, Clone)]
+pub struct Program {
+    pub class: Option<String>,
+    pub main_file: Setting,
+    pub arguments: Vec<String>,
+}
+
+impl Program {
+    fn check(&self, faults: &Faults) {
+        let file = &self.main_file.value;
+        if file.is_empty() || file.starts_with('-') {
+            let problem = Problem::new("it names no file to run", "name the job's jar, .py or .R file");
+            self.main_file.refuse(problem, faults);
+        }
+        if self.arguments.iter().chain(&self.class).chain([file]).any(|word| word.contains('\0')) {
+            let problem = Problem::new("it has a NUL character", "remove that");
+            faults.add("the main file, the class or an argument", Some("…"), problem);
+        }
+    }
+}
+
+/// A job as either kind of input states it.
+pub struct Stated {
+    pub spark: spark::Job,
+    pub wishes: Wishes,
+    pub program: Program,
+    pub caveats: Vec<String>,
+}
+
+impl Job {
+    /// None if the object is not a job.
+    pub fn of_manifest(
+        venue: Venue,
+        scheduler: Scheduler,
+        manifest: &Value,
+    ) -> Result<Option<Self>, Refusal> {
+        Faults::collect(|faults| {
+            if ray::Cluster::of(manifest, &Faults::default()).is_some() {
+                let why = format!("the {scheduler} backend runs only Spark");
+                let problem = Problem::new(why, "run Ray in a namespace with another backend");
+                faults.add("kind", Some(object::text(&manifest["kind"])), problem);
+            }
+            let stated = application::read(&Application::of(manifest, faults)?, object::name(manifest));
+            Some(Self::new(venue, scheduler, stated, faults))
+        })
+    }
+
+    pub fn of_command(
+        venue: Venue,
+        scheduler: Scheduler,
+        command: &Command,
+        version: Version,
+    ) -> Result<Self, Refusal> {
+        Faults::collect(|faults| {
+            for option in &command.other_options {
+                option
+                    .refuse(Problem::new("the job runs as the account that submits it", "remove it"), faults);
+            }
+            let spark = command.job(version, faults);
+            let program = Program {
+                class: command.class.clone(),
+                main_file: Setting::new("the application", &command.main_file),
+                arguments: command.arguments.clone(),
+            };
+            let caveats = command.files.iter().map(|file| format!("includes the conf in {file}")).collect();
+            Self::new(venue, scheduler, Stated { wishes: spark.wishes(), spark, program, caveats }, faults)
+        })
+    }
+
+    fn new(venue: Venue, scheduler: Scheduler, stated: Stated, faults: &Faults) -> Self {
+        let Stated { mut spark, wishes, program, mut caveats } = stated;
+        let own: BTreeMap<_, _> = spark.settings().into_iter().collect();
+        conf::check(&own, &mut caveats, faults);
+        conf::stand_in_for_discovery(&mut spark, &own);
+        caveats.extend(venue.inject(&mut spark, &wishes, venue.namespace_profile(), faults).passed_over);
+        let gang = spark.gang(Elasticity::Reject, faults);
+
+        let [driver, executor] = Kind::ALL.map(|kind| {
+            let spark::Process { cores, mebibytes } = spark.process(kind);
+            Task { cores, mebibytes, gpus: gpus(&gang, kind, faults) }
+        });
+        let workers = gang.pods().saturating_sub(1);
+        if scheduler == Scheduler::HtCondor && driver != executor {
+            caveats
+                .push("HTCondor gives the driver and the executors slots of one size, the larger".to_owned());
+        }
+        program.check(faults);
+        let executor_heap = spark.executor_heap();
+        let conf = conf::for_driver(&spark, workers, driver, executor, faults);
+        let is_added =
+            |(key, value): &(&String, &String)| own.get(*key).is_none_or(|own| own.value != **value);
+        Self {
+            scheduler,
+            queue: queue(venue, &wishes, &mut caveats, faults),
+            head: driver.reserved(scheduler, executor),
+            worker: executor.reserved(scheduler, driver),
+            workers,
+            added: conf.iter().filter(is_added).map(|(key, value)| (key.clone(), value.clone())).collect(),
+            caveats,
+            driver_gpus: driver.gpus,
+            executor,
+            executor_heap,
+            conf,
+            environment: conf::driver_environment(&own, faults),
+            program,
+        }
+    }
+
+    /// The partition or the accounting group, unless that is left to the site.
+    pub(crate) fn named_queue(&self) -> Option<&str> {
+        Some(self.queue.as_str()).filter(|queue| *queue != SITES_QUEUE)
+    }
+}
+
+fn queue(venue: Venue, wishes: &Wishes, caveats: &mut Vec<String>, faults: &Faults) -> String {
+    policy::check_mode(venue.namespace, faults);
+    for scheduler in wishes.schedulers.iter().filter(|scheduler| scheduler.value != "default-scheduler") {
+        let why = "this job would run in a batch allocation, where it has no pods to schedule";
+        scheduler.refuse(Problem::new(why, "remove the setting"), faults);
+    }
+    if wishes.priority_class.is_some() || wishes.label(batchgate_model::names::PRIORITY_CLASS).is_some() {
+        caveats.push("the priority class is not used: the site's own rules order its jobs".to_owned());
+    }
+    // The built-in queue has the same order of sources, and the same fallback.
+    let queue = policy::chosen_queue(Backend::Builtin, venue.namespace, wishes, faults);
+    if !is_plain_name(&queue.value) {
+        let why = "it is not the name of a partition or an accounting group";
+        queue.refuse(Problem::new(why, "use letters, digits, '_', '-' and '.'"), faults);
+    }
+    queue.value
+}
+
+/// The GPUs that a role's pod would have, wherever the job declares them.
+fn gpus(gang: &Gang, kind: Kind, faults: &Faults) -> u32 {
+    let roles = gang.roles.iter().filter(|role| role.name == kind.name());
+    let requests: Resources = roles.map(|role| role.shape.requests()).sum();
+    let mut gpus = 0_u32;
+    for (name, amount) in requests.spelled().filter(|(name, _)| name.contains('/')) {
+        match amount.parse() {
+            Ok(count) if name.ends_with("/gpu") => gpus = gpus.saturating_add(count),
+            _ => {
+                let why = "a batch allocation has cores, memory and whole GPUs, and no other device";
+                let problem = Problem::new(why, "ask for a resource such as nvidia.com/gpu, or for none");
+                faults.add(&format!("the {kind}'s request for {name}"), Some(&amount), problem);
+            }
+        }
+    }
+    gpus
+}

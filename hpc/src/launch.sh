@@ -1,0 +1,177 @@
+#!/usr/bin/env bash
+# One task of the allocation: `head` runs Spark's master and the driver, `worker` runs one worker.
+# This file is the same for every job. It starts in the job's folder, which all nodes share, and
+# reads the job from the NUL-separated files there.
+
+folder=$PWD
+role=$1
+if [[ $role == node ]]; then
+  if ((_CONDOR_PROCNO == 0)); then role='head'; else role=worker; fi
+fi
+exec >>launch.log 2>&1 </dev/null
+
+# Seconds for any one daemon to come up, and for processes to stop.
+readonly START=300 STOP=10
+
+load() {
+  local item
+  items=()
+  while IFS= read -r -d '' item; do items+=("$item"); done <"$1"
+}
+
+# Every process of this task has the scratch folder in its environment, however it has detached.
+sweep() {
+  local left=$STOP found pids
+  while
+    found=$(grep -lsxzF "BATCHGATE_SCRATCH=$scratch" /proc/[0-9]*/environ)
+    [[ -n $found ]] && ((left--))
+  do
+    mapfile -t pids <<<"${found//[!0-9$'\n']/}"
+    kill -KILL "${pids[@]}" 2>/dev/null
+    sleep 0.1
+  done
+  rm -rf "$scratch"
+}
+
+# Replaces the shell, so it is for the background.
+spark() {
+  export BATCHGATE_SCRATCH=$scratch SPARK_LOCAL_DIRS=$scratch TMPDIR=$scratch
+  exec "$@"
+}
+
+daemon() {
+  SPARK_DAEMON_MEMORY=256m JAVA_TOOL_OPTIONS="${JAVA_TOOL_OPTIONS:-} -Djava.io.tmpdir=$scratch" \
+    spark "$SPARK_HOME/bin/spark-class" "org.apache.spark.deploy.$1" \
+    --port 0 --webui-port 0 --properties-file "$folder/cluster.properties" "${@:2}"
+}
+
+publish() {
+  printf '%s\n' "$2" >"$1.new" && mv -f "$1.new" "$1"
+}
+
+alive() { kill -0 "$1" 2>/dev/null; }
+
+# The record of how the job ended, for when the scheduler has forgotten it.
+end() {
+  publish ended "$1 ${2:-}"
+  exit "$1"
+}
+
+give_up() {
+  tail -n 15 launch.log master.log worker.*.log >>stderr 2>/dev/null
+  end 125 "$1"
+}
+
+logged() { grep -c "$1" master.log; }
+
+watch_cluster() {
+  alive "$master" || give_up "Spark's master has died"
+  ((limit == 0 || SECONDS < limit)) || end 124 'it reached its time limit'
+  sleep 0.5
+}
+
+# Waits for $2 lines of the master's log that have $1.
+await() {
+  local deadline=$((SECONDS + START))
+  while (($(logged "$1") < $2)); do
+    [[ ! -e lost ]] || give_up 'a worker ended before the job began'
+    ((SECONDS < deadline)) || give_up "$3 did not come up in $START s"
+    watch_cluster
+  done
+}
+
+stop_head() {
+  trap '' TERM
+  local deadline=$((SECONDS + STOP))
+  if [[ -n ${driver:-} ]] && kill "$driver" 2>/dev/null; then
+    while alive "$driver" && ((SECONDS < deadline)); do sleep 0.2; done
+  fi
+  : >stop
+  sweep
+  rm -f ./*.properties arguments environment
+  # The allocation ends with this task, and would cut short the workers' own cleaning.
+  deadline=$((SECONDS + STOP))
+  while compgen -G 'worker.*.up' >/dev/null && ((SECONDS < deadline)); do sleep 0.2; done
+}
+
+run_head() {
+  trap stop_head EXIT
+  [[ -x $SPARK_HOME/bin/spark-class ]] || give_up "node $HOSTNAME has no Spark in $SPARK_HOME"
+  local secret url address port='' environment
+  secret=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+  ((${#secret} == 64)) || give_up 'no secret could be made'
+  printf 'spark.authenticate.secret=%s\n' "$secret" | tee -a cluster.properties >>spark.properties ||
+    give_up "the job's folder cannot be written"
+
+  # With no conf folder the master logs as it does by default, which is what is read here.
+  : >master.log
+  SPARK_CONF_DIR=$scratch daemon master.Master >>master.log 2>&1 &
+  master=$!
+  await 'New state: ALIVE' 1 "Spark's master"
+  url=$(grep -om1 'spark://[^ "]*' master.log)
+  publish master "$url"
+  await 'Registering worker' "$workers" 'the workers'
+  address=$(grep MasterWebUI master.log | grep -om1 'http://[^ "]*')
+  publish ui "$address"
+
+  load environment
+  environment=("${items[@]}")
+  load arguments
+  (
+    cd "${directory:-$scratch}" || exit 125
+    SPARK_SUBMIT_OPTS="${SPARK_SUBMIT_OPTS:-} -Djava.io.tmpdir=$scratch" \
+      spark env -- "${environment[@]}" "$BASH" "$SPARK_HOME/bin/spark-submit" --master "$url" \
+      --deploy-mode client --properties-file "$folder/spark.properties" "${items[@]}"
+  ) >>stdout 2>>stderr &
+  driver=$!
+  while alive "$driver"; do
+    # A driver that does not log its UI's port is still linked from the master's page.
+    if [[ -z $port ]]; then
+      port=$(head -c 200000 stderr | sed -n "s/.*service 'SparkUI' on port \([0-9]*\).*/\1/p" | head -n 1)
+      [[ -z $port ]] || publish ui "${address%:*}:$port"
+    fi
+    (($(logged 'Removing worker') < workers)) || give_up 'every worker was lost'
+    watch_cluster
+  done
+  wait "$driver"
+  end $?
+}
+
+stop_worker() {
+  trap '' TERM
+  tail -n 200 "$scratch"/work/*/*/std{out,err} >>"$name.log" 2>/dev/null
+  sweep
+  : >lost
+  rm -f "$name.up"
+}
+
+run_worker() {
+  name=worker.${_CONDOR_PROCNO:-$SLURM_PROCID}
+  trap stop_worker EXIT
+  : >"$name.up"
+  until [[ -s master ]]; do
+    [[ ! -e stop ]] && ((SECONDS < 2 * START)) || exit 0
+    sleep 0.5
+  done
+  daemon worker.Worker --cores "$cores" --memory "${heap}m" --work-dir "$scratch/work" "$(<master)" \
+    >>"$name.log" 2>&1 &
+  while alive $! && [[ ! -e stop ]]; do sleep 0.5; done
+  exit 0
+}
+
+if [[ $role == head ]] && ! mkdir started; then
+  : >stop
+  [[ -e ended ]] || end 125 'the scheduler started it a second time, and a job runs only once'
+  exit 125
+fi
+load plan
+export SPARK_HOME=${items[0]}
+# The site's spark-env.sh is read now and not again, so that it cannot undo what is set later.
+# shellcheck source=/dev/null
+source "$SPARK_HOME/bin/load-spark-env.sh"
+directory=${items[1]} workers=${items[2]} cores=${items[3]} heap=${items[4]} limit=${items[5]}
+unset SPARK_MASTER_HOST SPARK_MASTER_IP SPARK_REMOTE
+scratch=$(mktemp -d "${_CONDOR_SCRATCH_DIR:-${TMPDIR:-/tmp}}/batchgate.XXXXXXXX" || mktemp -d /tmp/batchgate.XXXXXXXX) ||
+  give_up "node $HOSTNAME has no room for scratch files"
+trap 'exit 143' TERM
+"run_$role"

@@ -1,0 +1,220 @@
+//! One look at one SparkApplication, and the moves that follow from it. It may be dropped at any
+//! `await`: whatever a move depends on is stored before the move is made.
+
+use anyhow::{Context, Result, bail, ensure};
+use batchgate_api::{Api, kinds};
+use batchgate_model::{
+    config::{Config, Scheduler, Site},
+    job::Venue,
+    names,
+    notice::{Notice, Reason},
+    object::{self, Reference},
+    policy,
+    suspension::is_suspended,
+};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    job::Job,
+    login::{Login, Submitted},
+    outcome::{Outcome, Seen},
+    record::{Record, State},
+    ssh::{Link, Sites},
+    step::{self, Step},
+    submission::{Address, Place, Submission},
+};
+
+/// Enough to go from nothing to a waiting job.
+const MOVES: usize = 5;
+const TAIL_LINES: usize = 20;
+
+/// Whether there is anything left to do for a SparkApplication.
+pub fn is_open(application: &Value) -> bool {
+    Record::read(application).is_some_and(|record| {
+        let is_done = record.state.has_ended() && record.missing_status(application, "").is_none();
+        record.is_claimed || !is_done && !object::is_terminating(application)
+    })
+}
+
+pub async fn reconcile(api: &Api, sites: &Sites, config: &Config, namespace: &str, name: &str) -> Result<()> {
+    let application = api.get(kinds::SPARK_APPLICATION, namespace, name).await?.filter(is_open);
+    let Some((record, application)) = application.and_then(|found| Some((Record::read(&found)?, found)))
+    else {
+        return Ok(());
+    };
+    let mut look = Look { api, config, application, record };
+    match look.advance(sites).await {
+        // The next look reads the object again.
+        Err(error) if error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict) => Ok(()),
+        Err(error) if !look.record.state.has_ended() => look.stall(&format!("{error:#}")).await,
+        result => result,
+    }
+}
+
+struct Look<'a> {
+    api: &'a Api,
+    config: &'a Config,
+    application: Value,
+    record: Record,
+}
+
+impl Look<'_> {
+    async fn advance(&mut self, sites: &Sites) -> Result<()> {
+        self.write_status().await?;
+        if !self.record.is_claimed {
+            // Anybody can write our label. Where the webhook did not, the job is none of ours.
+            if self.record.state.has_ended()
+                || Scheduler::of(&self.namespace().await?).is_none() && !self.is_wanted()
+            {
+                return Ok(());
+            }
+            ensure!(
+                self.is_wanted(),
+                "spec.suspend was not kept: that needs the CRD of spark-operator 2.4 or later"
+            );
+        }
+        let site =
+            self.config.site_named(&self.record.site).context("batchgate's config has no such site")?;
+        let namespace = object::namespace(&self.application);
+        ensure!(self.record.is_claimed || site.serves(namespace), "it does not list namespace {namespace}");
+
+        let link = sites.link(&self.record.site, site);
+        let (name, uid) = (object::name(&self.application), object::uid(&self.application));
+        let address = Address::new(site.backend, &site.work_dir, name, uid);
+        let login = Login { shell: &*link, address: &address };
+        for _ in 0..MOVES {
+            let seen = login.look(self.record.job_id).await?;
+            match step::next(&self.record, self.is_wanted(), &seen) {
+                Step::Submit => self.submit(site, &login).await?,
+                Step::Adopt(id) => self.adopt(id).await?,
+                Step::Release(id) => login.release(id).await?,
+                Step::Cancel(id, why) => login.cancel(id, &why).await?,
+                Step::End(outcome) => self.end(outcome, &seen).await?,
+                Step::Show(state, reason) => return self.save(self.showing(state, reason, &seen)).await,
+                Step::Wait => break,
+                Step::LetGo => {
+                    login.tidy().await?;
+                    let kept =
+                        if is_suspended(&self.application) { self.record.clone() } else { Record::default() };
+                    return self.save(Record { is_claimed: false, ..kept }).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Once the namespace's label has gone, nothing keeps a job from being resumed on Kubernetes.
+    fn is_wanted(&self) -> bool {
+        is_suspended(&self.application) && !object::is_terminating(&self.application)
+    }
+
+    async fn namespace(&self) -> Result<Value> {
+        Ok(self
+            .api
+            .get(kinds::NAMESPACE, "", object::namespace(&self.application))
+            .await?
+            .unwrap_or_default())
+    }
+
+    async fn submit(&mut self, site: &Site, login: &Login<'_, Link>) -> Result<()> {
+        let namespace = self.namespace().await?;
+        let is_labelled = Scheduler::of(&namespace) == Some(site.backend) && policy::is_enforced(&namespace);
+        ensure!(is_labelled, "the namespace no longer enforces {}={}", names::BACKEND, site.backend);
+        ensure!(site.serves(object::name(&namespace)), "it does not list this namespace");
+        let job = match Job::of_manifest(Venue::new(&namespace, self.config), site.backend, &self.application)
+        {
+            Ok(Some(job)) => job,
+            Ok(None) => bail!("the object is no Spark job"),
+            Err(refusal) => return self.end(Outcome::failed(refusal.to_string()), &Seen::default()).await,
+        };
+        self.save(Record { is_claimed: true, queue: job.queue.clone(), ..self.record.clone() }).await?;
+        let (name, uid) = (object::name(&self.application), object::uid(&self.application));
+        match login.submit(&Submission::new(&job, &Place::of(site), name, uid)).await? {
+            Submitted::Taken(Some(id)) => self.adopt(id).await,
+            Submitted::Taken(None) => Ok(()),
+            Submitted::Refused(why) => {
+                self.end(Outcome::failed(format!("{} refused it: {why}", site.backend)), &Seen::default())
+                    .await
+            }
+        }
+    }
+
+    async fn adopt(&mut self, id: u64) -> Result<()> {
+        let queued = self.showing(State::Queued, "it has been submitted".to_owned(), &Seen::default());
+        self.save(Record { job_id: Some(id), ..queued }).await
+    }
+
+    async fn end(&mut self, Outcome { code, why }: Outcome, seen: &Seen) -> Result<()> {
+        let state = if code == 0 { State::Completed } else { State::Failed };
+        self.save(Record { ui: String::new(), ..self.showing(state, why, seen) }).await?;
+        self.write_status().await
+    }
+
+    fn showing(&self, state: State, reason: String, seen: &Seen) -> Record {
+        let log = [&seen.stderr, &seen.stdout].map(|text| tail(text)).concat();
+        Record { state, reason, ui: seen.ui.clone(), log, is_claimed: true, ..self.record.clone() }
+    }
+
+    async fn stall(&mut self, error: &str) -> Result<()> {
+        let reason = format!("site {}: {error}; trying again", self.record.site);
+        let stalled = Record { reason: reason.clone(), ..self.record.clone() };
+        self.store(stalled, Some(Notice::new(Reason::Stalled, format!("Waiting for {reason}")))).await
+    }
+
+    async fn save(&mut self, record: Record) -> Result<()> {
+        let notice = notice(&self.record, &record);
+        self.store(record, notice).await
+    }
+
+    async fn store(&mut self, record: Record, notice: Option<Notice>) -> Result<()> {
+        if record == self.record {
+            return Ok(());
+        }
+        let (namespace, name) = (object::namespace(&self.application), object::name(&self.application));
+        if let Some(notice) = notice {
+            tracing::info!(namespace, name, reason = ?notice.reason, "{notice}");
+            // A namespace that is being deleted takes no Event, and its jobs must still be cancelled.
+            if let Err(error) =
+                self.api.tell(namespace, &Reference::to(&self.application), &notice, &notice.note).await
+            {
+                tracing::warn!("cannot write an Event: {error}");
+            }
+        }
+        let patch = record.patch(&self.application);
+        self.application = self.api.merge(kinds::SPARK_APPLICATION, namespace, name, &patch).await?;
+        self.record = record;
+        Ok(())
+    }
+
+    async fn write_status(&mut self) -> Result<()> {
+        let now = Timestamp::now().strftime("%FT%TZ").to_string();
+        if let Some(patch) = self.record.missing_status(&self.application, &now) {
+            let (namespace, name) = (object::namespace(&self.application), object::name(&self.application));
+            self.application =
+                self.api.merge_status(kinds::SPARK_APPLICATION, namespace, name, &patch).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The log's tail is never in it: the job may print its secrets.
+fn notice(old: &Record, new: &Record) -> Option<Notice> {
+    let Record { site, queue, reason, .. } = new;
+    let job = new.job_id.map_or("The job".to_owned(), |id| format!("Batch job {id}"));
+    Some(match new.state {
+        _ if (old.state, &old.reason) == (new.state, reason) => return None,
+        State::Pending => return None,
+        State::Queued => {
+            Notice::new(Reason::Queued, format!("{job} is in queue {queue} at site {site}: {reason}"))
+        }
+        State::Running => Notice::new(Reason::Admitted, format!("{job} is running at site {site}")),
+        State::Completed => Notice::new(Reason::Completed, format!("{job} has completed at site {site}")),
+        State::Failed => Notice::new(Reason::Failed, format!("{job} has failed at site {site}: {reason}")),
+    })
+}
+
+fn tail(text: &str) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(TAIL_LINES)..].iter().flat_map(|line| [line, "\n"]).collect()
+}

@@ -1,0 +1,199 @@
+//! `batchgate run`, as a user on the login node runs it.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{Read, Write},
+    net::TcpStream,
+    process::Child,
+};
+
+use batchgate_tests::{binary, team::SLOW, tool, within};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    jobs::{self, AWKWARD},
+    site::{HOME, Site, as_spark, shell},
+};
+
+on_each_scheduler!(
+    a_jvm_command_line_gives_its_answer,
+    two_python_jobs_share_the_host_and_each_gives_its_answer,
+    a_failing_job_gives_its_exit_code,
+    ctrl_c_cancels_a_running_job,
+    ctrl_c_cancels_a_waiting_job,
+    a_job_ends_at_its_time_limit,
+    a_rapids_job_gets_a_gpu_for_each_executor,
+    a_node_without_spark_fails_the_job_and_says_so,
+);
+
+struct Run {
+    child: Child,
+    files: String,
+}
+
+impl Run {
+    fn start(site: Site, name: &str, arguments: &[&str]) -> Self {
+        let files = format!("/home/{}-{name}", site.0);
+        let mut command = as_spark(&binary());
+        command.args(["run", "--backend", site.0.name()]).args(arguments).env("SPARK_HOME", tool("spark"));
+        let file = |stream| File::create(format!("{files}.{stream}")).unwrap();
+        Self { child: command.stdout(file("out")).stderr(file("err")).spawn().unwrap(), files }
+    }
+
+    fn manifest(site: Site, manifest: &Value, flags: &[&str]) -> Self {
+        let name = batchgate_model::object::name(manifest);
+        let path = format!("/home/{name}.json");
+        fs::write(&path, manifest.to_string()).unwrap();
+        Self::start(site, name, &[&["-f", &path], flags].concat())
+    }
+
+    fn read(&self, stream: &str) -> String {
+        fs::read_to_string(format!("{}.{stream}", self.files)).unwrap()
+    }
+
+    /// Waits for a line with this text, and returns the rest of it.
+    #[track_caller]
+    fn says(&mut self, stream: &str, text: &str) -> String {
+        within(SLOW, text, || {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            let said =
+                self.read(stream).lines().rev().find_map(|line| Some(line.split_once(text)?.1.to_owned()));
+            assert!(said.is_some() || !has_ended, "it never said {text:?}:\n{}", self.read("err"));
+            said
+        })
+    }
+
+    #[track_caller]
+    fn exits(&mut self, code: i32) -> String {
+        let status = within(SLOW, "the run to end", || self.child.try_wait().unwrap());
+        assert_eq!(status.code(), Some(code), "{}{}", self.read("out"), self.read("err"));
+        self.read("out")
+    }
+
+    fn interrupt(&self) {
+        kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGINT).unwrap();
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn a_jvm_command_line_gives_its_answer(site: Site) {
+    let command = format!(
+        "--queue physics -- spark-submit --master k8s://https://cluster --deploy-mode cluster --class Sum \
+         --num-executors 2 --executor-cores 2 --executor-memory 600m --driver-memory 512m ../..{}/sum.jar",
+        *jobs::FOLDER
+    );
+    let mut run = Run::start(site, "jvm", &command.split(' ').chain(AWKWARD).collect::<Vec<_>>());
+    run.says("err", "submitted");
+    assert_eq!(site.queue(), site.pick("physics 1 1280M\nphysics 4 684M\n", "physics 3 2 1368\n"));
+    jobs::assert_java_answer(&run.exits(0));
+    assert!(run.read("err").contains("with 2 core(s), 600.0 MiB RAM"), "{}", run.read("err"));
+    assert_eq!(shell("ls /home/spark/.batchgate | grep ^sum-"), "");
+    site.assert_clean();
+}
+
+fn two_python_jobs_share_the_host_and_each_gives_its_answer(site: Site) {
+    let go = format!("{HOME}/go");
+    let mut runs = ["left", "right"].map(|name| Run::manifest(site, &jobs::python(name, &go), &[]));
+    for run in &mut runs {
+        let port = run.says("out", "up at ").rsplit(':').next().unwrap().to_owned();
+        let shown = within(SLOW, "the driver's UI", || {
+            Some(run.says("err", "its UI is at http://")).filter(|shown| shown.ends_with(&format!(":{port}")))
+        });
+        let (mut ui, mut page) = (TcpStream::connect(shown).unwrap(), String::new());
+        ui.write_all(b"GET /api/v1/applications HTTP/1.0\r\n\r\n").unwrap();
+        ui.read_to_string(&mut page).unwrap();
+        assert!(
+            page.contains(&format!("\"name\" : \"{}\"", run.files.rsplit('-').next().unwrap())),
+            "{page}"
+        );
+    }
+
+    let folders = "/home/spark/.batchgate/{left,right}-*";
+    let secrets = shell(&format!("sed -n 's/^spark.authenticate.secret=//p' {folders}/spark.properties"));
+    let secrets: BTreeSet<_> = secrets.lines().collect();
+    let shown = shell(&format!("ps -ww -eo args; cat {folders}/{{*.log,stdout,stderr}}"));
+    assert!(secrets.len() == 2 && secrets.iter().all(|secret| !shown.contains(secret)), "{secrets:?}");
+    assert_eq!(shown.matches("SecurityManager: authentication disabled").count(), 0);
+    assert!(shown.contains("SecurityManager: authentication enabled"));
+    assert_eq!(shell(&format!("stat -c %a {folders}")), "700\n700\n");
+    let ports = shell("ss -Hltnp | grep java | awk '{sub(/.*:/, \"\", $4); print $4}'");
+    assert!(
+        ports.lines().count() > 10 && ports.lines().all(|port| port.parse::<u16>().unwrap() > 32_000),
+        "{ports}"
+    );
+
+    fs::write(go, "").unwrap();
+    for mut run in runs {
+        jobs::assert_python_answer(&run.exits(0));
+    }
+    site.assert_clean();
+}
+
+fn a_failing_job_gives_its_exit_code(site: Site) {
+    let mut run = Run::manifest(site, &jobs::python("failing", "fail"), &[]);
+    assert!(run.exits(7).contains("giving up"));
+    let folder = run.says("err", "the driver exited with code 7; its logs are in ");
+    assert!(fs::read_to_string(format!("{folder}/worker.1.log")).unwrap().contains("Finished task"));
+    site.assert_clean();
+}
+
+fn ctrl_c_cancels_a_running_job(site: Site) {
+    let mut run = Run::manifest(site, &jobs::python("cancelled", "/never"), &[]);
+    run.says("out", "up at");
+    run.interrupt();
+    run.exits(130);
+    site.assert_clean();
+}
+
+fn ctrl_c_cancels_a_waiting_job(site: Site) {
+    let mut job = jobs::python("waiting", "sum");
+    job["spec"]["executor"]["instances"] = site.pick(2, 40).into();
+    let mut run = Run::manifest(site, &job, &["--queue", "closed"]);
+    run.says("err", site.pick("waits: PartitionDown", "waits: idle"));
+    run.interrupt();
+    run.exits(130);
+    assert_eq!(jobs::runs("waiting"), 0);
+    site.assert_clean();
+}
+
+fn a_job_ends_at_its_time_limit(site: Site) {
+    let mut run = Run::manifest(site, &jobs::python("endless", "/never"), &["--time-limit", "1"]);
+    run.exits(124);
+    run.says("err", "failed: it reached its time limit");
+    site.assert_clean();
+}
+
+/// The GPUs are made up, and the plugin is a stand-in that says where it was loaded.
+fn a_rapids_job_gets_a_gpu_for_each_executor(site: Site) {
+    let profile = json!({"classPath": format!("{}/sum.jar", *jobs::FOLDER), "pinnedPool": "64m"});
+    fs::write("/home/config.json", json!({"version": 1, "rapidsProfiles": {"gpu": profile}}).to_string())
+        .unwrap();
+    let mut job = jobs::python("rapids", "sum");
+    // A barrier stage takes only whole GPUs.
+    job["spec"]["sparkConf"]["spark.task.resource.gpu.amount"] = "1".into();
+    let output = Run::manifest(site, &job, &["--config", "/home/config.json", "--rapids", "gpu"]).exits(0);
+    let answer = jobs::assert_python_answer(&output);
+    assert!(output.contains("stand-in plugin loaded in the driver"), "{output}");
+    assert_eq!(answer["gpus"], json!([["0"], ["0"]]));
+    let devices = &answer["devices"];
+    assert!(devices[0].is_string() && devices[1].is_string() && devices[0] != devices[1], "{devices}");
+    site.assert_clean();
+}
+
+fn a_node_without_spark_fails_the_job_and_says_so(site: Site) {
+    let mut run = Run::manifest(site, &jobs::python("homeless", "sum"), &["--spark-home", "/nowhere"]);
+    run.exits(125);
+    run.says("err", "failed: node node has no Spark in /nowhere");
+    site.assert_clean();
+}

@@ -1,0 +1,75 @@
+//! The test site, as its own tools show it.
+
+use std::{
+    fs,
+    os::unix::{fs::MetadataExt, process::CommandExt},
+    path::Path,
+    process::Command,
+};
+
+use batchgate_model::config::Scheduler;
+use batchgate_tests::eventually;
+
+pub const HOME: &str = "/home/spark";
+
+#[derive(Clone, Copy)]
+pub struct Site(pub Scheduler);
+
+/// What a command of root's prints.
+pub fn shell(command: &str) -> String {
+    String::from_utf8_lossy(&Command::new("bash").args(["-c", command]).output().unwrap().stdout).into_owned()
+}
+
+/// A program with the environment of the account's login shell.
+pub fn as_spark(program: &Path) -> Command {
+    let home = fs::metadata(HOME).expect("the account exists only under `make test-hpc`");
+    let mut command = Command::new("bash");
+    command.uid(home.uid()).gid(home.gid()).env("HOME", HOME).current_dir(HOME);
+    command.args(["-l", "-c", "exec \"$@\"", "bash"]).arg(program);
+    command
+}
+
+impl Site {
+    /// Clears away what a failed test has left.
+    pub fn empty(scheduler: Scheduler) -> Self {
+        shell("scancel --user=spark; condor_rm spark; rm -f /home/spark/{go,runs}");
+        eventually("empty queues", || {
+            Scheduler::ALL.iter().all(|one| Self(*one).queue().is_empty()).then_some(())
+        });
+        shell("find /tmp -mindepth 1 -maxdepth 1 -user spark -exec rm -r {} +");
+        Self(scheduler)
+    }
+
+    pub fn pick<T>(self, slurm: T, htcondor: T) -> T {
+        if self.0 == Scheduler::Slurm { slurm } else { htcondor }
+    }
+
+    /// A line for each job, or part of one, that has not ended: its queue and size.
+    pub fn queue(self) -> String {
+        shell(self.pick(
+            "squeue --noheader --sort=i --format='%P %C %m'",
+            "condor_q -allusers -af AcctGroup MaxHosts RequestCpus RequestMemory",
+        ))
+    }
+
+    /// How many jobs with such a name the scheduler has ever taken.
+    pub fn submissions(self, name: &str) -> usize {
+        let all = shell(self.pick(
+            "squeue --noheader --states=all --format='%j %i' | grep '+0$'",
+            "condor_q -allusers -af JobBatchName; condor_history -af JobBatchName",
+        ));
+        all.lines().filter(|line| line.starts_with(&format!("{name}-"))).count()
+    }
+
+    /// No job, process, scratch folder or secret, and no sign that a job's text was executed.
+    #[track_caller]
+    pub fn assert_clean(self) {
+        eventually("the queue to empty", || self.queue().is_empty().then_some(()));
+        let left = shell(
+            "pgrep --list-full --euid spark --runstates R,S,D,T 'java|python|sleep|srun';
+             find /tmp /var/lib/condor/execute -mindepth 1 -maxdepth 1 -user spark ! -name 'hsperfdata_*';
+             find /home/spark -name '*.properties' -o -name environment -o -name executed",
+        );
+        assert_eq!(left, "", "these are left");
+    }
+}
