@@ -81,8 +81,11 @@ fn part(line: &str) -> Option<((u64, u32), Phase)> {
     };
     let (id, offset) = id.split_once('+').unwrap_or((id, "0"));
     let killed = |why: &str| Phase::Killed(Outcome::failed(why));
-    // A wait status. It is 0 for a cancelled job too, so the state decides.
-    let [.., code, signal] = status.parse::<u32>().ok()?.to_be_bytes();
+    // `7:0`, or a raw wait status. It is 0 for a cancelled job too, so the state decides.
+    let [.., code, signal] = match status.split_once(':') {
+        Some((code, signal)) => [0, 0, code.parse().ok()?, signal.parse().ok()?],
+        None => status.parse::<u32>().ok()?.to_be_bytes(),
+    };
     let phase = match state {
         "PENDING" if reason == "JobHeldUser" => Phase::Held,
         "PENDING" => Phase::Waiting(reason.to_owned()),
@@ -115,6 +118,7 @@ mod tests {
             ("RUNNING|0|None", "RUNNING|0|None", Phase::Running),
             ("COMPLETED|0|None", "COMPLETING|0|None", Phase::Stopping),
             ("COMPLETED|0|None", "COMPLETED|0|None", Phase::Exited(0)),
+            ("FAILED|7:0|NonZeroExitCode", "COMPLETED|0:0|None", Phase::Exited(7)),
             ("FAILED|1792|NonZeroExitCode", "COMPLETED|0|None", Phase::Exited(7)),
             ("CANCELLED|0|None", "COMPLETED|0|None", Phase::Killed(Outcome::failed("it was cancelled"))),
             ("CANCELLED|0|None", "TIMEOUT|0|TimeLimit", timed_out),
@@ -127,7 +131,7 @@ mod tests {
     #[test]
     fn a_failure_with_no_code_is_no_success_and_a_strange_line_is_no_absence() {
         let [BatchJob { phase: Phase::Killed(outcome), .. }] =
-            &jobs("3+0|FAILED|53|RaisedSignal|").unwrap()[..]
+            &jobs("3+0|FAILED|0:53|RaisedSignal|").unwrap()[..]
         else {
             panic!("it should have been killed");
         };

@@ -33,5 +33,5 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
         &request.object,
         &request.old_object,
     )?;
-    Ok(Allowed { edited, warnings })
+    Ok(Allowed { edited, warnings, ..Allowed::default() })
 }

@@ -70,7 +70,10 @@ impl Run {
 
     #[track_caller]
     fn exits(&mut self, code: i32) -> String {
-        let status = within(SLOW, "the run to end", || self.child.try_wait().unwrap());
+        let status = within(SLOW, "the run to end", || {
+            assert!(!self.read("err").contains("cannot be seen"), "{}", self.read("err"));
+            self.child.try_wait().unwrap()
+        });
         assert_eq!(status.code(), Some(code), "{}{}", self.read("out"), self.read("err"));
         self.read("out")
     }
