@@ -8,7 +8,7 @@ use batchgate_model::{
     spark,
 };
 
-use crate::job::Task;
+use crate::allocation::Size;
 
 type Settings = BTreeMap<String, Setting>;
 
@@ -87,8 +87,8 @@ pub fn stand_in_for_discovery(spark: &mut spark::Job, own: &Settings) {
 pub fn for_driver(
     spark: &spark::Job,
     workers: u32,
-    driver: Task,
-    executor: Task,
+    driver: Size,
+    executor: Size,
     faults: &Faults,
 ) -> BTreeMap<String, String> {
     let cores = (u64::from(workers) * u64::from(executor.cores)).to_string();

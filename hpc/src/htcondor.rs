@@ -5,6 +5,7 @@ use batchgate_model::object::text;
 use serde_json::{Deserializer, Value};
 
 use crate::{
+    allocation::Allocation,
     job::Job,
     outcome::{BatchJob, Outcome, Phase},
     submission::Place,
@@ -18,10 +19,11 @@ const HELD_BY_USER: u64 = 1;
 const SUBMITTED_ON_HOLD: u64 = 15;
 
 pub fn description(job: &Job, place: &Place, name: &str) -> String {
+    let Allocation { tasks, each } = job.allocation;
     let mut text = format!(
         "universe = parallel\n\
          executable = /bin/bash\n\
-         arguments = launch.sh node\n\
+         arguments = launch.sh htcondor\n\
          should_transfer_files = NO\n\
          transfer_executable = false\n\
          getenv = true\n\
@@ -31,11 +33,9 @@ pub fn description(job: &Job, place: &Place, name: &str) -> String {
          machine_count = {}\n\
          request_cpus = {}\n\
          request_memory = {}M\n",
-        u64::from(job.workers) + 1,
-        job.worker.cores,
-        job.worker.mebibytes,
+        tasks, each.cores, each.mebibytes,
     );
-    text.extend((job.worker.gpus > 0).then(|| format!("request_gpus = {}\n", job.worker.gpus)));
+    text.extend((each.gpus > 0).then(|| format!("request_gpus = {}\n", each.gpus)));
     text.extend(job.named_queue().map(|queue| format!("accounting_group = {queue}\n")));
     text.extend(place.account.iter().map(|account| format!("accounting_group_user = {account}\n")));
     text.extend(place.time_limit_minutes.map(|minutes| {

@@ -10,68 +10,32 @@ use batchgate_model::{
     job::Venue,
     object,
     policy::{self, Setting, Wishes},
-    quantity::Quantity,
     ray,
-    resources::{CPU, MEMORY, Resources},
+    resources::Resources,
     spark::{self, Elasticity, Version, application::Application, pod::Kind, submit::Command},
 };
 use serde_json::Value;
 
-use crate::{application, conf};
+use crate::{
+    allocation::{Allocation, Size},
+    application, conf,
+};
 
-/// For the master beside the driver and the worker beside each executor, which have heaps of 256 MiB.
-const DAEMON_MIB: u64 = 384;
 /// The queue that leaves the choice to the site.
 const SITES_QUEUE: &str = "default";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Task {
-    pub(crate) cores: u32,
-    pub(crate) mebibytes: u64,
-    pub(crate) gpus: u32,
-}
-
-impl Task {
-    pub fn requests(self) -> Resources {
-        let amounts = [
-            (CPU, Quantity::units(self.cores.into())),
-            (MEMORY, Quantity::mebibytes(self.mebibytes)),
-            ("gpu", Quantity::units(self.gpus.into())),
-        ];
-        amounts.into_iter().filter(|(_, amount)| !amount.is_zero()).collect()
-    }
-
-    /// What the scheduler is asked for, so that a driver or an executor has `self`.
-    fn reserved(self, scheduler: Scheduler, other: Self) -> Self {
-        let mebibytes = self.mebibytes + DAEMON_MIB;
-        match scheduler {
-            // Slurm counts the memory of tasks that share a node by the core.
-            Scheduler::Slurm => Self { mebibytes: mebibytes.next_multiple_of(self.cores.into()), ..self },
-            // Slots of mixed sizes do not start together.
-            Scheduler::HtCondor => Self {
-                cores: self.cores.max(other.cores),
-                mebibytes: mebibytes.max(other.mebibytes + DAEMON_MIB),
-                gpus: self.gpus.max(other.gpus),
-            },
-        }
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Job {
     pub scheduler: Scheduler,
     pub queue: String,
-    /// The master and the driver.
-    pub head: Task,
-    /// A worker and its one executor.
-    pub worker: Task,
+    pub driver: Size,
+    pub executor: Size,
     pub workers: u32,
+    pub allocation: Allocation,
     /// The keys of the conf that batchgate adds or changes.
     pub added: BTreeMap<String, String>,
     /// What of the job has no effect here.
     pub caveats: Vec<String>,
-    pub(crate) driver_gpus: u32,
-    pub(crate) executor: Task,
     pub(crate) executor_heap: u64,
     pub(crate) conf: BTreeMap<String, String>,
     pub(crate) environment: BTreeMap<String, String>,
@@ -157,13 +121,9 @@ impl Job {
 
         let [driver, executor] = Kind::ALL.map(|kind| {
             let spark::Process { cores, mebibytes } = spark.process(kind);
-            Task { cores, mebibytes, gpus: gpus(&gang, kind, faults) }
+            Size { cores, mebibytes, gpus: gpus(&gang, kind, faults) }
         });
         let workers = gang.pods().saturating_sub(1);
-        if scheduler == Scheduler::HtCondor && driver != executor {
-            caveats
-                .push("HTCondor gives the driver and the executors slots of one size, the larger".to_owned());
-        }
         program.check(faults);
         let executor_heap = spark.executor_heap();
         let conf = conf::for_driver(&spark, workers, driver, executor, faults);
@@ -172,12 +132,11 @@ impl Job {
         Self {
             scheduler,
             queue: queue(venue, &wishes, &mut caveats, faults),
-            head: driver.reserved(scheduler, executor),
-            worker: executor.reserved(scheduler, driver),
+            driver,
+            allocation: Allocation::new(driver, executor, workers),
             workers,
             added: conf.iter().filter(is_added).map(|(key, value)| (key.clone(), value.clone())).collect(),
             caveats,
-            driver_gpus: driver.gpus,
             executor,
             executor_heap,
             conf,

@@ -5,8 +5,13 @@
 
 folder=$PWD
 role=$1
-if [[ $role == node ]]; then
-  if ((_CONDOR_PROCNO == 0)); then role='head'; else role=worker; fi
+rank=${SLURM_PROCID:-0}
+if [[ $role == htcondor ]]; then
+  role=worker rank=$_CONDOR_PROCNO
+  if ((rank == 0)); then
+    role='head'
+    SLURM_PROCID=0 "$BASH" launch.sh worker &
+  fi
 fi
 exec >>launch.log 2>&1 </dev/null
 
@@ -146,7 +151,7 @@ stop_worker() {
 }
 
 run_worker() {
-  name=worker.${_CONDOR_PROCNO:-$SLURM_PROCID}
+  name=worker.$rank
   trap stop_worker EXIT
   : >"$name.up"
   until [[ -s master ]]; do
@@ -165,11 +170,13 @@ if [[ $role == head ]] && ! mkdir started; then
   exit 125
 fi
 load plan
+# The first task may be kept for the head alone.
+[[ $role == head ]] || ((rank >= items[3])) || exit 0
 export SPARK_HOME=${items[0]}
 # The site's spark-env.sh is read now and not again, so that it cannot undo what is set later.
 # shellcheck source=/dev/null
 source "$SPARK_HOME/bin/load-spark-env.sh"
-directory=${items[1]} workers=${items[2]} cores=${items[3]} heap=${items[4]} limit=${items[5]}
+directory=${items[1]} workers=${items[2]} cores=${items[4]} heap=${items[5]} limit=${items[6]}
 unset SPARK_MASTER_HOST SPARK_MASTER_IP SPARK_REMOTE
 scratch=$(mktemp -d "${_CONDOR_SCRATCH_DIR:-${TMPDIR:-/tmp}}/batchgate.XXXXXXXX" || mktemp -d /tmp/batchgate.XXXXXXXX) ||
   give_up "node $HOSTNAME has no room for scratch files"

@@ -6,6 +6,7 @@
 //! [`control`] over SSH.
 
 mod admission;
+mod allocation;
 mod application;
 mod attend;
 mod conf;
@@ -25,7 +26,7 @@ mod submission;
 pub use admission::{Admitted, admit, refuse_pod};
 pub use attend::attend;
 pub use control::control;
-pub use job::{Job, Task};
+pub use job::Job;
 pub use record::{Record, Release, SITE_LABEL, State, release};
 pub use ssh::check_site;
 pub use submission::{Place, Submission};

@@ -6,7 +6,7 @@
 say() { printf '\nbatchgate %s %s\n' "$1" "$(base64 | tr -d '\n')"; }
 
 slurm_list() {
-  squeue --noheader --all --me --states=all --name="$name" --Format='JobArrayID:|,State:|,exit_code:|,Reason:|'
+  squeue --noheader --all --me --states=all --name="$name" --Format='JobID:|,State:|,exit_code:|,Reason:|'
 }
 slurm_submit() { sbatch --parsable batch; }
 slurm_release() { scontrol release "$1"; }

@@ -1,11 +1,10 @@
-//! Slurm's words: one heterogeneous job, whose two parts are the head and the workers.
-
-use std::collections::BTreeMap;
+//! Slurm's words: one job, whose script is the head and whose one step is the workers.
 
 use anyhow::{Context, Result};
 
 use crate::{
-    job::{Job, Task},
+    allocation::Allocation,
+    job::Job,
     outcome::{BatchJob, Outcome, Phase, TIMED_OUT},
     submission::Place,
 };
@@ -24,62 +23,38 @@ pub const REFUSALS: [&str; 9] = [
 ];
 
 pub fn script(job: &Job, place: &Place, name: &str) -> String {
-    let size = |task: Task, count: u32| {
-        let gpus = if task.gpus > 0 { format!(" --gpus-per-task={}", task.gpus) } else { String::new() };
-        format!("--ntasks={count} --cpus-per-task={}{gpus}", task.cores)
-    };
-    let mut shared = format!("--job-name={name} --hold --no-requeue");
-    shared.extend(job.named_queue().map(|queue| format!(" --partition={queue}")));
-    shared.extend(place.account.iter().map(|account| format!(" --account={account}")));
-    shared.extend(place.time_limit_minutes.map(|minutes| format!(" --time={minutes}")));
-    let part = |task: Task, count: u32| {
-        let memory = task.mebibytes / u64::from(task.cores);
-        format!("#SBATCH {shared}\n#SBATCH {} --mem-per-cpu={memory}M", size(task, count))
-    };
+    let Allocation { tasks, each } = job.allocation;
+    let mut size = vec![format!("--ntasks={tasks}"), format!("--cpus-per-task={}", each.cores)];
+    size.extend((each.gpus > 0).then(|| format!("--gpus-per-task={}", each.gpus)));
+    let mut options = vec![format!("--job-name={name}")];
+    options.extend(job.named_queue().map(|queue| format!("--partition={queue}")));
+    options.extend(place.account.iter().map(|account| format!("--account={account}")));
+    options.extend(place.time_limit_minutes.map(|minutes| format!("--time={minutes}")));
+    options.extend(size.clone());
+    // Tasks that share a node can have their memory counted only by the core.
+    options.push(format!("--mem-per-cpu={}M", each.mebibytes / u64::from(each.cores)));
+    options.push("--hold --no-requeue --export=ALL --output=launch.log --open-mode=append".to_owned());
+    let options: String = options.iter().map(|option| format!("#SBATCH {option}\n")).collect();
     format!(
-        "#!/usr/bin/env bash\n\
-         #SBATCH --output=launch.log --open-mode=append --export=ALL\n\
-         {}\n\
-         #SBATCH hetjob\n\
-         {}\n\
-         (srun --het-group=1 {} --mpi=none --wait=0 --kill-on-bad-exit=0 bash launch.sh worker; : >lost) &\n\
+        "#!/usr/bin/env bash\n{options}\
+         (srun {} --mpi=none --wait=0 --kill-on-bad-exit=0 bash launch.sh worker; : >lost) &\n\
          exec bash launch.sh head\n",
-        part(job.head, 1),
-        part(job.worker, job.workers),
-        size(job.worker, job.workers),
+        size.join(" "),
     )
 }
 
-/// Reads `squeue`, which has a line for each part of a job, the head first or not.
 pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
-    let mut parts = BTreeMap::new();
-    for line in listing.lines().filter(|line| !line.trim().is_empty()) {
-        let (part, phase) = part(line).with_context(|| format!("squeue printed {line:?}"))?;
-        parts.insert(part, phase);
-    }
-    let mut jobs: Vec<BatchJob> = Vec::new();
-    for ((id, _), phase) in parts {
-        let part = BatchJob { id, phase };
-        match jobs.last_mut().filter(|head| head.id == id) {
-            None => jobs.push(part),
-            Some(head) if !head.is_live() && part.is_live() => head.phase = Phase::Stopping,
-            Some(head) => match (&head.phase, &part.phase) {
-                // Slurm checks the limit of each part, and cancels the other.
-                (Phase::Killed(_), Phase::Killed(Outcome { code: TIMED_OUT, .. })) => *head = part,
-                (Phase::Waiting(_), Phase::Held) => *head = part,
-                (Phase::Waiting(_), Phase::Waiting(why)) if why != "None" => *head = part,
-                _ => {}
-            },
-        }
-    }
+    let lines = listing.lines().filter(|line| !line.trim().is_empty());
+    let jobs = lines.map(|line| job(line).with_context(|| format!("squeue printed {line:?}")));
+    let mut jobs = jobs.collect::<Result<Vec<_>>>()?;
+    jobs.sort_by_key(|job| job.id);
     Ok(jobs)
 }
 
-fn part(line: &str) -> Option<((u64, u32), Phase)> {
+fn job(line: &str) -> Option<BatchJob> {
     let [id, state, status, reason, ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
         return None;
     };
-    let (id, offset) = id.split_once('+').unwrap_or((id, "0"));
     let killed = |why: &str| Phase::Killed(Outcome::failed(why));
     // `7:0`, or a raw wait status. It is 0 for a cancelled job too, so the state decides.
     let [.., code, signal] = match status.split_once(':') {
@@ -88,6 +63,7 @@ fn part(line: &str) -> Option<((u64, u32), Phase)> {
     };
     let phase = match state {
         "PENDING" if reason == "JobHeldUser" => Phase::Held,
+        "PENDING" if reason == "None" => Phase::Waiting("Slurm has not looked at it yet".to_owned()),
         "PENDING" => Phase::Waiting(reason.to_owned()),
         "RUNNING" | "SIGNALING" | "RESIZING" => Phase::Running,
         "COMPLETING" | "STAGE_OUT" => Phase::Stopping,
@@ -101,7 +77,7 @@ fn part(line: &str) -> Option<((u64, u32), Phase)> {
         }
         other => Phase::Waiting(other.to_owned()),
     };
-    Some(((id.parse().ok()?, offset.parse().ok()?), phase))
+    Some(BatchJob { id: id.parse().ok()?, phase })
 }
 
 #[cfg(test)]
@@ -109,33 +85,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_parts_of_a_job_make_one_phase() {
-        let timed_out = Phase::Killed(Outcome { code: TIMED_OUT, why: "it reached its time limit".into() });
-        for (head, workers, want) in [
-            ("PENDING|0|JobHeldUser", "PENDING|0|JobHeldUser", Phase::Held),
-            ("PENDING|0|None", "PENDING|0|JobHeldUser", Phase::Held),
-            ("PENDING|0|None", "PENDING|0|Resources", Phase::Waiting("Resources".into())),
-            ("RUNNING|0|None", "RUNNING|0|None", Phase::Running),
-            ("COMPLETED|0|None", "COMPLETING|0|None", Phase::Stopping),
-            ("COMPLETED|0|None", "COMPLETED|0|None", Phase::Exited(0)),
-            ("FAILED|7:0|NonZeroExitCode", "COMPLETED|0:0|None", Phase::Exited(7)),
-            ("FAILED|1792|NonZeroExitCode", "COMPLETED|0|None", Phase::Exited(7)),
-            ("CANCELLED|0|None", "COMPLETED|0|None", Phase::Killed(Outcome::failed("it was cancelled"))),
-            ("CANCELLED|0|None", "TIMEOUT|0|TimeLimit", timed_out),
+    fn the_state_decides_and_a_failure_with_no_code_is_no_success() {
+        let killed = |why| Phase::Killed(Outcome::failed(why));
+        for (line, want) in [
+            ("PENDING|0:0|JobHeldUser", Phase::Held),
+            ("PENDING|0:0|JobHeldAdmin", Phase::Waiting("JobHeldAdmin".into())),
+            ("COMPLETING|0:0|None", Phase::Stopping),
+            ("COMPLETED|0:0|None", Phase::Exited(0)),
+            ("FAILED|7:0|NonZeroExitCode", Phase::Exited(7)),
+            ("FAILED|1792|NonZeroExitCode", Phase::Exited(7)),
+            (
+                "FAILED|0:53|RaisedSignal",
+                killed("Slurm could not run it to its end (RaisedSignal, signal 53)"),
+            ),
+            ("CANCELLED|0:0|None", killed("it was cancelled")),
+            ("NODE_FAIL|0:0|None", killed("Slurm ended it as NODE_FAIL")),
         ] {
-            let listing = format!("12+1|{workers}|\n12+0|{head}|\n");
-            assert_eq!(jobs(&listing).unwrap(), [BatchJob { id: 12, phase: want }], "{listing}");
+            assert_eq!(jobs(&format!("12|{line}|\n")).unwrap(), [BatchJob { id: 12, phase: want }], "{line}");
         }
     }
 
     #[test]
-    fn a_failure_with_no_code_is_no_success_and_a_strange_line_is_no_absence() {
-        let [BatchJob { phase: Phase::Killed(outcome), .. }] =
-            &jobs("3+0|FAILED|0:53|RaisedSignal|").unwrap()[..]
-        else {
-            panic!("it should have been killed");
-        };
-        assert!(outcome.code != 0 && outcome.why.contains("signal 53"), "{outcome:?}");
+    fn a_line_that_cannot_be_read_is_not_taken_for_an_absent_job() {
         assert!(jobs("JOBID STATE").unwrap_err().to_string().contains("JOBID STATE"));
     }
 }

@@ -92,6 +92,7 @@ impl Submission {
             place.spark_home.clone(),
             place.directory.clone().unwrap_or_default(),
             job.workers.to_string(),
+            (job.allocation.tasks - job.workers).to_string(),
             job.executor.cores.to_string(),
             job.executor_heap.to_string(),
             seconds.map_or(0, |minutes| u64::from(minutes.get()) * 60).to_string(),
@@ -113,7 +114,7 @@ impl Submission {
         let mut cluster: BTreeMap<_, _> = daemons.map(|(key, value)| (key.into(), value.into())).collect();
         let mut files = Vec::new();
         for (conf, owner, file, count) in [
-            (&mut driver, "driver", "driver.gpus", job.driver_gpus),
+            (&mut driver, "driver", "driver.gpus", job.driver.gpus),
             (&mut cluster, "worker", "worker.gpus", job.executor.gpus),
         ] {
             if count > 0 {

@@ -1,6 +1,6 @@
 //! Jobs and pods of a namespace whose backend is Slurm or HTCondor.
 
-use batchgate_hpc::Admitted;
+use batchgate_hpc::{Admitted, Record};
 use batchgate_model::{config::Scheduler, job::Venue, ray, spark::pod::Kind};
 
 use crate::{
@@ -27,11 +27,16 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
             .map_err(|denied| if matches!(denied, Denied::Job(_)) { refusal.into() } else { denied });
     }
     let config = webhook.config();
-    let Admitted { edited, warnings } = batchgate_hpc::admit(
+    let Admitted { edited, mut warnings } = batchgate_hpc::admit(
         Venue::new(&namespace, &config),
         scheduler,
         &request.object,
         &request.old_object,
     )?;
+    if let Some(Record { site, queue, .. }) =
+        edited.as_ref().and_then(Record::read).filter(|_| request.only_reports)
+    {
+        warnings.push(format!("In enforce mode this would run at site {site}, in queue {queue}"));
+    }
     Ok(Allowed { edited, warnings, ..Allowed::default() })
 }

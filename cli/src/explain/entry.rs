@@ -75,22 +75,21 @@ impl Entry {
         }
     }
 
-    /// On Slurm or HTCondor a role's requests are those of one task, with its share of Spark's daemons.
+    /// On Slurm or HTCondor the total is the allocation, which is more than the roles' sum.
     pub fn in_allocation(namespace: &str, reference: &Reference, job: Result<Job, Refusal>) -> Self {
         let entry = Self::named(namespace, reference);
         let job = match job {
             Ok(job) => job,
             Err(refusal) => return entry.rejected(&refusal),
         };
-        let roles = [("driver", 1, job.head), ("executor", job.workers, job.worker)]
-            .map(|(name, count, task)| RoleSize { name: name.to_owned(), count, requests: task.requests() });
-        let requests = roles.iter().map(|role| role.requests.times(role.count)).sum();
+        let roles = [("driver", 1, job.driver), ("executor", job.workers, job.executor)]
+            .map(|(name, count, size)| RoleSize { name: name.to_owned(), count, requests: size.requests() });
         Self {
             verdict: Verdict::Queued,
-            messages: job.caveats,
+            messages: [job.allocation.to_string()].into_iter().chain(job.caveats).collect(),
             queue: Some(job.queue),
             roles: roles.into(),
-            total: Total { pods: job.workers + 1, requests },
+            total: Total { pods: job.workers + 1, requests: job.allocation.requests() },
             spark_conf: job.added,
             backend: Some(job.scheduler.name()),
             ..entry

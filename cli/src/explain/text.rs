@@ -41,7 +41,7 @@ fn table(entry: &Entry) -> Table {
         [name.to_owned(), pods.to_string()].into_iter().chain(columns.iter().map(amount)).collect::<Vec<_>>()
     };
     let counted =
-        if entry.backend.is_some_and(|name| name.parse::<Scheduler>().is_ok()) { "tasks" } else { "pods" };
+        if entry.backend.is_some_and(|name| name.parse::<Scheduler>().is_ok()) { "count" } else { "pods" };
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(["role", counted].iter().chain(&columns).map(|title| title.to_uppercase()));

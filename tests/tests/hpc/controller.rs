@@ -1,1 +1,223 @@
-//! x
+//! SparkApplications, through the real webhook and controller and over SSH.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::LazyLock};
+
+use batchgate_model::{names, object::text};
+use batchgate_tests::{
+    Cluster, Component, eventually, stays,
+    team::{SLOW, Team},
+    within,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    chart::{self, annotation},
+    jobs::{self, AWKWARD},
+    site::{HOME, Site, shell},
+};
+
+on_each_scheduler!(
+    a_python_and_a_jvm_job_run_at_once_to_their_answers,
+    a_failing_job_ends_failed_with_its_log,
+    deleting_a_job_cancels_it,
+    a_job_that_the_site_cancels_ends_failed,
+    a_controller_that_is_killed_at_every_step_runs_the_job_once,
+    a_host_with_another_key_gets_nothing_until_the_config_is_mended,
+    a_job_that_is_resumed_on_kubernetes_is_cancelled_at_the_site,
+);
+
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+    let cluster = Cluster::start("hpc-cluster");
+    cluster.install_crds(&["spark-operator"]);
+    chart::add_key(&cluster, &fs::read_to_string("/root/spark-key").unwrap());
+    cluster
+});
+
+/// Each scheduler's site pins another of the host's keys.
+fn settings(site: Site) -> Value {
+    let key =
+        fs::read_to_string(format!("/etc/ssh/ssh_host_{}_key.pub", site.pick("ed25519", "rsa"))).unwrap();
+    json!({"hostKey": key.trim(), "paths": {"/image": *jobs::FOLDER}})
+}
+
+fn team(site: Site, name: &str) -> Team<'static> {
+    chart::team_with_site(&CLUSTER, format!("{name}-{}", site.0).leak(), site.0.name(), &settings(site))
+}
+
+fn create(team: &Team, mut job: Value) -> Value {
+    job["metadata"]["namespace"] = team.name.into();
+    team.create(&job)
+}
+
+#[track_caller]
+fn until(team: &Team, job: &Value, key: &str, part: &str) -> Value {
+    within(SLOW, &format!("{part:?} in {key}"), || {
+        let job = team.reread(job).unwrap();
+        let has_it = annotation(&job, key).contains(part);
+        assert!(has_it || job["status"].is_null(), "it has ended: {:#}", job["metadata"]);
+        has_it.then_some(job)
+    })
+}
+
+#[track_caller]
+fn ends(team: &Team, job: &Value, state: &str) -> Value {
+    let is_over = |job: &Value| job["status"].is_object() && job["metadata"]["finalizers"].is_null();
+    let job = within(SLOW, "the job to end", || team.reread(job).filter(is_over));
+    assert_eq!(job["status"]["applicationState"]["state"], state, "{:#}", job["metadata"]);
+    assert!(job["status"]["terminationTime"].is_string() && job["spec"]["suspend"] == true, "{job}");
+    job
+}
+
+fn a_python_and_a_jvm_job_run_at_once_to_their_answers(site: Site) {
+    let team = team(site, "answers");
+    let go = format!("{HOME}/go");
+    let python = create(&team, jobs::python("python", &go));
+    let running = until(&team, &python, "log-tail", "up at");
+    assert_eq!(annotation(&running, "state"), "RUNNING");
+    assert!(annotation(&running, "ui").starts_with("http://"), "{running}");
+    assert!(site.queue().starts_with("physics "), "{}", site.queue());
+    let id = annotation(&running, "batch-job");
+    let listed = shell(
+        &site.pick(format!("squeue -h -j {id} -o '%u %j'"), format!("condor_q {id} -af Owner JobBatchName")),
+    );
+    assert!(listed.starts_with("spark python-"), "{listed}");
+
+    let mut jvm = jobs::python("jvm", "");
+    jvm["spec"]["type"] = "Java".into();
+    jvm["spec"]["mainApplicationFile"] = "local:///image/sum.jar".into();
+    jvm["spec"]["mainClass"] = "Sum".into();
+    jvm["spec"]["arguments"] = json!(AWKWARD);
+    jobs::assert_java_answer(annotation(&ends(&team, &create(&team, jvm), "COMPLETED"), "log-tail"));
+    fs::write(go, "").unwrap();
+    jobs::assert_python_answer(annotation(&ends(&team, &python, "COMPLETED"), "log-tail"));
+    for reason in ["Queued", "Admitted", "Completed"] {
+        assert!(team.told(&python, reason).starts_with(&format!("Batch job {id} ")));
+    }
+    site.assert_clean();
+}
+
+fn a_failing_job_ends_failed_with_its_log(site: Site) {
+    let team = team(site, "failing");
+    let mut job = jobs::python("failing", "fail");
+    job["spec"]["hadoopConf"] = json!({"fs.s3a.secret.key": "hunter2"});
+    let job = ends(&team, &create(&team, job), "FAILED");
+    assert_eq!(job["status"]["applicationState"]["errorMessage"], "the driver exited with code 7");
+    assert!(annotation(&job, "log-tail").contains("giving up"), "{job}");
+    let said = format!("{:?}{}{}", team.events(team.name), team.log_of("controller"), team.log_of("webhook"));
+    assert!(said.contains("exited with code 7") && !said.contains("hunter2") && !said.contains("giving up"));
+    site.assert_clean();
+}
+
+fn deleting_a_job_cancels_it(site: Site) {
+    let team = team(site, "deleted");
+    let job = create(&team, jobs::python("deleted", "/never"));
+    until(&team, &job, "log-tail", "up at");
+    team.delete(&job);
+    team.gone(&job);
+    site.assert_clean();
+}
+
+fn a_job_that_the_site_cancels_ends_failed(site: Site) {
+    let team = team(site, "removed");
+    let job = until(&team, &create(&team, jobs::python("removed", "/never")), "state", "RUNNING");
+    shell(&format!("{} {}", site.pick("scancel", "condor_rm"), annotation(&job, "batch-job")));
+    let job = ends(&team, &job, "FAILED");
+    let why = text(&job["status"]["applicationState"]["errorMessage"]);
+    assert!(why.starts_with(site.pick("it was cancelled", "it was removed")), "{why}");
+    assert_eq!(site.submissions("removed"), 1);
+    site.assert_clean();
+}
+
+/// Stands before one of the scheduler's commands, and stops at each of its gates that exists.
+struct Gates(String);
+
+impl Gates {
+    fn around(program: &str) -> Self {
+        let script = format!(
+            "#!/bin/bash\n\
+             gate() {{ while [[ -e {HOME}/$1 ]]; do touch {HOME}/$1.reached; sleep 0.1; done; }}\n\
+             gate before-{program}; /usr/bin/{program} \"$@\"; code=$?; gate after-{program}; exit $code\n"
+        );
+        let path = format!("/usr/local/bin/{program}");
+        fs::write(&path, script).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        for side in ["before", "after"] {
+            fs::write(format!("{HOME}/{side}-{program}"), "").unwrap();
+        }
+        Self(program.to_owned())
+    }
+}
+
+impl Drop for Gates {
+    fn drop(&mut self) {
+        shell(&format!("rm -f /usr/local/bin/{0} {HOME}/*-{0}*", self.0));
+    }
+}
+
+fn a_controller_that_is_killed_at_every_step_runs_the_job_once(site: Site) {
+    let team = team(site, "killed");
+    let programs = site.pick(["sbatch", "scontrol"], ["condor_submit", "condor_release"]).map(Gates::around);
+    let go = format!("{HOME}/go");
+    let job = create(&team, jobs::python("killed", &go));
+    for Gates(program) in &programs {
+        for side in ["before", "after"] {
+            let gate = format!("{HOME}/{side}-{program}");
+            eventually(&gate, || Path::new(&format!("{gate}.reached")).exists().then_some(()));
+            team.kill(Component::Controller);
+            team.run(Component::Controller);
+            // The dead controller's command is still under way while its successor acts.
+            stays("there is at most one job", || site.submissions("killed") <= 1);
+            fs::remove_file(gate).unwrap();
+        }
+    }
+    until(&team, &job, "log-tail", "up at");
+    team.kill(Component::Controller);
+    fs::write(go, "").unwrap();
+    site.assert_clean();
+    team.run(Component::Controller);
+    jobs::assert_python_answer(annotation(&ends(&team, &job, "COMPLETED"), "log-tail"));
+    assert_eq!((site.submissions("killed"), jobs::runs("killed")), (1, 1));
+}
+
+fn a_host_with_another_key_gets_nothing_until_the_config_is_mended(site: Site) {
+    let (name, backend) = (format!("stranger-{}", site.0), site.0.name());
+    let other = json!({"hostKey": fs::read_to_string("/root/spark-key.pub").unwrap().trim()});
+    let team = chart::team_with_site(&CLUSTER, &name, backend, &other);
+    let job = create(&team, jobs::python("stranger", "/never"));
+    until(&team, &job, "reason", "is not the site's hostKey");
+    assert_eq!(site.submissions("stranger"), 0);
+    chart::set_site(&team, &name, backend, &settings(site));
+    until(&team, &job, "state", "RUNNING");
+    team.delete(&job);
+    team.gone(&job);
+    site.assert_clean();
+}
+
+fn a_job_that_is_resumed_on_kubernetes_is_cancelled_at_the_site(site: Site) {
+    let team = team(site, "resumed");
+    let job = until(&team, &create(&team, jobs::python("resumed", "/never")), "state", "RUNNING");
+    team.merge(&team.namespace, &json!({"metadata": {"labels": {names::BACKEND: null}}}));
+    eventually("the webhook to be out of the way", || {
+        let job = team.try_merge(&job, "", &json!({"spec": {"suspend": false}})).ok()?;
+        (job["spec"]["suspend"] == false).then_some(())
+    });
+    team.until(&job, "unmarked", |job| {
+        job["metadata"]["finalizers"].is_null() && annotation(job, "state").is_empty()
+    });
+    site.assert_clean();
+}
+
+#[test]
+#[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
+fn a_job_that_slurm_will_never_take_ends_failed_with_its_words() {
+    let site = Site::empty(batchgate_model::config::Scheduler::Slurm);
+    let team = team(site, "refused");
+    let (mut misplaced, mut huge) = (jobs::python("misplaced", "sum"), jobs::python("huge", "sum"));
+    misplaced["metadata"]["labels"] = json!({names::QUEUE: "No_such"});
+    huge["spec"]["executor"]["memory"] = "900g".into();
+    for (job, words) in [(misplaced, "Invalid partition"), (huge, "not available")] {
+        let job = ends(&team, &create(&team, job), "FAILED");
+        assert!(annotation(&job, "reason").contains(words), "{job}");
+    }
+    site.assert_clean();
+}

@@ -98,7 +98,7 @@ fn a_jvm_command_line_gives_its_answer(site: Site) {
     );
     let mut run = Run::start(site, "jvm", &command.split(' ').chain(AWKWARD).collect::<Vec<_>>());
     run.says("err", "submitted");
-    assert_eq!(site.queue(), site.pick("physics 1 1280M\nphysics 4 684M\n", "physics 3 2 1368\n"));
+    assert_eq!(site.queue(), site.pick("physics 6 684M\n", "physics 3 2 1368\n"));
     jobs::assert_java_answer(&run.exits(0));
     assert!(run.read("err").contains("with 2 core(s), 600.0 MiB RAM"), "{}", run.read("err"));
     assert_eq!(shell("ls /home/spark/.batchgate | grep ^sum-"), "");

@@ -44,7 +44,7 @@ impl Site {
         if self.0 == Scheduler::Slurm { slurm } else { htcondor }
     }
 
-    /// A line for each job, or part of one, that has not ended: its queue and size.
+    /// A line for each job that has not ended: its queue and size.
     pub fn queue(self) -> String {
         shell(self.pick(
             "squeue --noheader --sort=i --format='%P %C %m'",
@@ -55,7 +55,7 @@ impl Site {
     /// How many jobs with such a name the scheduler has ever taken.
     pub fn submissions(self, name: &str) -> usize {
         let all = shell(self.pick(
-            "squeue --noheader --states=all --format='%j %i' | grep '+0$'",
+            "squeue --noheader --states=all --format=%j",
             "condor_q -allusers -af JobBatchName; condor_history -af JobBatchName",
         ));
         all.lines().filter(|line| line.starts_with(&format!("{name}-"))).count()

@@ -1,0 +1,159 @@
+//! Namespaces on Slurm and HTCondor, as far as they go with no site to reach. `make test-hpc` has the rest.
+
+#[path = "../hpc/chart.rs"]
+mod chart;
+
+use std::{net::TcpListener, sync::LazyLock};
+
+use batchgate_model::{names, object};
+use batchgate_tests::{eventually, spark, stays, team::Team};
+use chart::annotation;
+use serde_json::{Value, json};
+
+use crate::{CLUSTER, team};
+
+/// Hangs up on whoever calls.
+static NO_SSHD: LazyLock<u16> = LazyLock::new(|| {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    port
+});
+
+fn team_with_site<'a>(name: &'a str, backend: &str) -> Team<'a> {
+    let key = format!("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{}", "A".repeat(43));
+    chart::team_with_site(&CLUSTER, name, backend, &json!({"port": *NO_SSHD, "hostKey": key}))
+}
+
+fn site(application: &Value) -> Option<&str> {
+    object::label(application, batchgate_hpc::SITE_LABEL)
+}
+
+#[test]
+fn a_job_stays_suspended_and_marked_whatever_is_done_to_it() {
+    let team = team_with_site("hpc-held", "slurm");
+    let mut copied = team.pi("etl");
+    copied["metadata"]["annotations"] = json!({"batchgate.io/state": "COMPLETED", "batchgate.io/batch-job": "7"});
+    copied["metadata"]["labels"] = json!({batchgate_hpc::SITE_LABEL: "another"});
+    let job = team.create(&copied);
+    let shown = ["state", "batch-job", "batch-queue"].map(|key| annotation(&job, key));
+    assert_eq!((site(&job), shown), (Some("hpc-held"), ["PENDING", "", "physics"]));
+    assert_eq!(job["spec"]["suspend"], true);
+
+    for patch in [
+        json!({"spec": {"suspend": false}}),
+        json!({"spec": {"suspend": null, "timeToLiveSeconds": 60}}),
+        json!({"metadata": {"labels": null, "annotations": null}}),
+    ] {
+        let job = team.merge(&job, &patch);
+        assert!(job["spec"]["suspend"] == true && site(&job) == Some("hpc-held"), "{patch}: {job}");
+    }
+    let refusal = team.try_merge(&job, "", &json!({"spec": {"arguments": ["x"]}})).unwrap_err();
+    assert!(refusal.to_string().contains("delete the job, and create it again"), "{refusal}");
+}
+
+#[test]
+fn a_job_that_its_user_suspended_starts_when_it_is_resumed() {
+    let team = team_with_site("hpc-paused", "htcondor");
+    let mut job = team.pi("etl");
+    job["spec"]["suspend"] = true.into();
+    let job = team.create(&job);
+    assert_eq!(site(&job), None);
+    let job = team.merge(&job, &json!({"spec": {"suspend": false}}));
+    assert_eq!((site(&job), &job["spec"]["suspend"]), (Some("hpc-paused"), &json!(true)));
+}
+
+#[test]
+fn a_site_that_cannot_be_reached_is_reported_and_retried_and_holds_up_no_deletion() {
+    let team = team_with_site("hpc-unreachable", "slurm");
+    let job = team.create(&team.pi("etl"));
+    team.until(&job, "told", |job| annotation(job, "reason").contains("there is no Secret batchgate-system/site-key"));
+    chart::add_key(&team, &rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap().serialize_pem());
+    let job = team.until(&job, "tried again", |job| !annotation(job, "reason").contains("Secret"));
+    let reason = format!("site hpc-unreachable: cannot log in as spark at 127.0.0.1 port {}", *NO_SSHD);
+    assert!(annotation(&job, "reason").starts_with(&reason) && job["status"].is_null(), "{job}");
+    assert!(team.told(&job, "Stalled").contains(&reason));
+    team.delete(&job);
+    team.gone(&job);
+}
+
+#[test]
+fn the_controller_may_read_no_secret_but_those_of_the_sites() {
+    team_with_site("hpc-secrets", "slurm");
+    let account = format!("--as=system:serviceaccount:{}:batchgate-controller", names::HOME);
+    for (secret, answer) in [("secret/site-key", "yes\n"), ("secret/batchgate-webhook-tls", "no\n")] {
+        let asked = ["auth", "can-i", "get", secret, "-n", names::HOME, &account];
+        let output = CLUSTER.call(&batchgate_tests::tool("env/bin/kubectl"), &asked);
+        assert_eq!(String::from_utf8_lossy(&output.stdout), answer, "{secret}");
+    }
+}
+
+#[test]
+fn what_cannot_run_on_a_site_is_refused_by_name() {
+    let team = team_with_site("hpc-refusals", "htcondor");
+    team.label(names::DYNAMIC_ALLOCATION, "allow");
+    let volumes = json!({"volumes": [{"name": "data", "emptyDir": {}}]});
+    let scheduled = json!({
+        "apiVersion": "sparkoperator.k8s.io/v1beta2",
+        "kind": "ScheduledSparkApplication",
+        "metadata": {"name": "nightly", "namespace": team.name},
+        "spec": {"schedule": "@daily", "template": team.application("", &volumes)["spec"]},
+    });
+    let ray = json!({
+        "apiVersion": "ray.io/v1",
+        "kind": "RayJob",
+        "metadata": {"name": "ray", "namespace": team.name},
+        "spec": {"entrypoint": "true"},
+    });
+    let driver = spark::driver_pod(team.name, "plain");
+    let mut executor = driver.clone();
+    executor["metadata"]["labels"]["spark-role"] = "executor".into();
+    for (object, named) in [
+        (team.application("a", &volumes), "spec.volumes is"),
+        (team.application("a", &json!({"dynamicAllocation": {"enabled": true}})), "dynamic allocation"),
+        (scheduled, "spec.template.volumes is"),
+        (ray, "kind is \"RayJob\": the htcondor backend runs only Spark"),
+        (driver, "a Spark driver"),
+        (executor, "a Spark executor"),
+    ] {
+        let refusal = team.refusal(&object);
+        assert!(refusal.contains(named), "{named}: {refusal}");
+    }
+    let stranger = crate::team("hpc-stranger", "htcondor");
+    let refusal = stranger.refusal(&stranger.pi("etl"));
+    assert!(refusal.contains("no htcondor site lists namespace hpc-stranger"), "{refusal}");
+}
+
+#[test]
+fn a_job_from_before_the_label_is_left_alone_and_keeps_getting_executors() {
+    let team = team("hpc-earlier", "builtin");
+    team.label(names::QUEUE, "default");
+    let job = team.create(&team.pi("etl"));
+    let driver = team.running(&team.submit("plain"));
+    team.label(names::BACKEND, "slurm");
+    eventually("the label to count", || {
+        let refusal = team.try_create(&team.pi("new"), "&dryRun=All").err()?;
+        refusal.to_string().contains("no slurm site").then_some(())
+    });
+
+    let forged = json!({"metadata": {"labels": {batchgate_hpc::SITE_LABEL: "hpc-held", "team": "a"}}});
+    let job = team.merge(&job, &forged);
+    assert!(site(&job).is_none() && job["spec"]["suspend"].is_null(), "{job}");
+    stays("nothing is written to it", || team.reread(&job).as_ref() == Some(&job));
+    team.running(&team.create(&spark::executor_pod(&driver, 1)));
+}
+
+#[test]
+fn report_mode_says_where_a_job_would_run_and_changes_nothing() {
+    let team = team_with_site("hpc-report", "slurm");
+    team.label(names::MODE, "report");
+    let file = team.folder().join("hpc-report.json");
+    std::fs::write(&file, team.pi("etl").to_string()).unwrap();
+    let stored = eventually("the warning", || {
+        let create = ["create", "--dry-run=server", "-o", "json", "-f", &file.to_string_lossy()];
+        let output = team.call(&batchgate_tests::tool("env/bin/kubectl"), &create);
+        let warned = String::from_utf8_lossy(&output.stderr).contains("would run at site hpc-report, in queue physics");
+        serde_json::from_slice::<Value>(&output.stdout).ok().filter(|_| warned)
+    });
+    assert!(site(&stored).is_none() && stored["spec"]["suspend"].is_null(), "{stored}");
+}
