@@ -62,17 +62,14 @@ struct Look<'a> {
 impl Look<'_> {
     async fn advance(&mut self, sites: &Sites) -> Result<()> {
         self.write_status().await?;
-        if !self.record.is_claimed {
-            // Anybody can write our label. Where the webhook did not, the job is none of ours.
-            if self.record.state.has_ended()
-                || Scheduler::of(&self.namespace().await?).is_none() && !self.is_wanted()
-            {
-                return Ok(());
-            }
-            ensure!(
-                self.is_wanted(),
-                "spec.suspend was not kept: that needs the CRD of spark-operator 2.4 or later"
-            );
+        if !self.record.is_claimed && self.record.state.has_ended() {
+            return Ok(());
+        }
+        if !self.record.is_claimed && !is_suspended(&self.application) {
+            // Outside our namespaces the label was copied from somewhere, and the job is the operator's.
+            let why = "spec.suspend was not kept: that needs the CRD of spark-operator 2.4 or later";
+            ensure!(enforced(&self.namespace().await?).is_none(), why);
+            return Ok(());
         }
         let site =
             self.config.site_named(&self.record.site).context("batchgate's config has no such site")?;
@@ -119,7 +116,7 @@ impl Look<'_> {
 
     async fn submit(&mut self, site: &Site, login: &Login<'_, Link>) -> Result<()> {
         let namespace = self.namespace().await?;
-        let is_labelled = Scheduler::of(&namespace) == Some(site.backend) && policy::is_enforced(&namespace);
+        let is_labelled = enforced(&namespace) == Some(site.backend);
         ensure!(is_labelled, "the namespace no longer enforces {}={}", names::BACKEND, site.backend);
         ensure!(site.serves(object::name(&namespace)), "it does not list this namespace");
         let job = match Job::of_manifest(Venue::new(&namespace, self.config), site.backend, &self.application)
@@ -196,6 +193,10 @@ impl Look<'_> {
         }
         Ok(())
     }
+}
+
+fn enforced(namespace: &Value) -> Option<Scheduler> {
+    Scheduler::of(namespace).filter(|_| policy::is_enforced(namespace))
 }
 
 /// The log's tail is never in it: the job may print its secrets.

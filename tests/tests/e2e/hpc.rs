@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 
 use crate::{CLUSTER, team};
 
+const SITE: &str = "batchgate.io/site";
+
 /// Hangs up on whoever calls.
 static NO_SSHD: LazyLock<u16> = LazyLock::new(|| {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -26,15 +28,16 @@ fn team_with_site<'a>(name: &'a str, backend: &str) -> Team<'a> {
 }
 
 fn site(application: &Value) -> Option<&str> {
-    object::label(application, batchgate_hpc::SITE_LABEL)
+    object::label(application, SITE)
 }
 
 #[test]
 fn a_job_stays_suspended_and_marked_whatever_is_done_to_it() {
     let team = team_with_site("hpc-held", "slurm");
     let mut copied = team.pi("etl");
-    copied["metadata"]["annotations"] = json!({"batchgate.io/state": "COMPLETED", "batchgate.io/batch-job": "7"});
-    copied["metadata"]["labels"] = json!({batchgate_hpc::SITE_LABEL: "another"});
+    copied["metadata"]["annotations"] =
+        json!({"batchgate.io/state": "COMPLETED", "batchgate.io/batch-job": "7"});
+    copied["metadata"]["labels"] = json!({SITE: "another"});
     let job = team.create(&copied);
     let shown = ["state", "batch-job", "batch-queue"].map(|key| annotation(&job, key));
     assert_eq!((site(&job), shown), (Some("hpc-held"), ["PENDING", "", "physics"]));
@@ -67,7 +70,9 @@ fn a_job_that_its_user_suspended_starts_when_it_is_resumed() {
 fn a_site_that_cannot_be_reached_is_reported_and_retried_and_holds_up_no_deletion() {
     let team = team_with_site("hpc-unreachable", "slurm");
     let job = team.create(&team.pi("etl"));
-    team.until(&job, "told", |job| annotation(job, "reason").contains("there is no Secret batchgate-system/site-key"));
+    team.until(&job, "told", |job| {
+        annotation(job, "reason").contains("there is no Secret batchgate-system/site-key")
+    });
     chart::add_key(&team, &rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap().serialize_pem());
     let job = team.until(&job, "tried again", |job| !annotation(job, "reason").contains("Secret"));
     let reason = format!("site hpc-unreachable: cannot log in as spark at 127.0.0.1 port {}", *NO_SSHD);
@@ -136,7 +141,7 @@ fn a_job_from_before_the_label_is_left_alone_and_keeps_getting_executors() {
         refusal.to_string().contains("no slurm site").then_some(())
     });
 
-    let forged = json!({"metadata": {"labels": {batchgate_hpc::SITE_LABEL: "hpc-held", "team": "a"}}});
+    let forged = json!({"metadata": {"labels": {SITE: "hpc-held", "team": "a"}}});
     let job = team.merge(&job, &forged);
     assert!(site(&job).is_none() && job["spec"]["suspend"].is_null(), "{job}");
     stays("nothing is written to it", || team.reread(&job).as_ref() == Some(&job));
@@ -152,7 +157,8 @@ fn report_mode_says_where_a_job_would_run_and_changes_nothing() {
     let stored = eventually("the warning", || {
         let create = ["create", "--dry-run=server", "-o", "json", "-f", &file.to_string_lossy()];
         let output = team.call(&batchgate_tests::tool("env/bin/kubectl"), &create);
-        let warned = String::from_utf8_lossy(&output.stderr).contains("would run at site hpc-report, in queue physics");
+        let warned = String::from_utf8_lossy(&output.stderr)
+            .contains("would run at site hpc-report, in queue physics");
         serde_json::from_slice::<Value>(&output.stdout).ok().filter(|_| warned)
     });
     assert!(site(&stored).is_none() && stored["spec"]["suspend"].is_null(), "{stored}");

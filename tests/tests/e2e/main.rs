@@ -10,6 +10,7 @@ mod chaos;
 mod doctor;
 mod eviction;
 mod extras;
+mod hpc;
 mod install;
 mod kueue;
 mod modes;

@@ -18,6 +18,7 @@ macro_rules! on_each_scheduler {
     };
 }
 
+mod chart;
 mod controller;
 mod jobs;
 mod run;
