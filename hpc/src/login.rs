@@ -110,3 +110,37 @@ fn request(Address { scheduler, name, folder }: &Address, verb: &str, arguments:
     let head = [verb, scheduler.name(), folder, name].map(str::to_owned);
     include_str!("login.sh").to_owned() + &words(head.into_iter().chain(arguments).chain(["end".to_owned()]))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::Write,
+        process::{Command, Stdio},
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_request_that_is_cut_short_does_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let address = Address {
+            scheduler: Scheduler::Slurm,
+            name: "a".into(),
+            folder: folder.path().display().to_string(),
+        };
+        let file = folder.path().join("arguments");
+        let whole = request(&address, "tidy", Vec::new());
+        for cut in (0..whole.len() - include_str!("login.sh").len() + 20).rev() {
+            std::fs::write(&file, "").unwrap();
+            let mut bash = Command::new("bash")
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap();
+            bash.stdin.take().unwrap().write_all(&whole.as_bytes()[..whole.len() - cut]).unwrap();
+            bash.wait_with_output().unwrap();
+            assert_eq!(file.exists(), cut > 0, "less {cut} bytes");
+        }
+    }
+}

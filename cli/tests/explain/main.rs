@@ -2,6 +2,7 @@
 
 mod command_line;
 mod files;
+mod hpc;
 mod rapids;
 mod ray;
 mod recorded;
