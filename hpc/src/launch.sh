@@ -5,12 +5,12 @@
 
 folder=$PWD
 role=$1
-rank=${SLURM_PROCID:-0}
+rank=${2:-${SLURM_PROCID:-0}}
 if [[ $role == htcondor ]]; then
   role=worker rank=$_CONDOR_PROCNO
   if ((rank == 0)); then
     role='head'
-    SLURM_PROCID=0 "$BASH" launch.sh worker &
+    "$BASH" launch.sh worker 0 &
   fi
 fi
 exec >>launch.log 2>&1 </dev/null
@@ -177,6 +177,8 @@ export SPARK_HOME=${items[0]}
 # shellcheck source=/dev/null
 source "$SPARK_HOME/bin/load-spark-env.sh"
 directory=${items[1]} workers=${items[2]} cores=${items[4]} heap=${items[5]} limit=${items[6]}
+# In the C locale, which a login over SSH often has, Java turns all but ASCII in an argument to '?'.
+[[ $(locale charmap) != ANSI_X3.4-1968 ]] || export LC_ALL=C.UTF-8
 unset SPARK_MASTER_HOST SPARK_MASTER_IP SPARK_REMOTE
 scratch=$(mktemp -d "${_CONDOR_SCRATCH_DIR:-${TMPDIR:-/tmp}}/batchgate.XXXXXXXX" || mktemp -d /tmp/batchgate.XXXXXXXX) ||
   give_up "node $HOSTNAME has no room for scratch files"

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 /// Text that would do harm if a shell or a submit file ever read it.
 pub const AWKWARD: [&str; 7] = [
-    "it's \"quoted\" \\",
+    "it's \"quoted\" é😀 \\",
     "$(touch /home/spark/executed)",
     "`touch /home/spark/executed`; $HOME",
     "$ENV(HOME) $(Cluster) %j",
