@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{
     login::{Login, Shell, Submitted},
-    outcome::Phase,
+    outcome::{Outcome, Phase},
     output::Relay,
     step::pause,
     submission::Submission,
@@ -55,7 +55,7 @@ pub async fn attend(submission: &Submission) -> Result<u8> {
         failed => {
             // A scheduler can take a job and fail to say so.
             for job in login.look(None).await.unwrap_or_default().jobs {
-                login.cancel(job.id, "its submission failed").await?;
+                login.cancel(job.id).await?;
             }
             let _ = std::fs::remove_dir_all(folder);
             let Submitted::Refused(why) = failed.with_context(|| format!("submitting to {scheduler}"))?
@@ -72,7 +72,7 @@ pub async fn attend(submission: &Submission) -> Result<u8> {
     let code = tokio::select! {
         code = follow(&login, id) => code,
         () = interrupted(&mut signals) => {
-            tell!("cancelling job {id}");
+            tell!("cancelling job {id}; Ctrl-C again leaves it to you");
             tokio::select! {
                 () = cancel(&login, id) => {}
                 () = interrupted(&mut signals) => tell!("not waiting for job {id} to go"),
@@ -119,7 +119,10 @@ async fn follow(login: &Login<'_, ThisMachine>, id: u64) -> Result<(), (u8, Stri
                     None
                 }
                 Some(Phase::Held) => Some("is on hold".to_owned()),
-                Some(Phase::Stuck(why)) => login.cancel(id, why).await.map(|()| None)?,
+                Some(Phase::Stuck(why)) => {
+                    cancel(login, id).await;
+                    return Ok(Err(Outcome::failed(why)));
+                }
                 Some(Phase::Waiting(why)) => Some(format!("waits: {why}")),
                 Some(Phase::Running) if seen.ui.is_empty() => Some("is starting Spark".to_owned()),
                 Some(Phase::Running) => Some(format!("is running; its UI is at {}", seen.ui)),
@@ -147,14 +150,14 @@ async fn cancel(login: &Login<'_, ThisMachine>, id: u64) {
             let seen = login.look(Some(id)).await?;
             let has_gone = seen.outcome(id).is_some();
             if !has_gone && seen.phase(id) != Some(&Phase::Stopping) {
-                login.cancel(id, "batchgate run was interrupted").await?;
+                login.cancel(id).await?;
             }
             anyhow::Ok(has_gone)
         };
         match attempt.await {
             Ok(true) => return,
             Ok(false) => {}
-            Err(error) => tell!("cannot cancel job {id} yet (Ctrl-C again gives up): {error:#}"),
+            Err(error) => tell!("cannot cancel job {id} yet: {error:#}"),
         }
         tokio::time::sleep(pause(Duration::ZERO)).await;
     }

@@ -63,6 +63,8 @@ fn phase(ad: &Value) -> Phase {
     let killed = |why: String| Phase::Killed(Outcome::failed(why));
     match (ad["JobStatus"].as_u64(), ad["HoldReasonCode"].as_u64()) {
         (Some(2 | 6), _) => Phase::Running,
+        // Only `condor_q` gives the time, so the job has not left the queue yet.
+        (Some(3), _) if ad["ServerTime"].is_number() => Phase::Stopping,
         (Some(3), _) => killed(format!("it was removed: {}", text(&ad["RemoveReason"]))),
         (Some(4), _) => match ad["ExitCode"].as_u64().and_then(|code| code.try_into().ok()) {
             Some(code) => Phase::Exited(code),
@@ -90,6 +92,7 @@ mod tests {
                 Phase::Stuck("HTCondor held it: x".into()),
             ),
             (r#""JobStatus": 2"#, Phase::Running),
+            (r#""JobStatus": 3, "ServerTime": 1"#, Phase::Stopping),
             (r#""JobStatus": 4, "ExitCode": 7"#, Phase::Exited(7)),
             (r#""JobStatus": 4"#, killed("a signal ended it")),
             (r#""JobStatus": 3, "ExitCode": 0, "RemoveReason": "x""#, killed("it was removed: x")),

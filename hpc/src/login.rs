@@ -75,9 +75,8 @@ impl<S: Shell> Login<'_, S> {
         self.ask("release", vec![id.to_string()]).await.map(drop)
     }
 
-    /// HTCondor keeps `why` with the job.
-    pub async fn cancel(&self, id: u64, why: &str) -> Result<()> {
-        self.ask("cancel", vec![id.to_string(), why.replace('\0', "")]).await.map(drop)
+    pub async fn cancel(&self, id: u64) -> Result<()> {
+        self.ask("cancel", vec![id.to_string()]).await.map(drop)
     }
 
     pub async fn tidy(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2329  # The functions are called by names that are put together.
 # All that batchgate does on a login node. bash reads this from its standard input, and the request
 # follows it there as NUL-separated words, so no text of a job is ever parsed as a command.
 
@@ -13,7 +13,7 @@ slurm_release() { scontrol release "$1"; }
 slurm_cancel() { scancel "$1"; }
 
 htcondor_list() {
-  local query=(-json -attributes 'ClusterId,JobStatus,ExitCode,HoldReasonCode,HoldReason,RemoveReason')
+  local query=(-json -attributes 'ClusterId,JobStatus,ExitCode,HoldReasonCode,HoldReason,RemoveReason,ServerTime')
   local ours queued
   ours="BatchgateName == \"$name\" && Owner == \"$(id -un)\""
   queued=$(condor_q "${query[@]}" -constraint "$ours") || return
@@ -25,7 +25,7 @@ htcondor_list() {
 }
 htcondor_submit() { condor_submit -terse batch; }
 htcondor_release() { condor_release "$1"; }
-htcondor_cancel() { condor_rm -reason "$2" "$1"; }
+htcondor_cancel() { condor_rm "$1"; }
 
 # The scheduler first: files that are read after a job has ended are complete.
 look() {

@@ -86,7 +86,7 @@ impl Look<'_> {
                 Step::Submit => self.submit(site, &login).await?,
                 Step::Adopt(id) => self.adopt(id).await?,
                 Step::Release(id) => login.release(id).await?,
-                Step::Cancel(id, why) => login.cancel(id, &why).await?,
+                Step::Cancel(id) => login.cancel(id).await?,
                 Step::End(outcome) => self.end(outcome, &seen).await?,
                 Step::Show(state, reason) => return self.save(self.showing(state, reason, &seen)).await,
                 Step::Wait => break,

@@ -63,6 +63,10 @@ fn job(line: &str) -> Option<BatchJob> {
     };
     let phase = match state {
         "PENDING" if reason == "JobHeldUser" => Phase::Held,
+        // Slurm refuses such a job at once, unless it is submitted held.
+        "PENDING" if reason == "BadConstraints" => {
+            Phase::Stuck("no nodes of the partition can hold its tasks (BadConstraints)".to_owned())
+        }
         "PENDING" if reason == "None" => Phase::Waiting("Slurm has not looked at it yet".to_owned()),
         "PENDING" => Phase::Waiting(reason.to_owned()),
         "RUNNING" | "SIGNALING" | "RESIZING" => Phase::Running,

@@ -16,7 +16,7 @@ pub enum Step {
     /// Store this id.
     Adopt(u64),
     Release(u64),
-    Cancel(u64, String),
+    Cancel(u64),
     Show(State, String),
     /// Look again: a job that was cancelled has not gone yet.
     Wait,
@@ -31,7 +31,7 @@ pub fn next(record: &Record, is_wanted: bool, seen: &Seen) -> Step {
     let kept = record.job_id.or(seen.jobs.first().map(|job| job.id)).filter(|_| !is_over);
     let mut unwanted = seen.jobs.iter().filter(|job| job.is_live() && Some(job.id) != kept);
     if let Some(job) = unwanted.clone().find(|job| job.phase != Phase::Stopping) {
-        return Step::Cancel(job.id, "its SparkApplication has no use for it".to_owned());
+        return Step::Cancel(job.id);
     }
     if is_over {
         return if unwanted.next().is_some() { Step::Wait } else { Step::LetGo };
@@ -46,7 +46,7 @@ pub fn next(record: &Record, is_wanted: bool, seen: &Seen) -> Step {
     match (seen.outcome(id), seen.phase(id)) {
         (Some(outcome), _) => Step::End(outcome),
         (_, Some(Phase::Held)) => Step::Release(id),
-        (_, Some(Phase::Stuck(why))) => Step::Cancel(id, why.clone()),
+        (_, Some(Phase::Stuck(why))) => Step::End(Outcome::failed(why)),
         (_, Some(Phase::Waiting(why))) => Step::Show(State::Queued, format!("it waits: {why}")),
         (_, Some(Phase::Running)) => Step::Show(State::Running, String::new()),
         _ => Step::Wait,
@@ -65,22 +65,26 @@ mod tests {
 
     fn step(job_id: Option<u64>, is_wanted: bool, jobs: &[(u64, Phase)]) -> Step {
         let jobs = jobs.iter().map(|(id, phase)| BatchJob { id: *id, phase: phase.clone() }).collect();
-        match next(&Record { job_id, ..Record::default() }, is_wanted, &Seen { jobs, ..Seen::default() }) {
-            Step::Cancel(id, _) => Step::Cancel(id, String::new()),
-            step => step,
-        }
+        next(&Record { job_id, ..Record::default() }, is_wanted, &Seen { jobs, ..Seen::default() })
     }
 
     #[test]
     fn only_the_job_whose_id_is_stored_is_released() {
-        let cancel = |id| Step::Cancel(id, String::new());
         let twins = [(1, Phase::Held), (2, Phase::Held)];
         assert_eq!(step(None, true, &[]), Step::Submit);
         assert_eq!(step(None, true, &twins[..1]), Step::Adopt(1));
         assert_eq!(step(Some(1), true, &twins[..1]), Step::Release(1));
-        assert_eq!(step(None, true, &twins), cancel(2));
-        assert_eq!(step(Some(2), true, &twins), cancel(1));
-        assert_eq!(step(Some(1), true, &[(1, Phase::Stuck("x".into()))]), cancel(1));
+        assert_eq!(step(None, true, &twins), Step::Cancel(2));
+        assert_eq!(step(Some(2), true, &twins), Step::Cancel(1));
+    }
+
+    #[test]
+    fn a_job_that_can_never_run_is_failed_with_its_reason_first_and_cancelled_then() {
+        let seen =
+            Seen { jobs: vec![BatchJob { id: 1, phase: Phase::Stuck("x".into()) }], ..Seen::default() };
+        let record = Record { job_id: Some(1), ..Record::default() };
+        assert_eq!(next(&record, true, &seen), Step::End(Outcome::failed("x")));
+        assert_eq!(next(&Record { state: State::Failed, ..record }, true, &seen), Step::Cancel(1));
     }
 
     #[test]
@@ -96,8 +100,8 @@ mod tests {
 
     #[test]
     fn an_unwanted_job_is_let_go_only_once_its_batch_job_has_gone() {
-        assert_eq!(step(None, false, &[(1, Phase::Held)]), Step::Cancel(1, String::new()));
-        assert_eq!(step(Some(1), false, &[(1, Phase::Running)]), Step::Cancel(1, String::new()));
+        assert_eq!(step(None, false, &[(1, Phase::Held)]), Step::Cancel(1));
+        assert_eq!(step(Some(1), false, &[(1, Phase::Running)]), Step::Cancel(1));
         assert_eq!(step(Some(1), false, &[(1, Phase::Stopping)]), Step::Wait);
         assert_eq!(step(Some(1), false, &[(1, Phase::Exited(143))]), Step::LetGo);
         assert_eq!(step(None, false, &[]), Step::LetGo);

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::LazyLock};
 
-use batchgate_model::{names, object::text};
+use batchgate_model::{config::Config, names, object::text};
 use batchgate_tests::{
     Cluster, Component, eventually, stays,
     team::{SLOW, Team},
@@ -179,6 +179,16 @@ fn a_controller_that_is_killed_at_every_step_runs_the_job_once(site: Site) {
     assert_eq!((site.submissions("killed"), jobs::runs("killed")), (1, 1));
 }
 
+fn check_site(team: &Team) -> Result<String, String> {
+    let config = Config::parse(&fs::read_to_string(team.config_file()).unwrap()).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let kubeconfig = kube::config::Kubeconfig::read_from(team.kubeconfig()).unwrap();
+        let api = batchgate_api::Api::new(kubeconfig.try_into().unwrap());
+        let checked = batchgate_hpc::check_site(&api, names::HOME, &config, &team.namespace).await;
+        checked.unwrap().map_err(|error| format!("{error:#}"))
+    })
+}
+
 fn a_host_with_another_key_gets_nothing_until_the_config_is_mended(site: Site) {
     let (name, backend) = (format!("stranger-{}", site.0), site.0.name());
     let other = json!({"hostKey": fs::read_to_string("/root/spark-key.pub").unwrap().trim()});
@@ -186,7 +196,9 @@ fn a_host_with_another_key_gets_nothing_until_the_config_is_mended(site: Site) {
     let job = create(&team, jobs::python("stranger", "/never"));
     until(&team, &job, "reason", "is not the site's hostKey");
     assert_eq!(site.submissions("stranger"), 0);
+    assert!(check_site(&team).unwrap_err().contains("is not the site's hostKey"));
     chart::set_site(&team, &name, backend, &settings(site));
+    assert_eq!(check_site(&team).as_deref(), Ok(team.name));
     until(&team, &job, "state", "RUNNING");
     team.delete(&job);
     team.gone(&job);
@@ -215,7 +227,7 @@ fn a_job_that_slurm_will_never_take_ends_failed_with_its_words() {
     let (mut misplaced, mut huge) = (jobs::python("misplaced", "sum"), jobs::python("huge", "sum"));
     misplaced["metadata"]["labels"] = json!({names::QUEUE: "No_such"});
     huge["spec"]["executor"]["memory"] = "900g".into();
-    for (job, words) in [(misplaced, "Invalid partition"), (huge, "not available")] {
+    for (job, words) in [(misplaced, "Invalid partition"), (huge, "no nodes of the partition can hold")] {
         let job = ends(&team, &create(&team, job), "FAILED");
         assert!(annotation(&job, "reason").contains(words), "{job}");
     }

@@ -29,6 +29,7 @@ on_each_scheduler!(
     a_job_ends_at_its_time_limit,
     a_rapids_job_gets_a_gpu_for_each_executor,
     a_node_without_spark_fails_the_job_and_says_so,
+    a_job_that_loses_every_worker_fails_and_does_not_hang,
 );
 
 struct Run {
@@ -198,5 +199,28 @@ fn a_node_without_spark_fails_the_job_and_says_so(site: Site) {
     let mut run = Run::manifest(site, &jobs::python("homeless", "sum"), &["--spark-home", "/nowhere"]);
     run.exits(125);
     run.says("err", "failed: node node has no Spark in /nowhere");
+    site.assert_clean();
+}
+
+fn a_job_that_loses_every_worker_fails_and_does_not_hang(site: Site) {
+    let mut run = Run::manifest(site, &jobs::python("bereft", "/never"), &[]);
+    run.says("out", "up at");
+    for worker in shell("pgrep --euid spark --full 'java .*deploy.worker.Worker'").lines() {
+        kill(Pid::from_raw(worker.parse().unwrap()), Signal::SIGKILL).unwrap();
+    }
+    run.exits(125);
+    run.says("err", "failed: every worker was lost");
+    site.assert_clean();
+}
+
+/// The pool gives each job a `/var/tmp` of its own.
+#[test]
+#[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
+fn a_job_that_htcondor_holds_is_removed_and_says_why() {
+    let site = Site::empty(batchgate_model::config::Scheduler::HtCondor);
+    let mut run = Run::manifest(site, &jobs::python("unshared", "sum"), &["--work-dir", "/var/tmp/jobs"]);
+    run.exits(125);
+    let why = run.says("err", "HTCondor held it: ");
+    assert!(why.contains("No such file or directory"), "{why}");
     site.assert_clean();
 }
