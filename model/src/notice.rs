@@ -23,6 +23,8 @@ pub enum Reason {
     LetGo,
     WouldQueue,
     WouldRefuse,
+    Completed,
+    Failed,
 }
 
 impl Reason {
@@ -36,6 +38,7 @@ impl Reason {
                 | Self::Unplaced
                 | Self::LetGo
                 | Self::WouldQueue
+                | Self::Completed
         )
     }
 
