@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use batchgate_api::{Api, kinds};
+use batchgate_hpc::Release;
 use batchgate_model::{gang::Key, member::Member, names, object, suspension};
 use serde_json::Value;
 use tokio::time::Instant;
@@ -33,6 +34,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             pass.webhooks().await?;
             pass.gangs().await?;
             pass.suspensions().await?;
+            pass.jobs_on_sites().await?;
             pass.reservations().await?;
             match pass.failure {
                 _ if args.dry_run => return Ok(ExitCode::SUCCESS),
@@ -103,6 +105,20 @@ impl Pass<'_> {
                 let resume = api.merge(kind, object::namespace(&job), object::name(&job), &patch);
                 self.take(format!("resume {}", named(kind, &job)), resume).await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn jobs_on_sites(&mut self) -> Result<()> {
+        let (api, kind) = (self.api, kinds::SPARK_APPLICATION);
+        for job in api.list(kind, "", batchgate_hpc::SITE_LABEL, None).await? {
+            let Some(Release { patch, warning }) = batchgate_hpc::release(&job) else { continue };
+            let what = format!(
+                "let go of {}{}",
+                named(kind, &job),
+                warning.map(|why| format!(": {why}")).unwrap_or_default()
+            );
+            self.take(what, api.merge(kind, object::namespace(&job), object::name(&job), &patch)).await?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! `batchgate run`: a Spark job on Slurm or HTCondor, from a login node.
 
 use std::{
-    io::Write,
     num::NonZeroU32,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -77,10 +76,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let place = place(args)?;
     if args.dry_run {
         let text = Submission::new(&job, &place, &name, "").describe();
-        return match std::io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        };
+        return crate::output::print(&text).map(|_| ExitCode::SUCCESS);
     }
     ensure!(args.spark_home.is_some(), "set SPARK_HOME or --spark-home to where the nodes have Spark");
     let identity = format!("{:?}/{}", SystemTime::now(), std::process::id());

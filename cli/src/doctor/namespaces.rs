@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use batchgate_api::kinds::{self, Kind};
 use batchgate_model::{
     backend::{Backend, kueue, volcano},
+    config::Scheduler,
     fault::Faults,
     names,
     object::{self, annotation, label, list, text},
@@ -33,6 +34,9 @@ pub async fn check(found: &Installation<'_>, namespace: &Value) -> Checked {
     if is_excluded(found, name) {
         let fix = "run the jobs in another namespace, or change the chart's excludedNamespaces";
         return Ok(vec![Finding::warning("the webhook is never called for it, whatever its labels", fix)]);
+    }
+    if Scheduler::of(namespace).is_some() {
+        return Ok(Vec::from_iter(site(found, namespace).await));
     }
     let read = |faults: &Faults| {
         spark::Elasticity::of(namespace, faults);
@@ -63,6 +67,23 @@ pub async fn check(found: &Installation<'_>, namespace: &Value) -> Checked {
     }
     let verb = if policy::is_enforced(namespace) { "queue" } else { "would queue" };
     Ok(or_ok(findings, format!("its jobs {verb} in {} on {}", route.queue, route.backend)))
+}
+
+/// Logs in as the controller would, but from this machine.
+async fn site(found: &Installation<'_>, namespace: &Value) -> Option<Finding> {
+    let config = found.config.as_ref()?;
+    let is_listed = config.site(Scheduler::of(namespace)?, object::name(namespace)).is_some();
+    Some(match batchgate_hpc::check_site(found.api, &found.home, config, namespace).await? {
+        Ok(site) => Finding::ok(format!("its jobs run at site {site}, whose scheduler answers")),
+        Err(error) if is_listed => Finding::warning(
+            format!("{error:#}"),
+            "mend the site's config or Secret, unless it is only this machine that cannot reach it",
+        ),
+        Err(error) => Finding::error(
+            format!("its jobs are refused: {error:#}"),
+            "add the site, or change the namespace's label",
+        ),
+    })
 }
 
 async fn queues(found: &Installation<'_>, namespace: &Value, route: &Route) -> Checked {

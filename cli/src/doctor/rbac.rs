@@ -10,7 +10,7 @@ use super::{Checked, Finding, Installation, installation::or_ok};
 const REVIEW: Kind = Kind::new("authorization.k8s.io/v1", "subjectaccessreviews");
 
 /// The account, a resource with its group, and verbs, in all namespaces.
-const EVERYWHERE: [(&str, &str, &str); 28] = [
+const EVERYWHERE: [(&str, &str, &str); 29] = [
     ("webhook", "namespaces", "get"),
     ("webhook", "configmaps", "get"),
     ("webhook", "pods", "get list"),
@@ -31,7 +31,8 @@ const EVERYWHERE: [(&str, &str, &str); 28] = [
     ("controller", "runtimeclasses.node.k8s.io", "get"),
     ("controller", "priorityclasses.scheduling.k8s.io", "get"),
     ("controller", "events.events.k8s.io", "create"),
-    ("controller", "sparkapplications.sparkoperator.k8s.io", "get list patch"),
+    ("controller", "sparkapplications.sparkoperator.k8s.io", "get list watch patch"),
+    ("controller", "sparkapplications/status.sparkoperator.k8s.io", "patch"),
     ("controller", "rayjobs.ray.io", "get list patch"),
     ("controller", "rayclusters.ray.io", "get"),
     ("controller", "workloads.kueue.x-k8s.io", "list watch create patch delete"),

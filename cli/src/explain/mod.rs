@@ -6,7 +6,6 @@ mod manifests;
 mod text;
 
 use std::{
-    io::{ErrorKind, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -22,11 +21,14 @@ use batchgate_model::{
     object::Reference,
     spark::Version,
 };
-use clap::{ArgGroup, ValueEnum};
+use clap::ArgGroup;
 use entry::{Entry, Verdict};
 use serde_json::{Value, json};
 
-use crate::config_file;
+use crate::{
+    config_file,
+    output::{self, Format},
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -58,13 +60,6 @@ pub struct Args {
     /// A spark-submit command line, taken to be in cluster mode
     #[arg(last = true, value_name = "spark-submit ARGS")]
     command: Vec<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Yaml,
 }
 
 pub fn parse<T: std::str::FromStr<Err = Problem>>(text: &str) -> Result<T, String> {
@@ -118,7 +113,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         (manifests::explain(&objects, &setting), unreadable)
     };
     if !entries.is_empty() || unreadable.is_empty() {
-        print(&entries, args.output)?;
+        output::print(&args.output.render(&entries, || text::render(&entries))?)?;
     }
     for error in &unreadable {
         eprintln!("batchgate: {error:#}");
@@ -139,16 +134,4 @@ fn command(args: &Args, setting: &Setting) -> Result<Entry> {
         ),
         None => Entry::new(&command.namespace, job, venue.assess_command(&command, version), setting),
     })
-}
-
-fn print(entries: &[Entry], format: Format) -> Result<()> {
-    let output = match format {
-        Format::Text => text::render(entries),
-        Format::Json => serde_json::to_string_pretty(entries)? + "\n",
-        Format::Yaml => serde_saphyr::to_string(&entries)?,
-    };
-    match std::io::stdout().write_all(output.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

@@ -6,20 +6,25 @@ use batchgate_api::{
     Api, Error, Result,
     kinds::{self, Kind},
 };
+use batchgate_hpc::SITE_LABEL;
 use batchgate_model::{
     fault::Faults,
     gang::Key,
     member::Member,
     names,
-    object::text,
+    object::{self, text},
     ray,
     spark::{self, submitted},
 };
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
+use serde_json::Value;
 
-use super::job::{Declared, Details, Event, Found, Job};
+use super::{
+    job::{Declared, Details, Event, Found, Job, State},
+    sites,
+};
 
 const PARALLEL_JOBS: usize = 16;
 /// The standard `view` role may read Events only in this older form.
@@ -36,6 +41,8 @@ pub struct Gatherer<'a> {
 
 impl<'a> Gatherer<'a> {
     pub fn new(api: &'a Api, namespace: &'a str, wanted: Option<&'a str>) -> Self {
+        // The table prints a job as KIND/NAME.
+        let wanted = wanted.and_then(|wanted| wanted.rsplit('/').next());
         Self { api, namespace, wanted, sized: HashMap::new() }
     }
 
@@ -61,7 +68,29 @@ impl<'a> Gatherer<'a> {
                 self.sized.insert(key.clone(), declared);
             }
         }
+        jobs.extend(self.on_sites(&events, now).await?);
         jobs.sort_by_key(|job| (job.namespace.clone(), job.state, std::cmp::Reverse(job.waited_seconds)));
+        Ok(jobs)
+    }
+
+    async fn on_sites(&self, events: &HashMap<String, Vec<Event>>, now: Timestamp) -> Result<Vec<Job>> {
+        let (mut jobs, mut namespace) = (Vec::new(), Value::Null);
+        for application in
+            if_allowed(self.api.list(kinds::SPARK_APPLICATION, self.namespace, SITE_LABEL, None)).await?
+        {
+            let home = object::namespace(&application);
+            if object::name(&namespace) != home {
+                namespace = if_allowed(self.api.get(kinds::NAMESPACE, "", home)).await?.unwrap_or_default();
+            }
+            let events = events.get(object::uid(&application)).cloned().unwrap_or_default();
+            let job = sites::job(&application, &namespace, &events, now);
+            let job = job
+                .filter(|job| self.wanted.map_or(job.state < State::Succeeded, |wanted| wanted == job.name));
+            jobs.extend(job.map(|job| Job {
+                details: self.wanted.map(|_| Details { events, ..Details::default() }),
+                ..job
+            }));
+        }
         Ok(jobs)
     }
 
@@ -156,7 +185,7 @@ async fn size(api: &Api, namespace: &str, found: &Found) -> Result<Declared> {
 fn is_named(wanted: &str, key: &Key, found: &Found, declared: &Declared) -> bool {
     let job = found.job(declared);
     let pods = found.members.iter().flat_map(|pod| [&pod.name, &pod.job.name]);
-    let wanted = wanted.rsplit('/').next().unwrap_or(wanted);
+
     pods.chain([&key.gang]).chain(job.as_ref().map(|job| &job.name)).any(|name| name == wanted)
 }
 

@@ -27,7 +27,7 @@ pub struct Job {
     pub state: State,
     pub requests: Resources,
     pub running_pods: usize,
-    pub waited_seconds: i64,
+    pub waited_seconds: Option<i64>,
     pub reason: String,
     #[serde(flatten)]
     pub details: Option<Details>,
@@ -182,7 +182,7 @@ impl Job {
             state,
             requests: size.at_least(&present).iter().filter(|(name, _)| *name != PODS).collect(),
             running_pods: found.members.iter().filter(|pod| pod.phase == Phase::Running).count(),
-            waited_seconds: found.waited(now),
+            waited_seconds: Some(found.waited(now)),
             reason: reason.unwrap_or_default(),
             details: None,
         })
@@ -190,7 +190,7 @@ impl Job {
 
     /// The jobs without what changes by itself.
     pub fn timeless(jobs: &[Self]) -> Vec<Self> {
-        jobs.iter().map(|job| Self { waited_seconds: 0, ..job.clone() }).collect()
+        jobs.iter().map(|job| Self { waited_seconds: None, ..job.clone() }).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod gather;
 mod job;
+mod sites;
 mod text;
 
 use std::{io::IsTerminal, process::ExitCode, time::Duration};

@@ -12,7 +12,7 @@ pub fn table(jobs: &[Job], with_namespaces: bool) -> String {
             job.queue.clone(),
             format!("{:?}", job.state),
             job.running_pods.to_string(),
-            job.requests.to_string(),
+            size(job),
             duration(job.waited_seconds),
             job.reason.clone(),
         ];
@@ -32,7 +32,7 @@ pub fn details(job: &Job) -> String {
         job.queue,
         job.backend,
         job.gang,
-        job.requests,
+        size(job),
         duration(job.waited_seconds),
     );
     if !job.reason.is_empty() {
@@ -64,7 +64,12 @@ pub fn details(job: &Job) -> String {
     text
 }
 
-fn duration(seconds: i64) -> String {
+fn size(job: &Job) -> String {
+    if job.requests.is_empty() { "-".to_owned() } else { job.requests.to_string() }
+}
+
+fn duration(seconds: Option<i64>) -> String {
+    let Some(seconds) = seconds else { return "-".to_owned() };
     match seconds {
         ..120 => format!("{seconds}s"),
         120..3600 => format!("{}m", seconds / 60),

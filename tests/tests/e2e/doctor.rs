@@ -37,6 +37,7 @@ fn each_fault_is_found_and_comes_with_its_fix() {
     cluster.merge(&early, &json!({"metadata": {"labels": {names::BACKEND: "builtin"}}}));
     cluster.kubectl(&["create", "quota", "team", "-n", "early", "--hard=requests.cpu=8,secrets=9"]);
     cluster.kubectl(&["label", "namespace", "kube-system", "batchgate.io/backend=builtin"]);
+    cluster.namespace("no-site", &json!({names::BACKEND: "slurm"}));
     cluster.namespace("typo", &json!({names::BACKEND: "keue"}));
     cluster.namespace("profile", &json!({names::BACKEND: "builtin", names::RAPIDS: "none"}));
     for backend in ["builtin", "kueue", "volcano"] {
@@ -48,6 +49,7 @@ fn each_fault_is_found_and_comes_with_its_fix() {
             ("namespace early", "warning", "outside any queue: pod/old-driver"),
             ("namespace early", "warning", "ResourceQuota team limits requests.cpu. Held pods"),
             ("namespace kube-system", "warning", "never called"),
+            ("namespace no-site", "error", "no slurm site lists"),
             ("namespace typo", "error", "no such backend"),
             ("namespace profile", "error", "batchgate.io/rapids"),
             ("namespace builtin", "error", "queue builtin does not exist"),

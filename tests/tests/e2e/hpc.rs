@@ -22,7 +22,7 @@ static NO_SSHD: LazyLock<u16> = LazyLock::new(|| {
     port
 });
 
-fn team_with_site<'a>(name: &'a str, backend: &str) -> Team<'a> {
+pub fn team_with_site<'a>(name: &'a str, backend: &str) -> Team<'a> {
     let key = format!("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{}", "A".repeat(43));
     chart::team_with_site(&CLUSTER, name, backend, &json!({"port": *NO_SSHD, "hostKey": key}))
 }

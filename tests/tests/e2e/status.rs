@@ -122,6 +122,25 @@ fn suspended_jobs_and_jobs_on_volcano_are_shown_too() {
 }
 
 #[test]
+fn a_job_for_a_site_is_shown_with_its_allocation_and_its_reason() {
+    let team = crate::hpc::team_with_site("status-site", "slurm");
+    team.until(&team.create(&team.pi("etl")), "stalled", |job| job.to_string().contains("trying again"));
+    let job = status(&team, &[]).remove(0);
+    assert_eq!(
+        [&job["name"], &job["backend"], &job["queue"], &job["state"], &job["requests"]["cpu"]],
+        ["etl", "slurm", "physics", "Waiting", "2"]
+    );
+    assert!(
+        job["reason"].to_string().contains("site status-site")
+            && status(&team, &["etl"])[0]["events"][0]["reason"] == "Stalled"
+    );
+    assert!(
+        team.batchgate(&["release", "--dry-run"])
+            .contains("would let go of sparkapplications status-site/etl")
+    );
+}
+
+#[test]
 fn linked_under_kubectls_names_it_is_a_plugin_with_completions() {
     let cluster = &crate::CLUSTER;
     let folder = cluster.folder().join("plugins");
