@@ -50,6 +50,7 @@ test-rapids: build ## Loads the real RAPIDS jar that $RAPIDS_JAR names
 # Needs root, and asks sudo for it. The tests look at all processes of one account, so they take turns.
 .PHONY: test-hpc
 test-hpc: build ## Real Spark jobs on real Slurm and HTCondor, by `run` and over SSH
+	$(if $(BATCHGATE_PEERS),,@echo 'Not run, for want of $$BATCHGATE_PEERS: the test beside spark-operator.')
 	cargo test --workspace --locked --test hpc \
 	  --config "target.'cfg(unix)'.runner='$(CURDIR)/tests/scripts/with-schedulers.sh'" \
-	  -- --include-ignored --test-threads=1 $(ONLY)
+	  -- --include-ignored --test-threads=1 $(if $(BATCHGATE_PEERS),,--skip operator::) $(ONLY)

@@ -20,14 +20,14 @@ if ! command -v debootstrap >/dev/null; then
   apt-get install --quiet --yes debootstrap
 fi
 
-echo "Installing into $root (about 700 MB, once; the log is $root.log): $pins"
+echo "Installing into $root (about 600 MB, once; the log is $root.log): $pins"
 rm -rf --one-file-system "$root"
 mkdir -p "$root"
 trap 'tail "$root.log" >&2' ERR
 # In namespaces of their own, so that no mount or process outlasts the installation.
 isolated=(unshare --mount --pid --fork --kill-child)
 "${isolated[@]}" debootstrap --variant=minbase "$suite" "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >"$root.log" 2>&1
-# debootstrap cannot resolve HTCondor's dependencies, so apt does. It is to start no daemon.
+# apt installs the rest, and is to start no daemon.
 printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d"
 chmod +x "$root/usr/sbin/policy-rc.d"
 cp /etc/hosts "$root/etc/hosts"

@@ -7,7 +7,7 @@ set -euo pipefail
 repository=$(cd "$(dirname "$0")/../.." && pwd)
 if ((EUID != 0)); then
   trap 'sudo chown -R --no-dereference "$(id -u):$(id -g)" "$repository"/target/hpc*' EXIT
-  sudo --preserve-env=BATCHGATE_UPSTREAM "$0" "$@"
+  sudo --preserve-env=BATCHGATE_UPSTREAM,BATCHGATE_PEERS "$0" "$@"
   exit
 fi
 tools=$(realpath "$repository/.tools")
@@ -43,14 +43,17 @@ ln -s /proc/self/fd "$root/dev/fd"
 mkdir -m 1777 "$root/dev/shm"
 share "$repository" "$repository"
 share "$tools" "$tools"
-if [[ -n ${BATCHGATE_UPSTREAM:-} ]]; then
-  upstream=$(cd "$repository" && realpath "$BATCHGATE_UPSTREAM")
-  share "$upstream" "$upstream"
-fi
+variables=(PATH=/usr/sbin:/usr/bin)
+for name in BATCHGATE_UPSTREAM BATCHGATE_PEERS; do
+  if [[ -n ${!name:-} ]]; then
+    folder=$(cd "$repository" && realpath "${!name}")
+    share "$folder" "$folder"
+    variables+=("$name=$folder")
+  fi
+done
 mkdir "$state/home" "$state/logs"
 share "$state/home" /home
 share "$state/logs" /var/log
 
 chroot "$root" env -i PATH=/usr/sbin:/usr/bin TOOLS="$tools" bash <"$repository/tests/scripts/start-schedulers.sh"
-chroot "$root" env -i --chdir="$repository" PATH=/usr/sbin:/usr/bin \
-  ${BATCHGATE_UPSTREAM:+"BATCHGATE_UPSTREAM=$BATCHGATE_UPSTREAM"} "$@"
+chroot "$root" env -i --chdir="$repository" "${variables[@]}" "$@"

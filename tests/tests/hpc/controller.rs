@@ -34,7 +34,7 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
 });
 
 /// Each scheduler's site pins another of the host's keys.
-fn settings(site: Site) -> Value {
+pub fn settings(site: Site) -> Value {
     let key =
         fs::read_to_string(format!("/etc/ssh/ssh_host_{}_key.pub", site.pick("ed25519", "rsa"))).unwrap();
     json!({"hostKey": key.trim(), "paths": {"/image": *jobs::FOLDER}})
@@ -44,7 +44,7 @@ fn team(site: Site, name: &str) -> Team<'static> {
     chart::team_with_site(&CLUSTER, format!("{name}-{}", site.0).leak(), site.0.name(), &settings(site))
 }
 
-fn create(team: &Team, mut job: Value) -> Value {
+pub fn create(team: &Team, mut job: Value) -> Value {
     job["metadata"]["namespace"] = team.name.into();
     team.create(&job)
 }

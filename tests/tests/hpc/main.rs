@@ -21,5 +21,6 @@ macro_rules! on_each_scheduler {
 mod chart;
 mod controller;
 mod jobs;
+mod operator;
 mod run;
 mod site;
