@@ -15,6 +15,8 @@ use crate::{
 pub const REFUSALS: [&str; 3] = ["Submit requirement", "Invalid accounting_group", "SUBMIT_ALLOW_GETENV"];
 /// The launcher keeps the time limit. HTCondor steps in this much later, should the launcher hang.
 const GRACE_SECONDS: u64 = 300;
+/// HTCondor does not hold a parallel job that fails to start, but tries it for ever.
+const STARTS: u64 = 3;
 const HELD_BY_USER: u64 = 1;
 const SUBMITTED_ON_HOLD: u64 = 15;
 
@@ -62,6 +64,9 @@ pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
 fn phase(ad: &Value) -> Phase {
     let killed = |why: String| Phase::Killed(Outcome::failed(why));
     match (ad["JobStatus"].as_u64(), ad["HoldReasonCode"].as_u64()) {
+        (Some(1), _) if ad["NumShadowStarts"].as_u64() >= Some(STARTS) => Phase::Stuck(format!(
+            "HTCondor failed to start it {STARTS} times: check that the nodes share the job's folder"
+        )),
         (Some(2 | 6), _) => Phase::Running,
         // Only `condor_q` gives the time, so the job has not left the queue yet.
         (Some(3), _) if ad["ServerTime"].is_number() => Phase::Stopping,

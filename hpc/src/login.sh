@@ -13,7 +13,8 @@ slurm_release() { scontrol release "$1"; }
 slurm_cancel() { scancel "$1"; }
 
 htcondor_list() {
-  local query=(-json -attributes 'ClusterId,JobStatus,ExitCode,HoldReasonCode,HoldReason,RemoveReason,ServerTime')
+  local attributes=ClusterId,JobStatus,ExitCode,HoldReasonCode,HoldReason,RemoveReason,NumShadowStarts,ServerTime
+  local query=(-json -attributes "$attributes")
   local ours queued
   ours="BatchgateName == \"$name\" && Owner == \"$(id -un)\""
   queued=$(condor_q "${query[@]}" -constraint "$ours") || return

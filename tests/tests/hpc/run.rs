@@ -216,11 +216,10 @@ fn a_job_that_loses_every_worker_fails_and_does_not_hang(site: Site) {
 /// The pool gives each job a `/var/tmp` of its own.
 #[test]
 #[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
-fn a_job_that_htcondor_holds_is_removed_and_says_why() {
+fn a_job_that_htcondor_cannot_start_is_removed_and_says_why() {
     let site = Site::empty(batchgate_model::config::Scheduler::HtCondor);
     let mut run = Run::manifest(site, &jobs::python("unshared", "sum"), &["--work-dir", "/var/tmp/jobs"]);
     run.exits(125);
-    let why = run.says("err", "HTCondor held it: ");
-    assert!(why.contains("No such file or directory"), "{why}");
+    run.says("err", "check that the nodes share the job's folder");
     site.assert_clean();
 }
