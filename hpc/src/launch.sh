@@ -24,9 +24,15 @@ load() {
   while IFS= read -r -d '' item; do items+=("$item"); done <"$1"
 }
 
+make_scratch() {
+  scratch=$(mktemp -d "${_CONDOR_SCRATCH_DIR:-${TMPDIR:-/tmp}}/batchgate.XXXXXXXX") ||
+    scratch=$(mktemp -d /tmp/batchgate.XXXXXXXX)
+}
+
 # Every process of this task has the scratch folder in its environment, however it has detached.
 sweep() {
   local left=$STOP found pids
+  [[ -n $scratch ]] || return 0
   while
     found=$(grep -lsxzF "BATCHGATE_SCRATCH=$scratch" /proc/[0-9]*/environ)
     [[ -n $found ]] && ((left--))
@@ -102,6 +108,7 @@ stop_head() {
 run_head() {
   trap stop_head EXIT
   [[ -x $SPARK_HOME/bin/spark-class ]] || give_up "node $HOSTNAME has no Spark in $SPARK_HOME"
+  make_scratch || give_up "node $HOSTNAME has no room for scratch files"
   local secret url address port='' environment
   secret=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
   ((${#secret} == 64)) || give_up 'no secret could be made'
@@ -144,7 +151,7 @@ run_head() {
 
 stop_worker() {
   trap '' TERM
-  tail -n 200 "$scratch"/work/*/*/std{out,err} >>"$name.log" 2>/dev/null
+  [[ -z $scratch ]] || tail -n 200 "$scratch"/work/*/*/std{out,err} >>"$name.log" 2>/dev/null
   sweep
   : >lost
   rm -f "$name.up"
@@ -154,10 +161,9 @@ run_worker() {
   name=worker.$rank
   trap stop_worker EXIT
   : >"$name.up"
-  until [[ -s master ]]; do
-    [[ ! -e stop ]] && ((SECONDS < 2 * START)) || exit 0
-    sleep 0.5
-  done
+  until [[ -s master || -e stop ]] || ((SECONDS > 2 * START)); do sleep 0.5; done
+  # A head that has stopped may not have seen this worker, and then does not wait for it to clean up.
+  [[ -s master && ! -e stop ]] && make_scratch || exit 0
   daemon worker.Worker --cores "$cores" --memory "${heap}m" --work-dir "$scratch/work" "$(<master)" \
     >>"$name.log" 2>&1 &
   while alive $! && [[ ! -e stop ]]; do sleep 0.5; done
@@ -180,7 +186,6 @@ directory=${items[1]} workers=${items[2]} cores=${items[4]} heap=${items[5]} lim
 # In the C locale, which a login over SSH often has, Java turns all but ASCII in an argument to '?'.
 [[ $(locale charmap) != ANSI_X3.4-1968 ]] || export LC_ALL=C.UTF-8
 unset SPARK_MASTER_HOST SPARK_MASTER_IP SPARK_REMOTE
-scratch=$(mktemp -d "${_CONDOR_SCRATCH_DIR:-${TMPDIR:-/tmp}}/batchgate.XXXXXXXX" || mktemp -d /tmp/batchgate.XXXXXXXX) ||
-  give_up "node $HOSTNAME has no room for scratch files"
+scratch=
 trap 'exit 143' TERM
 "run_$role"
