@@ -51,9 +51,6 @@ metadata: {name: batchgate-controller, namespace: "batchgate-system"}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: batchgate-config, namespace: "batchgate-system"}
-data:
-  config.yaml: |
-    version: 1
 ---
 # Source: batchgate/templates/hpc.yaml
 # What the controller needs to run SparkApplications on Slurm and HTCondor.
@@ -313,7 +310,7 @@ spec:
           args:
             - webhook
             - --namespace=batchgate-system
-            - --config=/etc/batchgate/config/config.yaml
+            - --config=/etc/batchgate/config
             - --log-format=json
             - --metrics-listen=[::]:8080
             - --listen=[::]:9443
@@ -405,7 +402,7 @@ spec:
           args:
             - controller
             - --namespace=batchgate-system
-            - --config=/etc/batchgate/config/config.yaml
+            - --config=/etc/batchgate/config
             - --log-format=json
             - --metrics-listen=[::]:8080
           env:
@@ -1188,9 +1185,48 @@ spec:
       message: a pod's gang, role, queue and priority class are fixed when it is created; submit the job again
 ---
 # Source: batchgate/templates/policy.yaml
+# The same for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-sites}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/site, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [sparkoperator.k8s.io], apiVersions: ["*"], resources: [sparkapplications], operations: [UPDATE]}
+  matchConditions:
+    - name: is-ours
+      expression: oldObject.metadata.?labels[?'batchgate.io/site'].hasValue()
+    - name: is-not-exempt
+      expression: >-
+        !authorizer.group('batchgate.io').resource('gangs').namespace(request.namespace).check('release').allowed()
+  validations:
+    - expression: >-
+        ['batchgate.io/state', 'batchgate.io/batch-job'].all(key,
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+      reason: Forbidden
+      message: only batchgate writes the annotations batchgate.io/state and batchgate.io/batch-job
+    - expression: >-
+        !('batchgate.io/batch-job' in oldObject.metadata.?finalizers.orValue([])) ||
+        object.spec.?suspend.orValue(false) &&
+        object.metadata.?labels[?'batchgate.io/site'] == oldObject.metadata.?labels[?'batchgate.io/site']
+      reason: Forbidden
+      message: its site has this job, so it stays suspended and labelled; delete it to cancel it
+---
+# Source: batchgate/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: batchgate}
 spec:
   policyName: batchgate
+  validationActions: [Deny]
+---
+# Source: batchgate/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-sites}
+spec:
+  policyName: batchgate-sites
   validationActions: [Deny]

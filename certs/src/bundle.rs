@@ -19,7 +19,7 @@ const CLOCK_SKEW: Duration = Duration::hours(1);
 /// How long a new CA is published before it signs, so that every API server has taken it in.
 const TRUSTED_AFTER: Duration = Duration::seconds(10);
 /// How long the CAs that it replaced stay after that, so that every replica has the new leaf.
-const RETIRED_AFTER: Duration = Duration::seconds(60);
+const RETIRED_AFTER: Duration = Duration::seconds(30);
 const PEM_END: &str = "-----END CERTIFICATE-----\n";
 
 /// All in PEM.

@@ -28,7 +28,7 @@ use crate::{config_file, probes};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The config file, which is read again whenever it changes
+    /// The config file, or a folder with config.yaml or nothing, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The namespace in which batchgate keeps its own Secret, ConfigMap and Lease

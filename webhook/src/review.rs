@@ -102,7 +102,8 @@ pub fn respond(request: &Request, verdict: Verdict) -> (Outcome, Json<Value>) {
             if let Some(patch) = patch.filter(|patch| !patch.is_empty()) {
                 outcome = Outcome::Patched;
                 response["patchType"] = "JSONPatch".into();
-                response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
+                response["patch"] =
+                    BASE64_STANDARD.encode(serde_json::to_vec(&patch).expect("a patch is JSON")).into();
             }
             if !warnings.is_empty() {
                 response["warnings"] =
@@ -123,8 +124,7 @@ pub fn respond(request: &Request, verdict: Verdict) -> (Outcome, Json<Value>) {
             response["status"] = json!({"code": code, "reason": reason, "message": denied.to_string()});
         }
     }
-    (
-        outcome,
-        Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})),
-    )
+    let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"});
+    review["response"] = response;
+    (outcome, Json(review))
 }

@@ -42,10 +42,22 @@ enum Subject {
 }
 
 impl Subject {
-    /// The lists that its handler neither reads nor edits.
+    /// The lists and mappings that its handler neither reads nor edits.
     fn unread(self) -> &'static [&'static str] {
         match self {
-            Self::SparkPod => &["managedFields", "env", "volumeMounts", "ports"],
+            Self::SparkPod => &[
+                "managedFields",
+                "env",
+                "volumeMounts",
+                "ports",
+                "securityContext",
+                "kind",
+                "resource",
+                "requestKind",
+                "requestResource",
+                "userInfo",
+                "options",
+            ],
             _ => &["managedFields"],
         }
     }

@@ -1,13 +1,13 @@
-//! Parses JSON without the lists that nothing will read. They are most of a pod's bytes.
+//! Parses JSON without the parts that nothing will read. They are most of a review's bytes.
 //!
-//! A patch is the difference between two such objects, so it leaves those lists as they are.
+//! A patch is the difference between two such objects, so it leaves those parts as they are.
 
 use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// Each list, at any depth, whose key is one of `unread` reads as null.
+/// Each list or mapping, at any depth, whose key is one of `unread` reads as null.
 pub fn parse(json: &[u8], unread: &[&str]) -> serde_json::Result<Value> {
     // One check of the whole text is quicker than one for each string.
     let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(Error::custom)?);
@@ -59,6 +59,9 @@ impl<'de> Visitor<'de> for Skim<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
+        if self.is_unread {
+            return IgnoredAny.visit_map(fields).map(|_| Value::Null);
+        }
         let mut map = Map::new();
         while let Some(key) = fields.next_key::<String>()? {
             let value =
@@ -76,7 +79,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_list_with_an_unread_key_is_left_out() {
+    fn a_label_with_an_unread_key_is_kept() {
         let mut pod = json!({"labels": {"env": "prod"}, "containers": [{"env": [{"a": 1}], "args": [-1, 2, 0.5, true, null]}]});
         let skimmed = parse(pod.to_string().as_bytes(), &["env"]).unwrap();
         pod["containers"][0]["env"].take();

@@ -1,6 +1,10 @@
 //! Spark's pods. A driver is routed, and its executors copy it.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::HashMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
 
 use batchgate_api::{Result, kinds};
 use batchgate_model::{
@@ -24,7 +28,8 @@ use crate::{
     review::{Allowed, Request, Verdict},
 };
 
-const REMEMBERED_DRIVERS: usize = 4096;
+/// Long enough for a burst of executors. No longer, because a driver that is let go loses its marks.
+const REMEMBERED: Duration = Duration::from_secs(2);
 
 /// What executors take from their driver.
 #[derive(Debug, Clone, Default)]
@@ -35,21 +40,20 @@ struct Inheritance {
     gpu_pods: Option<GpuPods>,
 }
 
-/// By the uid of the executors' owner. What they inherit never changes, so no entry goes stale.
+/// By the uid of the executors' owner.
 #[derive(Default)]
-pub struct Drivers(Mutex<HashMap<String, Inheritance>>);
+pub struct Drivers(Mutex<HashMap<String, (Instant, Inheritance)>>);
 
 impl Drivers {
     fn recall(&self, owner: &str) -> Option<Inheritance> {
-        self.0.lock().ok()?.get(owner).cloned()
+        let drivers = self.0.lock().ok()?;
+        drivers.get(owner).filter(|(read, _)| read.elapsed() < REMEMBERED).map(|(_, known)| known.clone())
     }
 
     fn remember(&self, owner: &str, inheritance: &Inheritance) {
         if let Ok(mut drivers) = self.0.lock() {
-            if drivers.len() >= REMEMBERED_DRIVERS {
-                drivers.clear();
-            }
-            drivers.insert(owner.to_owned(), inheritance.clone());
+            drivers.retain(|_, (read, _)| read.elapsed() < REMEMBERED);
+            drivers.insert(owner.to_owned(), (Instant::now(), inheritance.clone()));
         }
     }
 }

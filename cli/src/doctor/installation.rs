@@ -2,21 +2,20 @@
 
 use anyhow::{Context, Result};
 use batchgate_api::{
-    Api, Error,
+    Api,
     kinds::{self, Kind},
 };
 use batchgate_certs::{SECRET, pem};
 use batchgate_model::{
-    backend::Backend,
     config::Config,
     names,
-    object::{self, label, list, text},
-    policy,
+    object::{list, text},
 };
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Checked, Finding, Installation, Level, namespaces};
+use super::{Checked, Finding, Installation};
+use crate::config_file::IN_FOLDER;
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const CERT_MANAGER_SECRET: &str = "batchgate-webhook-issued";
@@ -105,47 +104,6 @@ pub async fn certificate(found: &Installation<'_>) -> Checked {
     }))
 }
 
-/// Has the API server call the webhook, with a dry run of a conf map that belongs to no job.
-pub async fn webhook(found: &Installation<'_>) -> Checked {
-    let is_served = |namespace: &&Value| {
-        policy::is_enforced(namespace)
-            && !object::is_terminating(namespace)
-            && !namespaces::is_excluded(found, object::name(namespace))
-            && label(namespace, names::BACKEND).is_some_and(|name| name.parse::<Backend>().is_ok())
-    };
-    let Some(namespace) =
-        found.namespaces.iter().find(is_served).map(object::name).filter(|_| !found.webhooks.is_empty())
-    else {
-        let fix =
-            format!("label a namespace {}=kueue, volcano or builtin, and run this again", names::BACKEND);
-        return Ok(vec![Finding::new(
-            Level::Warning,
-            "not called, because no namespace is in enforce mode",
-            fix,
-        )]);
-    };
-    let probe = json!({
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": "spark-drv-batchgate-doctor-conf-map", "namespace": namespace},
-        "data": {"spark.properties": ""},
-    });
-    match found.api.try_out(kinds::CONFIG_MAP, &probe).await {
-        Ok(_) => Ok(vec![Finding::ok("the API server reaches it")]),
-        Err(error)
-            if matches!(error, Error::Unanswered(_))
-                || error.to_string().contains("failed calling webhook") =>
-        {
-            let fix = format!(
-                "see that Deployment {}/batchgate-webhook has ready pods, and that no firewall or NetworkPolicy keeps the control plane from its port",
-                found.home
-            );
-            Ok(vec![Finding::error(format!("new jobs are being refused: {error}"), fix)])
-        }
-        Err(error) => Err(error),
-    }
-}
-
 pub async fn controller(found: &Installation<'_>) -> Checked {
     let lease = found.api.get(kinds::LEASE, &found.home, names::LEASE).await?.unwrap_or_default();
     let (holder, renewed) = (text(&lease["spec"]["holderIdentity"]), text(&lease["spec"]["renewTime"]));
@@ -162,7 +120,12 @@ pub async fn config(found: &mut Installation<'_>) -> Checked {
     let Some(map) = found.api.get(kinds::CONFIG_MAP, &found.home, CONFIG_MAP).await? else {
         return Ok(vec![Finding::error(format!("{name} is missing"), REINSTALL)]);
     };
-    Ok(vec![match Config::parse(text(&map["data"]["config.yaml"])) {
+    let config = match map["data"][IN_FOLDER].as_str() {
+        Some(file) => Config::parse(file).map_err(|error| error.to_string()),
+        None if map["data"].is_null() => Ok(Config::default()),
+        None => Err(format!("it has no key {IN_FOLDER}")),
+    };
+    Ok(vec![match config {
         Ok(config) => {
             found.config = Some(config);
             Finding::ok(format!("{name} is valid"))

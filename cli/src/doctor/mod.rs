@@ -3,6 +3,7 @@
 mod backends;
 mod installation;
 mod namespaces;
+mod probe;
 mod rbac;
 
 use std::process::ExitCode;
@@ -143,7 +144,7 @@ async fn examine(api: &Api, only: Option<&str>) -> Result<Report> {
         Installation { api, home: names::HOME.to_owned(), webhooks: Vec::new(), config: None, namespaces };
     report.add("registration", installation::registration(&mut found).await);
     report.add("certificate", installation::certificate(&found).await);
-    report.add("webhook", installation::webhook(&found).await);
+    report.add("webhook", probe::webhook(&found).await);
     report.add("controller", installation::controller(&found).await);
     report.add("config", installation::config(&mut found).await);
     report.add("policy", installation::policy(&found).await);

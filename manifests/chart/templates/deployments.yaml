@@ -42,7 +42,7 @@ spec:
           args:
             - {{ $name }}
             - --namespace={{ $.Release.Namespace }}
-            - --config=/etc/batchgate/config/config.yaml
+            - --config=/etc/batchgate/config
             - --log-format={{ $.Values.log.format }}
             - --metrics-listen=[::]:{{ $own.metricsPort }}
             {{- if $serves }}
@@ -102,9 +102,12 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: batchgate-config, namespace: {{ .Release.Namespace | quote }}}
+{{- /* With no data of its own, applying install.yaml again leaves the admin's as it is. */}}
+{{- if omit .Values.config "version" }}
 data:
   config.yaml: |
     {{- toYaml .Values.config | nindent 4 }}
+{{- end }}
 {{- if not .Values.priorityClassName }}
 ---
 apiVersion: scheduling.k8s.io/v1

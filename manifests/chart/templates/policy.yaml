@@ -37,3 +37,40 @@ metadata: {name: batchgate}
 spec:
   policyName: batchgate
   validationActions: [Deny]
+---
+# The same for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-sites}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/site, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [sparkoperator.k8s.io], apiVersions: ["*"], resources: [sparkapplications], operations: [UPDATE]}
+  matchConditions:
+    - name: is-ours
+      expression: oldObject.metadata.?labels[?'batchgate.io/site'].hasValue()
+    - name: is-not-exempt
+      expression: >-
+        !authorizer.group('batchgate.io').resource('gangs').namespace(request.namespace).check('release').allowed()
+  validations:
+    - expression: >-
+        ['batchgate.io/state', 'batchgate.io/batch-job'].all(key,
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+      reason: Forbidden
+      message: only batchgate writes the annotations batchgate.io/state and batchgate.io/batch-job
+    - expression: >-
+        !('batchgate.io/batch-job' in oldObject.metadata.?finalizers.orValue([])) ||
+        object.spec.?suspend.orValue(false) &&
+        object.metadata.?labels[?'batchgate.io/site'] == oldObject.metadata.?labels[?'batchgate.io/site']
+      reason: Forbidden
+      message: its site has this job, so it stays suspended and labelled; delete it to cancel it
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-sites}
+spec:
+  policyName: batchgate-sites
+  validationActions: [Deny]

@@ -49,6 +49,8 @@ fn a_ca_rotation_and_a_rolling_restart_fail_no_admission_and_a_blanked_bundle_is
             old.terminate();
             assert_eq!(eventually("the old pod to end", || old.exit_code()), 0);
         }
+        eventually("the old CA to go", || (cluster.ca_bundle() == new_ca).then_some(()));
+        stays("it has gone", || cluster.ca_bundle() == new_ca);
     };
     assert_eq!(failures_during(&cluster, rotate_and_roll), [] as [String; 0]);
     assert!(

@@ -13,6 +13,10 @@ fn findings(cluster: &Cluster) -> (Option<i32>, Vec<Value>) {
     (output.status.code(), findings)
 }
 
+fn about(cluster: &Cluster, namespace: &str) -> String {
+    String::from_utf8(cluster.call(&binary(), &["doctor", "-n", namespace]).stdout).unwrap()
+}
+
 #[track_caller]
 fn finds(cluster: &Cluster, expected: &[(&str, &str, &str)]) {
     let is = |finding: &Value, (check, level, words): &(&str, &str, &str)| {
@@ -32,12 +36,19 @@ fn each_fault_is_found_and_comes_with_its_fix() {
     let cluster = Cluster::start("e2e-doctor");
     assert_eq!(findings(&cluster), (Some(0), Vec::new()));
 
+    for (name, labels) in [
+        ("reporting", json!({names::BACKEND: "builtin", names::MODE: "report"})),
+        ("no-site", json!({names::BACKEND: "slurm"})),
+    ] {
+        cluster.namespace(name, &labels);
+        assert!(about(&cluster, name).contains("webhook: the API server reaches it"));
+    }
     let early = cluster.namespace("early", &json!({}));
     cluster.create(&spark::driver_pod("early", "old"));
     cluster.merge(&early, &json!({"metadata": {"labels": {names::BACKEND: "builtin"}}}));
     cluster.kubectl(&["create", "quota", "team", "-n", "early", "--hard=requests.cpu=8,secrets=9"]);
     cluster.kubectl(&["label", "namespace", "kube-system", "batchgate.io/backend=builtin"]);
-    cluster.namespace("no-site", &json!({names::BACKEND: "slurm"}));
+
     cluster.namespace("typo", &json!({names::BACKEND: "keue"}));
     cluster.namespace("profile", &json!({names::BACKEND: "builtin", names::RAPIDS: "none"}));
     for backend in ["builtin", "kueue", "volcano"] {
@@ -83,6 +94,7 @@ fn each_fault_is_found_and_comes_with_its_fix() {
     );
 
     cluster.kill(Component::Webhook);
+    assert!(about(&cluster, "reporting").contains("the API server does not reach it"));
     let mut controller = cluster.take(&cluster.leader().unwrap());
     controller.terminate();
     assert_eq!(eventually("the controller to end", || controller.exit_code()), 0);

@@ -156,3 +156,22 @@ fn release_frees_everything_while_batchgate_is_down() {
     assert_nothing_is_held(&cluster, &held);
     assert_eq!(cluster.batchgate(&["release"]), "Nothing is held, and no webhook is registered.\n");
 }
+
+#[test]
+fn installing_again_keeps_the_config_and_leaves_a_job_that_was_let_go_alone() {
+    let cluster = Cluster::start("e2e-reinstall");
+    cluster.set_capacity("team", &json!({"cpu": 3}));
+    let team = Team::on(&cluster, "team", "builtin");
+    let driver = team.running(&team.submit("etl"));
+    team.running(&team.create(&spark::executor_pod(&driver, 1)));
+    cluster.batchgate(&["release"]);
+    cluster.install();
+    cluster.wait_until_the_webhook_is_called();
+    assert!(cluster.batchgate(&["doctor", "-n", "team"]).contains("outside any queue: pod/etl-driver"));
+    assert_eq!(label(&team.running(&team.create(&spark::executor_pod(&driver, 2))), names::GANG), None);
+    assert!(
+        cluster
+            .kubectl(&["get", "configmap", "batchgate-config", "-n", names::HOME, "-o", "yaml"])
+            .contains("team")
+    );
+}
