@@ -23,6 +23,7 @@ const PORTS: [&str; 4] =
     ["spark.blockManager.port", "spark.driver.blockManager.port", "spark.driver.port", "spark.ui.port"];
 /// The launcher, or the node that the job lands on, decides these.
 const OF_THE_NODE: [&str; 3] = ["spark.driver.bindAddress", "spark.driver.host", "spark.local.dir"];
+const SET_BY_THE_LAUNCHER: [&str; 3] = ["BATCHGATE_SCRATCH", "SPARK_HOME", "SPARK_LOCAL_DIRS"];
 /// Parts of the `spark.kubernetes.*` keys that a job cannot do without. The other keys are dropped.
 const OF_A_POD: [&str; 6] =
     [".volumes.", ".secrets.", ".secretKeyRef.", ".podTemplateFile", ".configMapName", ".tokenSecret."];
@@ -124,12 +125,27 @@ pub fn for_driver(
     conf
 }
 
-pub fn driver_environment(own: &Settings, faults: &Faults) -> BTreeMap<String, String> {
+pub fn driver_environment(
+    own: &Settings,
+    caveats: &mut Vec<String>,
+    faults: &Faults,
+) -> BTreeMap<String, String> {
     let variable = |(key, setting): (&String, &Setting)| {
         let name = key.strip_prefix(DRIVER_ENV)?;
         if name.is_empty() || name.contains(['=', '\0']) {
             let problem = Problem::new("its variable has no usable name", "give it one with no '='");
             faults.add(&setting.field, Some("…"), problem);
+        }
+        if name.starts_with("BASH") || name == "SHELLOPTS" {
+            faults.add(
+                &setting.field,
+                Some("…"),
+                Problem::new("bash, which starts Spark, would run it", "remove it"),
+            );
+        }
+        if SET_BY_THE_LAUNCHER.contains(&name) {
+            caveats.push(format!("{} is not used: {name} is set on the node", setting.field));
+            return None;
         }
         Some((name.to_owned(), setting.value.clone()))
     };

@@ -2,26 +2,25 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use batchgate_api::{Api, kinds};
-use batchgate_model::{config::Config, object, spark::application};
-use futures::{StreamExt, stream::FuturesUnordered};
-use kube::{
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event},
-    },
+use batchgate_api::{
+    Api, kinds,
+    watch::{Event, Selection},
 };
+use batchgate_model::{config::Config, object};
+use futures::{StreamExt, channel::mpsc, stream::FuturesUnordered};
+use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    reconcile::{is_open, reconcile},
+    reconcile::{is_open, is_wanted, reconcile},
     record::SITE_LABEL,
     ssh::Sites,
     step::pause,
 };
 
 const TICK: Duration = Duration::from_millis(250);
+/// How soon spark-operator's CRD is noticed if it is installed later.
+const RETRY: Duration = Duration::from_secs(3);
 /// Of one site, so that one which does not answer holds up no other.
 const LOOKS_AT_ONCE: usize = 8;
 
@@ -29,18 +28,22 @@ struct Open {
     site: String,
     since: Instant,
     due: Instant,
-    is_terminating: bool,
+    is_wanted: bool,
 }
 
 /// Runs until it is dropped, and only in the leading controller. `namespace` is batchgate's own.
 pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Config>>) -> anyhow::Result<()> {
     let sites = Sites::new(api.clone(), namespace);
-    let (group, version) = application::API_VERSION.split_once('/').unwrap_or_default();
-    let kind = GroupVersionKind::gvk(group, version, application::KIND);
-    let resource = ApiResource::from_gvk_with_plural(&kind, kinds::SPARK_APPLICATION.plural);
-    let applications = kube::Api::<DynamicObject>::all_with(api.client(), &resource);
-    let marked = watcher::Config::default().labels(SITE_LABEL);
-    let mut events = watcher::watcher(applications, marked).default_backoff().boxed();
+    let (sender, mut events) = mpsc::unbounded();
+    let mut watching = std::pin::pin!(async {
+        loop {
+            let marked = Selection::default().labels(SITE_LABEL);
+            api.watch(kinds::SPARK_APPLICATION, "", marked, |event| _ = sender.unbounded_send(event)).await;
+            // The cluster has no SparkApplications.
+            _ = sender.unbounded_send(Event::Init);
+            tokio::time::sleep(RETRY).await;
+        }
+    });
 
     // By namespace and name: the jobs that are open, and the site of each that is being looked at.
     let mut open = HashMap::new();
@@ -49,6 +52,7 @@ pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Conf
     let mut tick = tokio::time::interval(TICK);
     loop {
         tokio::select! {
+            never = &mut watching => return never,
             Some(event) = events.next() => note(&mut open, event),
             Some(key) = looks.next() => {
                 busy.remove(&key);
@@ -79,25 +83,19 @@ async fn look(api: &Api, sites: &Sites, config: Arc<Config>, key: (String, Strin
     key
 }
 
-fn note(open: &mut HashMap<(String, String), Open>, event: watcher::Result<Event<DynamicObject>>) {
+fn note(open: &mut HashMap<(String, String), Open>, event: Event<Value>) {
     let (object, exists) = match event {
-        Ok(Event::Apply(object) | Event::InitApply(object)) => (object, true),
-        Ok(Event::Delete(object)) => (object, false),
-        Ok(Event::Init) => return open.clear(),
-        Ok(Event::InitDone) => return,
-        // The cluster has no SparkApplications.
-        Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 404 => {
-            return open.clear();
-        }
-        Err(error) => return tracing::warn!("watching sparkapplications: {error}"),
+        Event::Apply(object) | Event::InitApply(object) => (object, true),
+        Event::Delete(object) => (object, false),
+        Event::Init => return open.clear(),
+        Event::InitDone => return,
     };
-    let object = serde_json::to_value(object).unwrap_or_default();
     let key = (object::namespace(&object).to_owned(), object::name(&object).to_owned());
-    let is_terminating = object::is_terminating(&object);
+    let is_wanted = is_wanted(&object);
     if !exists || !is_open(&object) {
         open.remove(&key);
-    } else if open.get(&key).is_none_or(|job| job.is_terminating != is_terminating) {
+    } else if open.get(&key).is_none_or(|job| job.is_wanted != is_wanted) {
         let site = object::label(&object, SITE_LABEL).unwrap_or_default().to_owned();
-        open.insert(key, Open { site, since: Instant::now(), due: Instant::now(), is_terminating });
+        open.insert(key, Open { site, since: Instant::now(), due: Instant::now(), is_wanted });
     }
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What `condor_submit` says of a job that it will never take.
-pub const REFUSALS: [&str; 3] = ["Submit requirement", "Invalid accounting_group", "SUBMIT_ALLOW_GETENV"];
+pub const REFUSALS: [&str; 2] = ["Submit requirement", "Invalid accounting_group"];
 /// The launcher keeps the time limit. HTCondor steps in this much later, should the launcher hang.
 const GRACE_SECONDS: u64 = 300;
 /// HTCondor does not hold a parallel job that fails to start, but tries it for ever.
@@ -28,7 +28,6 @@ pub fn description(job: &Job, place: &Place, name: &str) -> String {
          arguments = launch.sh htcondor\n\
          should_transfer_files = NO\n\
          transfer_executable = false\n\
-         getenv = true\n\
          hold = true\n\
          batch_name = {name}\n\
          +BatchgateName = \"{name}\"\n\

@@ -127,6 +127,7 @@ impl Job {
         program.check(faults);
         let executor_heap = spark.executor_heap();
         let conf = conf::for_driver(&spark, workers, driver, executor, faults);
+        let environment = conf::driver_environment(&own, &mut caveats, faults);
         let is_added =
             |(key, value): &(&String, &String)| own.get(*key).is_none_or(|own| own.value != **value);
         Self {
@@ -140,7 +141,7 @@ impl Job {
             executor,
             executor_heap,
             conf,
-            environment: conf::driver_environment(&own, faults),
+            environment,
             program,
         }
     }

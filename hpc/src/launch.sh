@@ -3,6 +3,17 @@
 # This file is the same for every job. It starts in the job's folder, which all nodes share, and
 # reads the job from the NUL-separated files there.
 
+# Slurm passes the submitter's environment on by itself. What HTCondor has set for the node wins.
+if [[ $1 == htcondor ]]; then
+  while IFS= read -r -d '' item; do
+    case ${item%%=*} in
+      _CONDOR_* | *[!a-zA-Z0-9_]*) ;;
+      PATH | HOME) export "${item?}" ;;
+      *) printenv "${item%%=*}" >/dev/null || export "${item?}" 2>/dev/null ;;
+    esac
+  done <inherited
+fi
+
 folder=$PWD
 role=$1
 rank=${2:-${SLURM_PROCID:-0}}
@@ -93,7 +104,7 @@ stop_head() {
   fi
   : >stop
   sweep
-  rm -f ./*.properties arguments environment
+  rm -f ./*.properties arguments environment inherited
   # The allocation ends with this task, and would cut short the workers' own cleaning.
   deadline=$((SECONDS + STOP))
   while compgen -G 'worker.*.up' >/dev/null && ((SECONDS < deadline)); do sleep 0.2; done

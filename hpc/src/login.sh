@@ -24,7 +24,8 @@ htcondor_list() {
     condor_history "${query[@]}" -match 1 -scanlimit 10000 -constraint "ClusterId == $1 && $ours" || true
   fi
 }
-htcondor_submit() { condor_submit -terse batch; }
+# With `getenv` the environment would be in the job's ad, which every user of the pool can read.
+htcondor_submit() { (umask 077 && env -0 >inherited) && condor_submit -terse batch; }
 htcondor_release() { condor_release "$1"; }
 htcondor_cancel() { condor_rm "$1"; }
 
@@ -66,7 +67,7 @@ release() { "${scheduler}_release" "$@"; }
 cancel() { "${scheduler}_cancel" "$@"; }
 
 # What may hold secrets. The launcher removes these itself, if it gets to run.
-tidy() { rm -f "$folder"/{cluster.properties,spark.properties,arguments,environment}; }
+tidy() { rm -f "$folder"/{cluster.properties,spark.properties,arguments,environment,inherited}; }
 
 main() {
   local word words=()

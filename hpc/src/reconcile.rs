@@ -19,7 +19,7 @@ use crate::{
     job::Job,
     login::{Login, Submitted},
     outcome::{Outcome, Seen},
-    record::{Record, State},
+    record::{self, Record, Release, State},
     ssh::{Link, Sites},
     step::{self, Step},
     submission::{Address, Place, Submission},
@@ -35,6 +35,11 @@ pub fn is_open(application: &Value) -> bool {
         let is_done = record.state.has_ended() && record.missing_status(application, "").is_none();
         record.is_claimed || !is_done && !object::is_terminating(application)
     })
+}
+
+/// Once the namespace's label has gone, an admin can resume a job on Kubernetes.
+pub fn is_wanted(application: &Value) -> bool {
+    is_suspended(application) && !object::is_terminating(application)
 }
 
 pub async fn reconcile(api: &Api, sites: &Sites, config: &Config, namespace: &str, name: &str) -> Result<()> {
@@ -76,13 +81,24 @@ impl Look<'_> {
         let namespace = object::namespace(&self.application);
         ensure!(self.record.is_claimed || site.serves(namespace), "it does not list namespace {namespace}");
 
+        if !self.record.is_claimed
+            && enforced(&self.namespace().await?).is_none()
+            && let Some(Release { patch, .. }) = record::release(&self.application)
+        {
+            // The namespace has opted out, and the site never had the job.
+            self.api
+                .merge(kinds::SPARK_APPLICATION, namespace, object::name(&self.application), &patch)
+                .await?;
+            return Ok(());
+        }
+
         let link = sites.link(&self.record.site, site);
         let (name, uid) = (object::name(&self.application), object::uid(&self.application));
         let address = Address::new(site.backend, &site.work_dir, name, uid);
         let login = Login { shell: &*link, address: &address };
         for _ in 0..MOVES {
             let seen = login.look(self.record.job_id).await?;
-            match step::next(&self.record, self.is_wanted(), &seen) {
+            match step::next(&self.record, is_wanted(&self.application), &seen) {
                 Step::Submit => self.submit(site, &login).await?,
                 Step::Adopt(id) => self.adopt(id).await?,
                 Step::Release(id) => login.release(id).await?,
@@ -99,11 +115,6 @@ impl Look<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Once the namespace's label has gone, nothing keeps a job from being resumed on Kubernetes.
-    fn is_wanted(&self) -> bool {
-        is_suspended(&self.application) && !object::is_terminating(&self.application)
     }
 
     async fn namespace(&self) -> Result<Value> {
@@ -154,7 +165,11 @@ impl Look<'_> {
     }
 
     async fn stall(&mut self, error: &str) -> Result<()> {
-        let reason = format!("site {}: {error}; trying again", self.record.site);
+        let mut reason = format!("site {}: {error}; trying again", self.record.site);
+        if object::is_terminating(&self.application) {
+            reason +=
+                &format!(". To give up on cancelling it there, remove the finalizer {}", record::FINALIZER);
+        }
         let stalled = Record { reason: reason.clone(), ..self.record.clone() };
         self.store(stalled, Some(Notice::new(Reason::Stalled, format!("Waiting for {reason}")))).await
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 /// The webhook's mark. The controller acts on no SparkApplication without it.
 pub const SITE_LABEL: &str = "batchgate.io/site";
-const FINALIZER: &str = "batchgate.io/batch-job";
+pub(crate) const FINALIZER: &str = "batchgate.io/batch-job";
 const QUEUE: &str = "batchgate.io/batch-queue";
 const STATE: &str = "batchgate.io/state";
 const JOB_ID: &str = "batchgate.io/batch-job";

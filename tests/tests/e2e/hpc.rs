@@ -6,7 +6,7 @@ mod chart;
 use std::{net::TcpListener, sync::LazyLock};
 
 use batchgate_model::{names, object};
-use batchgate_tests::{eventually, spark, stays, team::Team};
+use batchgate_tests::{Client, Cluster, eventually, spark, stays, team::Team};
 use chart::annotation;
 use serde_json::{Value, json};
 
@@ -83,6 +83,68 @@ fn a_site_that_cannot_be_reached_is_reported_and_retried_and_holds_up_no_deletio
 }
 
 #[test]
+fn a_job_that_its_site_never_had_is_let_go_with_its_namespace_whatever_else_cannot_be_read() {
+    let team = team_with_site("hpc-opt-out", "slurm");
+    Cluster::namespace(&team, "hpc-deep", &json!({}));
+    let mut deep = team.pi("deep");
+    deep["metadata"] = json!({"name": "deep", "namespace": "hpc-deep", "labels": {SITE: "x"}});
+    deep["spec"]["driver"]["template"] = "DEEP".into();
+    let nested = r#"{"a":"#.repeat(200) + "1" + &"}".repeat(200);
+    std::fs::write(team.folder().join("hpc-deep.json"), deep.to_string().replace(r#""DEEP""#, &nested))
+        .unwrap();
+    team.kubectl(&["create", "-f", "hpc-deep.json"]);
+
+    let job = team.create(&team.pi("etl"));
+    team.until(&job, "tried", |job| annotation(job, "reason").contains("trying again"));
+    assert!(!team.log_of("controller").contains("recursion limit"));
+    team.label(names::MODE, "report");
+    team.until(&job, "resumed", |job| job["spec"]["suspend"] == false && site(job).is_none());
+}
+
+#[test]
+fn a_user_can_neither_forge_a_jobs_state_nor_resume_it_while_its_site_has_it() {
+    let team = team_with_site("hpc-policy", "slurm");
+    team.kubectl(&[
+        "create",
+        "role",
+        "jobs",
+        "-n",
+        team.name,
+        "--verb=patch",
+        "--resource=sparkapplications",
+    ]);
+    team.kubectl(&[
+        "create",
+        "rolebinding",
+        "jobs",
+        "-n",
+        team.name,
+        "--role=jobs",
+        "--serviceaccount=hpc-policy:spark",
+    ]);
+    let user = Client::new(&team.kubeconfig_of(team.name, "spark"));
+    let job = team.create(&team.pi("etl"));
+    team.merge(&job, &json!({"metadata": {"finalizers": ["batchgate.io/batch-job"]}}));
+    team.merge(&team.namespace, &json!({"metadata": {"labels": {names::BACKEND: null}}}));
+    eventually("the user's role", || {
+        user.try_merge(&job, "", &json!({"metadata": {"annotations": {"a": "b"}}})).ok()
+    });
+    for (patch, why) in [
+        (json!({"metadata": {"annotations": {"batchgate.io/state": "COMPLETED"}}}), "only batchgate writes"),
+        (json!({"spec": {"suspend": false}}), "it stays suspended"),
+        (json!({"metadata": {"labels": {SITE: null}}}), "it stays suspended"),
+    ] {
+        eventually(&format!("{patch} to be refused"), || {
+            user.try_merge(&job, "", &patch).err().filter(|error| error.to_string().contains(why))
+        });
+    }
+    team.delete(&job);
+    team.until(&job, "told how to give up", |job| annotation(job, "reason").contains("remove the finalizer"));
+    user.merge(&job, &json!({"metadata": {"finalizers": null}}));
+    team.gone(&job);
+}
+
+#[test]
 fn the_controller_may_read_no_secret_but_those_of_the_sites() {
     team_with_site("hpc-secrets", "slurm");
     let account = format!("--as=system:serviceaccount:{}:batchgate-controller", names::HOME);
@@ -116,6 +178,10 @@ fn what_cannot_run_on_a_site_is_refused_by_name() {
     for (object, named) in [
         (team.application("a", &volumes), "spec.volumes is"),
         (team.application("a", &json!({"dynamicAllocation": {"enabled": true}})), "dynamic allocation"),
+        (
+            team.application("a", &json!({"driver": {"env": [{"name": "BASH_ENV", "value": "$(id)"}]}})),
+            "would run it",
+        ),
         (scheduled, "spec.template.volumes is"),
         (ray, "kind is \"RayJob\": the htcondor backend runs only Spark"),
         (driver, "a Spark driver"),

@@ -24,7 +24,12 @@ pub fn shell(command: &str) -> String {
 pub fn as_spark(program: &Path) -> Command {
     let home = fs::metadata(HOME).expect("the account exists only under `make test-hpc`");
     let mut command = Command::new("bash");
-    command.uid(home.uid()).gid(home.gid()).env("HOME", HOME).current_dir(HOME);
+    command
+        .uid(home.uid())
+        .gid(home.gid())
+        .env("HOME", HOME)
+        .env("PRIVATE", "not-for-the-pool")
+        .current_dir(HOME);
     command.args(["-l", "-c", "exec \"$@\"", "bash"]).arg(program);
     command
 }
@@ -68,7 +73,8 @@ impl Site {
         let left = shell(
             "pgrep --list-full --euid spark --runstates R,S,D,T 'java|python|sleep|srun';
              find /tmp /var/lib/condor/execute -mindepth 1 -maxdepth 1 -user spark ! -name 'hsperfdata_*';
-             find /home/spark -name '*.properties' -o -name environment -o -name executed",
+             find /home/spark -name '*.properties' -o -name environment -o -name inherited -o -name executed;
+             condor_history -long | grep not-for-the-pool",
         );
         assert_eq!(left, "", "these are left");
     }
