@@ -24,7 +24,7 @@ fn finds(cluster: &Cluster, expected: &[(&str, &str, &str)]) {
     };
     eventually(&format!("doctor to find {expected:?}"), || {
         let (code, findings) = findings(cluster);
-        println!("{findings:#?}");
+        println!("{}", json!(findings));
         (code == Some(1)
             && expected.iter().all(|expected| findings.iter().any(|finding| is(finding, expected))))
         .then_some(())

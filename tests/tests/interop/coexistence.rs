@@ -100,7 +100,9 @@ const RAY: [&str; 3] = ["RayCluster", "RayJob", "RayService"];
 #[test]
 #[ignore = "needs the real programs: run `make interop`"]
 fn beside_kueue_as_it_is_shipped() {
-    on_kueue("beside-kueue", &BOTH, &RAY, |_| {});
+    let cluster = on_kueue("beside-kueue", &BOTH, &RAY, |_| {});
+    crate::doctor_says(&cluster, "label-plain", "kueue: serves kueue.x-k8s.io/v1beta2");
+    crate::doctor_says(&cluster, "defaultqueue-plain", "LocalQueue named default");
 }
 
 #[test]
@@ -127,6 +129,7 @@ fn beside_kueue_managing_jobs_without_a_queue_name() {
         submit(&team, kind, &json!({}), None);
         // Kueue keeps a Ray resource that names no queue suspended, so it never gets as far as a pod.
         running_pods(&team, usize::from(kind != "RayCluster"));
+        crate::doctor_says(&cluster, "bare-ray", "manageJobsWithoutQueueName applies to bare-ray");
         expect_one(name, || workloads(&team), kind != "RayCluster");
     }
 }
@@ -147,4 +150,20 @@ fn beside_the_operators_own_volcano_support() {
             expect_one(&name, || team.list(kinds::POD_GROUP, team.name), !is_on || kind == "plain");
         }
     }
+}
+
+#[test]
+#[ignore = "needs the real programs: run `make interop`"]
+fn on_real_volcano_a_job_that_is_let_go_starts() {
+    let cluster = start("let-go");
+    cluster.run_volcano();
+    let team = team(&cluster, "team", Backend::Volcano, "2", "9Gi");
+    let mut lost = batchgate_tests::spark::driver_pod(team.name, "lost");
+    lost["metadata"]["labels"][names::QUEUE] = "no-such-queue".into();
+    let (large, lost) = (team.submit("large"), team.submit_with(&lost, ""));
+    team.told(&large, "NeverFits");
+    team.told(&lost, "NoSuchQueue");
+    cluster.batchgate(&["release"]);
+    team.running(&large);
+    team.running(&lost);
 }

@@ -40,6 +40,15 @@ fn team<'a>(cluster: &'a Cluster, name: &'a str, backend: Backend, cpu: &str, me
     team
 }
 
+/// Waits until `batchgate doctor` says this of a namespace.
+#[track_caller]
+fn doctor_says(cluster: &Cluster, namespace: &str, words: &str) {
+    eventually(words, || {
+        let report = cluster.call(&batchgate_tests::binary(), &["doctor", "-n", namespace]).stdout;
+        String::from_utf8_lossy(&report).contains(words).then_some(())
+    });
+}
+
 /// Retries, because an operator's webhook takes a moment to be called.
 fn apply(team: &Team, object: &Value) -> Value {
     eventually("the object to be accepted", || match team.try_create(object, "") {
