@@ -129,9 +129,9 @@ fn beside_kueue_managing_jobs_without_a_queue_name() {
         submit(&team, kind, &json!({}), None);
         // Kueue keeps a Ray resource that names no queue suspended, so it never gets as far as a pod.
         running_pods(&team, usize::from(kind != "RayCluster"));
-        crate::doctor_says(&cluster, "bare-ray", "manageJobsWithoutQueueName applies to bare-ray");
         expect_one(name, || workloads(&team), kind != "RayCluster");
     }
+    crate::doctor_says(&cluster, "bare-ray", "manageJobsWithoutQueueName applies to bare-ray");
 }
 
 #[test]
