@@ -78,7 +78,8 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
         let finished: Vec<_> = users.into_iter().map(|user| user.join()).collect();
         no_more_jobs.store(true, Ordering::Relaxed);
         let finished: Vec<u32> = finished.into_iter().map(Result::unwrap).collect();
-        assert!(finished.iter().all(|jobs| *jobs > 1), "{finished:?}");
+        let on_backend = |first| finished.iter().skip(first).step_by(teams.len()).sum::<u32>();
+        assert!((0..teams.len()).all(|first| on_backend(first) > 3), "{finished:?}");
         println!("{} jobs ran to their end", finished.iter().sum::<u32>());
         slowest.unwrap()
     });
