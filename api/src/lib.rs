@@ -80,7 +80,7 @@ impl Api {
     }
 
     /// None if there is no such kind.
-    pub async fn list_if_served(
+    async fn list_if_served(
         &self,
         kind: Kind,
         namespace: &str,

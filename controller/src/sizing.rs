@@ -45,11 +45,7 @@ pub async fn ray_cluster(look: &Look<'_>) -> Result<Option<RayCluster>> {
     let ray_job = if has_submitted { None } else { api.ray_job(&cluster).await? };
 
     let job = ray::parent(&cluster).unwrap_or_else(|| leader.job.clone());
-    let size = |faults: &Faults| {
-        ray::Cluster::of(&cluster, faults)
-            .map(|cluster| cluster.made_by(ray_job.as_ref()).gang(leader.gpu_pods.as_deref()))
-    };
-    let mut gang = match Faults::collect(size) {
+    let mut gang = match ray::size_now(&cluster, ray_job.as_ref(), leader.gpu_pods.as_deref()) {
         Ok(Some(gang)) => gang,
         Ok(None) => return Ok(None),
         Err(refusal) => return Ok(Some(RayCluster { job, request: Err(cannot_size(refusal)) })),

@@ -167,14 +167,7 @@ async fn size(api: &Api, namespace: &str, found: &Found) -> Result<Declared> {
     {
         declared.parent = ray::parent(&cluster);
         let ray_job = api.ray_job(&cluster).await?;
-        let size = |faults: &Faults| {
-            Some(
-                ray::Cluster::of(&cluster, faults)?
-                    .made_by(ray_job.as_ref())
-                    .gang(leader.gpu_pods.as_deref()),
-            )
-        };
-        declared.gang = Faults::collect(size).ok().flatten();
+        declared.gang = ray::size_now(&cluster, ray_job.as_ref(), leader.gpu_pods.as_deref()).ok().flatten();
     }
     if let Some(gang) = &mut declared.gang {
         if_allowed(async { api.apply_cluster_defaults(namespace, gang).await.map(drop) }).await?;

@@ -6,7 +6,7 @@ mod size;
 use serde_json::Value;
 
 use crate::{
-    fault::{Faults, Problem},
+    fault::{Faults, Problem, Refusal},
     field::Field,
     gang::Gang,
     object::{self, Reference, text},
@@ -120,4 +120,13 @@ pub fn uses_existing_cluster(job_spec: &Value) -> bool {
 
 pub fn has_ended(job: &Value) -> bool {
     matches!(text(&job["status"]["jobDeploymentStatus"]), "Complete" | "Failed" | "ValidationFailed")
+}
+
+/// The gang of a stored RayCluster, made by this RayJob if by any. None for an object of another kind.
+pub fn size_now(
+    cluster: &Value,
+    ray_job: Option<&Value>,
+    gpu_pods: Option<&GpuPods>,
+) -> Result<Option<Gang>, Refusal> {
+    Faults::collect(|faults| Some(Cluster::of(cluster, faults)?.made_by(ray_job).gang(gpu_pods)))
 }
