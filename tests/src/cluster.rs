@@ -22,6 +22,8 @@ use crate::{
     tool,
 };
 
+const CONFIG_LOADED: &str = "loaded the changed config file";
+
 /// Everything stops when this is dropped, in the order of these fields.
 pub struct Cluster {
     _node: Node,
@@ -33,6 +35,8 @@ pub struct Cluster {
     pub(crate) access: Access,
     /// Where batchgate finds the API server, if not where it is.
     pub(crate) detour: Mutex<Option<String>>,
+    /// The binary of the release that is installed, if not today's.
+    pub(crate) program: Mutex<Option<PathBuf>>,
     config: Mutex<Value>,
 }
 
@@ -67,6 +71,7 @@ impl Cluster {
             client,
             access,
             detour: Mutex::default(),
+            program: Mutex::default(),
             config: Mutex::new(json!({"version": 1})),
         };
         cluster.set_capacity("default", &json!({}));
@@ -90,14 +95,26 @@ impl Cluster {
         self.configure("queues", queue, json!({"capacity": capacity}));
     }
 
-    /// Adds or changes one entry of the config file, which it swaps as the kubelet would.
+    /// Adds or changes one entry of the config file, and returns once every replica has read it.
     pub fn configure(&self, section: &str, name: &str, entry: Value) {
         let mut config = lock(&self.config);
+        if config[section][name] == entry {
+            return;
+        }
         config[section][name] = entry;
+        let loads = |replica: &Replica| self.log_of(&replica.name).matches(CONFIG_LOADED).count();
+        let before: Vec<_> =
+            self.live_replicas().into_iter().map(|replica| (loads(&replica), replica)).collect();
         self.write_config(&format!("{config:#}\n"));
+        for (count, replica) in before {
+            eventually(&format!("{} to log {CONFIG_LOADED:?}", replica.name), || {
+                (loads(&replica) > count).then_some(())
+            });
+        }
     }
 
-    /// To the file, and to the ConfigMap that it would be mounted from if that is installed.
+    /// Swaps the file as the kubelet would, and writes the ConfigMap that it would be mounted from if
+    /// that is installed. It does not wait for any replica.
     pub fn write_config(&self, text: &str) {
         let draft = self.folder().join("batchgate.draft");
         fs::write(&draft, text).expect("the draft can be written");
@@ -114,13 +131,11 @@ impl Cluster {
         );
         let metadata = json!({"name": "spark", "namespace": name});
         self.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
-        self.create(&json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "RoleBinding",
-            "metadata": metadata,
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "edit"},
-            "subjects": [{"kind": "ServiceAccount", "name": "spark", "namespace": name}],
-        }));
+        self.bind_to_spark(name, "ClusterRole", "edit");
+        // `edit` is empty until the controller manager has gathered its rules, and those of `view`.
+        for verb in ["create", "list"] {
+            self.wait_until_allowed(name, "spark", json!({"verb": verb, "resource": "pods"}));
+        }
         eventually("the default account", || self.get(Kind::new("v1", "serviceaccounts"), name, "default"));
         namespace
     }
@@ -170,34 +185,6 @@ impl Cluster {
         let node = self.get(Kind::new("v1", "nodes"), "", node::NAME).expect("the node");
         self.set_status(&node, &json!({"allocatable": {"cpu": cpu.to_string()}}));
     }
-
-    /// Applies `install.yaml`. Its Deployments make no pods, since no controller for those runs.
-    pub fn install(&self) {
-        self.kubectl(&[
-            "apply",
-            "--warnings-as-errors",
-            "-f",
-            &repository().join("manifests/install.yaml").to_string_lossy(),
-        ]);
-        self.point_at_the_service(None);
-    }
-
-    /// The one change to what is shipped.
-    pub fn point_at_the_service(&self, ca: Option<&str>) {
-        for kind in kinds::WEBHOOKS {
-            let mut configuration =
-                self.get(kind, "", names::CONFIGURATION).expect("a shipped configuration");
-            point_at_loopback(&mut configuration, self.service.port, ca);
-            self.merge(&configuration, &configuration);
-        }
-    }
-
-    /// The CAs that the API server trusts when it calls the webhook, in PEM.
-    pub fn ca_bundle(&self) -> String {
-        let configuration =
-            self.get(kinds::MUTATING_WEBHOOKS, "", names::CONFIGURATION).expect("it is installed");
-        batchgate_certs::pem(&configuration["webhooks"][0]["clientConfig"]["caBundle"])
-    }
 }
 
 #[track_caller]
@@ -206,16 +193,6 @@ fn succeeded(output: Output) -> String {
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
     assert!(output.status.success(), "{out}{error}");
     out
-}
-
-pub(crate) fn point_at_loopback(configuration: &mut Value, port: u16, ca: Option<&str>) {
-    for webhook in configuration["webhooks"].as_array_mut().expect("a list") {
-        let client = &mut webhook["clientConfig"];
-        if let Some(path) = client["service"]["path"].as_str() {
-            *client = json!({"url": format!("https://127.0.0.1:{port}{path}")});
-        }
-        client["caBundle"] = ca.into();
-    }
 }
 
 pub fn binary() -> PathBuf {

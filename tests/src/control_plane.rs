@@ -5,13 +5,16 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::Command,
+    time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use batchgate_model::names;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Client, Process, process::free_port, tool};
+use crate::{Client, Process, client::RUNTIME, free_port, tool};
+
+const PROBE: Duration = Duration::from_secs(5);
 
 /// Where the API server is, and how to write a kubeconfig for it.
 #[derive(Clone)]
@@ -78,8 +81,12 @@ fn spawn(access: &Access, name: &str, flags: &str) -> Process {
 fn api_server(access: &Access, flags: &str) -> Process {
     let mut api_server = spawn(access, "kube-apiserver", flags);
     let client = Client::new(&access.admin_kubeconfig());
-    let last_to_appear = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:kube-scheduler";
-    api_server.wait_until("the API server", |_| client.send("GET", last_to_appear, &Value::Null).is_ok());
+    // It is ready once it has made its own roles, namespaces and priority classes, and filled its caches.
+    api_server.wait_until("the API server", |_| {
+        let request = http::Request::get("/readyz").body(Vec::new()).expect("a valid request");
+        let answer = async { tokio::time::timeout(PROBE, client.api().client().request_text(request)).await };
+        matches!(RUNTIME.block_on(answer), Ok(Ok(_)))
+    });
     api_server
 }
 

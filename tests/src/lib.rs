@@ -7,12 +7,15 @@ mod cluster;
 mod control_plane;
 mod crds;
 pub mod https;
+mod installation;
 mod node;
 pub mod peers;
 pub mod playing;
+mod ports;
 mod process;
 pub mod ray;
 mod replica;
+mod rights;
 mod service;
 pub mod spark;
 mod spark_pod;
@@ -27,7 +30,8 @@ use std::{
 
 pub use client::Client;
 pub use cluster::{Cluster, binary};
-pub use process::{Process, free_port, interrupted};
+pub use ports::free_port;
+pub use process::{Process, interrupted};
 pub use replica::{Component, Replica};
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -14,7 +14,7 @@ use batchgate_model::{
 };
 use serde_json::{Value, json};
 
-use crate::{Cluster, Process, eventually, process::free_port, repository, spark, tool};
+use crate::{Cluster, Process, eventually, free_port, repository, spark, tool};
 
 const KUEUE: [&str; 2] = ["bin/kueue", "src/kueue/config/components"];
 const VOLCANO: [&str; 4] =
@@ -260,7 +260,7 @@ impl Cluster {
             objects.into_iter().filter(|object| text(&object["kind"]).ends_with("WebhookConfiguration"))
         {
             configuration["metadata"] = json!({"name": installed_name(object::name(&configuration))});
-            crate::cluster::point_at_loopback(&mut configuration, port, Some(&ca));
+            crate::installation::point_at_loopback(&mut configuration, port, Some(&ca));
             self.create(&configuration);
         }
     }

@@ -82,7 +82,8 @@ impl Cluster {
             _ => argument.to_owned(),
         };
         let arguments = list(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
-        let mut command = self.access.command(&binary(), &kubeconfig);
+        let program = lock(&self.program).clone().unwrap_or_else(binary);
+        let mut command = self.access.command(&program, &kubeconfig);
         command.env("POD_NAME", name).args(arguments.iter().map(text).map(on_this_machine));
         let mut process = Process::spawn(&mut command, &self.access.log(name));
         process.wait_until(name, |_| https::plain_get(metrics_port, "/readyz").is_some());
@@ -100,6 +101,14 @@ impl Cluster {
             .iter()
             .map(|(replica, _)| replica.clone())
             .filter(|replica| replica.component == component)
+            .collect()
+    }
+
+    /// Those whose process has not exited.
+    pub(crate) fn live_replicas(&self) -> Vec<Replica> {
+        lock(&self.replicas)
+            .iter_mut()
+            .filter_map(|(replica, process)| process.exit_code().is_none().then(|| replica.clone()))
             .collect()
     }
 
@@ -143,26 +152,10 @@ impl Cluster {
         self.log_of("writes").lines().filter(|line| !line.contains(r#""resource":"leases""#)).count()
     }
 
+    /// Without a last line that is still being written.
     pub fn log_of(&self, name: &str) -> String {
-        std::fs::read_to_string(self.access.log(name)).unwrap_or_default()
-    }
-
-    /// The API server takes a moment to pick up a configuration and its CA.
-    pub fn wait_until_the_webhook_is_called(&self) {
-        if self.get(kinds::NAMESPACE, "", "probe").is_none() {
-            self.namespace("probe", &json!({names::BACKEND: "builtin"}));
-        }
-        eventually("the API server to call the webhook", || self.probe().ok());
-    }
-
-    /// One admission, which stores nothing.
-    pub fn probe(&self) -> Result<(), String> {
-        let pod = self
-            .try_create(&crate::spark::driver_pod("probe", "probe"), "&dryRun=All")
-            .map_err(|error| error.to_string())?;
-        pod["metadata"]["labels"][names::GANG]
-            .as_str()
-            .map(drop)
-            .ok_or_else(|| "the pod was not marked".to_owned())
+        let log = std::fs::read(self.access.log(name)).unwrap_or_default();
+        let whole_lines = log.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+        String::from_utf8_lossy(&log[..whole_lines]).into_owned()
     }
 }

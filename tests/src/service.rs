@@ -60,9 +60,13 @@ impl Drop for Service {
     }
 }
 
+/// The ready pods take turns, so that chance leaves none of them without a connection.
 async fn accept(listener: TcpListener, endpoints: Arc<Mutex<Endpoints>>) {
+    let mut last = 0;
     while let Ok((mut client, _)) = listener.accept().await {
-        let Some(port) = fastrand::choice(lock(&endpoints).ready.clone()) else { continue };
+        let ready = lock(&endpoints).ready.clone();
+        let Some(&port) = ready.range(last + 1..).next().or(ready.first()) else { continue };
+        last = port;
         tokio::spawn(async move {
             let mut replica = TcpStream::connect(("127.0.0.1", port)).await?;
             client.set_nodelay(true).and(replica.set_nodelay(true))?;

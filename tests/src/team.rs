@@ -129,14 +129,20 @@ impl<'a> Team<'a> {
         eventually(&format!("the reservation of {}", gang(pod)), || self.get(kind, self.name, gang(pod)))
     }
 
-    /// Waits for an Event on `job`, and returns its text.
+    /// Waits for an Event on `job`, and returns the text of the latest with this reason.
     #[track_caller]
     pub fn told(&self, job: &Value, reason: &str) -> String {
-        eventually(&format!("an Event {reason} on {}", object::name(job)), || {
+        self.told_that(job, reason, "")
+    }
+
+    /// Waits until that text has these words, for a job that may first be told something else.
+    #[track_caller]
+    pub fn told_that(&self, job: &Value, reason: &str, words: &str) -> String {
+        eventually(&format!("an Event {reason} {words:?} on {}", object::name(job)), || {
             let mut events = self.events(self.name).into_iter().rev();
             let event = events
                 .find(|event| event["reason"] == reason && event["regarding"]["uid"] == object::uid(job))?;
-            Some(text(&event["note"]).to_owned())
+            Some(text(&event["note"]).to_owned()).filter(|note| note.contains(words))
         })
     }
 
@@ -146,6 +152,12 @@ impl<'a> Team<'a> {
 
     pub fn label(&self, key: &str, value: &str) {
         self.merge(&self.namespace, &json!({"metadata": {"labels": {key: value}}}));
+    }
+
+    /// Returns once the API server, which picks a webhook by its cached copy of the namespace, has the label.
+    pub fn switch_to_report_mode(&self) {
+        self.label(names::MODE, "report");
+        self.wait_until_left_alone(&spark::driver_pod(self.name, "probe"));
     }
 
     /// A SparkApplication that really computes Pi, with one small executor.

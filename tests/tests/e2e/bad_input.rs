@@ -6,7 +6,7 @@ use batchgate_model::{
     object::{self, text},
 };
 use batchgate_tests::{
-    Component, eventually,
+    Component,
     https::{self, Connection},
     ray, spark,
     team::gang,
@@ -182,7 +182,7 @@ fn no_secret_reaches_a_log_an_event_or_a_workload() {
     let workload = team.reservation(kinds::WORKLOAD, &driver);
     team.told(&driver, "Queued");
 
-    team.label(names::MODE, "report");
+    team.switch_to_report_mode();
     let faults = [
         format!("spark.driver.extraJavaOptions=-Ddb={SECRET} -Dspark.dynamicAllocation.enabled=true"),
         format!("spark.executor.extraJavaOptions=-Xmx1g -Ddb={SECRET}"),
@@ -192,9 +192,7 @@ fn no_secret_reaches_a_log_an_event_or_a_workload() {
     ];
     for (number, fault) in faults.iter().enumerate() {
         let driver = team.create(&spark::driver_pod(team.name, &format!("bad-{number}")));
-        eventually("report mode", || {
-            team.try_create(&spark::conf_map(&driver, &(conf.clone() + fault)), "").ok()
-        });
+        team.create(&spark::conf_map(&driver, &(conf.clone() + fault)));
         assert!(!team.told(&driver, "WouldRefuse").is_empty(), "{}", object::name(&driver));
     }
     let events: String = team.events(team.name).iter().map(|event| text(&event["note"])).collect();

@@ -46,7 +46,8 @@ fn an_executor_beyond_the_reservation_waits_until_a_seat_or_quota_is_free() {
     let executors = [1, 2, 3, 4].map(|number| team.create(&spark::executor_pod(&driver, number)));
     team.running(&executors[2]);
     team.stays_held(&executors[3]);
-    assert!(team.told(&driver, "Queued").starts_with("Pods of role executor need quota beyond"));
+    let note = team.told_that(&driver, "Queued", "Pods of role");
+    assert!(note.starts_with("Pods of role executor need quota beyond"), "{note}");
     team.end(&executors[0], "Failed");
     team.running(&executors[3]);
 }

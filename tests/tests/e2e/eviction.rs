@@ -21,7 +21,7 @@ pub fn evict(team: &Team, workload: &Value) {
     team.set_status(workload, &json!({"conditions": conditions}));
 }
 
-fn requeued(team: &Team, workload: &Value) {
+pub fn requeued(team: &Team, workload: &Value) {
     let now = team.until(workload, "requeued", |workload| holds(workload, "Requeued"));
     assert!(
         uid(&now) == uid(workload) && now["status"]["admission"].is_null() && !holds(&now, "QuotaReserved")

@@ -125,6 +125,7 @@ fn a_stateful_sets_executors_join_their_drivers_gang() {
             .count()
     };
     eventually("the queue to be full", || (running() == 4).then_some(()));
+    eventually("the last executor", || (team.pods().len() == 5).then_some(()));
     batchgate_tests::stays("the last executor waits", || running() == 4);
     assert_eq!(team.pods().len(), 5);
 }

@@ -5,6 +5,7 @@ mod chart;
 
 use std::{net::TcpListener, sync::LazyLock};
 
+use batchgate_api::kinds;
 use batchgate_model::{names, object};
 use batchgate_tests::{Client, Cluster, eventually, spark, stays, team::Team};
 use chart::annotation;
@@ -24,7 +25,10 @@ static NO_SSHD: LazyLock<u16> = LazyLock::new(|| {
 
 pub fn team_with_site<'a>(name: &'a str, backend: &str) -> Team<'a> {
     let key = format!("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{}", "A".repeat(43));
-    chart::team_with_site(&CLUSTER, name, backend, &json!({"port": *NO_SSHD, "hostKey": key}))
+    let team = chart::team_with_site(&CLUSTER, name, backend, &json!({"port": *NO_SSHD, "hostKey": key}));
+    let read_the_key = json!({"verb": "get", "resource": "secrets", "name": "site-key"});
+    team.wait_until_allowed(names::HOME, "batchgate-controller", read_the_key);
+    team
 }
 
 fn site(application: &Value) -> Option<&str> {
@@ -77,7 +81,7 @@ fn a_site_that_cannot_be_reached_is_reported_and_retried_and_holds_up_no_deletio
     let job = team.until(&job, "tried again", |job| !annotation(job, "reason").contains("Secret"));
     let reason = format!("site hpc-unreachable: cannot log in as spark at 127.0.0.1 port {}", *NO_SSHD);
     assert!(annotation(&job, "reason").starts_with(&reason) && job["status"].is_null(), "{job}");
-    assert!(team.told(&job, "Stalled").contains(&reason));
+    team.told_that(&job, "Stalled", &reason);
     team.delete(&job);
     team.gone(&job);
 }
@@ -104,39 +108,23 @@ fn a_job_that_its_site_never_had_is_let_go_with_its_namespace_whatever_else_cann
 #[test]
 fn a_user_can_neither_forge_a_jobs_state_nor_resume_it_while_its_site_has_it() {
     let team = team_with_site("hpc-policy", "slurm");
-    team.kubectl(&[
-        "create",
-        "role",
-        "jobs",
-        "-n",
-        team.name,
-        "--verb=patch",
-        "--resource=sparkapplications",
-    ]);
-    team.kubectl(&[
-        "create",
-        "rolebinding",
-        "jobs",
-        "-n",
-        team.name,
-        "--role=jobs",
-        "--serviceaccount=hpc-policy:spark",
-    ]);
+    team.grant(team.name, "patch", &[kinds::SPARK_APPLICATION]);
     let user = Client::new(&team.kubeconfig_of(team.name, "spark"));
     let job = team.create(&team.pi("etl"));
     team.merge(&job, &json!({"metadata": {"finalizers": ["batchgate.io/batch-job"]}}));
     team.merge(&team.namespace, &json!({"metadata": {"labels": {names::BACKEND: null}}}));
-    eventually("the user's role", || {
-        user.try_merge(&job, "", &json!({"metadata": {"annotations": {"a": "b"}}})).ok()
-    });
+    user.merge(&job, &json!({"metadata": {"annotations": {"a": "b"}}}));
     for (patch, why) in [
         (json!({"metadata": {"annotations": {"batchgate.io/state": "COMPLETED"}}}), "only batchgate writes"),
         (json!({"spec": {"suspend": false}}), "it stays suspended"),
         (json!({"metadata": {"labels": {SITE: null}}}), "it stays suspended"),
     ] {
-        eventually(&format!("{patch} to be refused"), || {
-            user.try_merge(&job, "", &patch).err().filter(|error| error.to_string().contains(why))
-        });
+        // Until the API server has the policy and has lost the label, the patch passes or the webhook undoes it.
+        let refusal = |options| {
+            user.try_merge(&job, options, &patch).err().filter(|error| error.to_string().contains(why))
+        };
+        eventually(&format!("{patch} to be refused"), || refusal("?dryRun=All"));
+        assert!(refusal("").is_some(), "{patch}");
     }
     team.delete(&job);
     team.until(&job, "told how to give up", |job| annotation(job, "reason").contains("remove the finalizer"));

@@ -101,7 +101,10 @@ fn assert_nothing_is_held(cluster: &Cluster, (pods, application): &(Vec<Value>, 
     assert_eq!(cluster.list(kinds::WORKLOAD, ""), [] as [Value; 0]);
     let groups = cluster.list(kinds::POD_GROUP, "");
     assert!(groups.len() == 1 && groups[0]["spec"]["minResources"].is_null(), "{groups:?}");
-    assert_eq!(label(&cluster.create(&spark::driver_pod("builtin", "later")), names::GANG), None);
+    // The API server calls a deleted webhook for a moment longer.
+    let later = spark::driver_pod("builtin", "later");
+    cluster.wait_until_left_alone(&later);
+    assert_eq!(label(&cluster.create(&later), names::GANG), None);
 }
 
 #[test]
@@ -168,7 +171,10 @@ fn installing_again_keeps_the_config_and_leaves_a_job_that_was_let_go_alone() {
     cluster.install();
     cluster.wait_until_the_webhook_is_called();
     assert!(cluster.batchgate(&["doctor", "-n", "team"]).contains("outside any queue: pod/etl-driver"));
-    assert_eq!(label(&team.running(&team.create(&spark::executor_pod(&driver, 2))), names::GANG), None);
+    // The webhook remembers a driver's marks for two seconds.
+    let executor = spark::executor_pod(&driver, 2);
+    cluster.wait_until_left_alone(&executor);
+    assert_eq!(label(&team.running(&team.create(&executor)), names::GANG), None);
     assert!(
         cluster
             .kubectl(&["get", "configmap", "batchgate-config", "-n", names::HOME, "-o", "yaml"])

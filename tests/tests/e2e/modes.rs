@@ -11,7 +11,10 @@ use batchgate_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::{eviction::evict, kueue, volcano};
+use crate::{
+    eviction::{evict, requeued},
+    kueue, volcano,
+};
 
 /// A job that was running, and that we have suspended.
 pub fn suspended_application(team: &Team) -> Value {
@@ -23,6 +26,7 @@ pub fn suspended_application(team: &Team) -> Value {
     evict(team, &workload);
     team.until(&application, "suspended", |job| job["spec"]["suspend"] == true);
     team.delete(&driver);
+    requeued(team, &workload);
     team.told(&application, "Queued");
     application
 }
@@ -34,13 +38,10 @@ fn unlabel(team: &Team) {
 #[test]
 fn report_mode_changes_and_refuses_nothing_and_says_what_it_would_do() {
     let team = crate::team("report", "kueue");
-    team.label(names::MODE, "report");
+    team.switch_to_report_mode();
     team.label(names::RAPIDS, "default");
     let mut driver = spark::driver_pod(team.name, "etl");
     driver["spec"]["containers"][0]["image"] = "rapids".into();
-    eventually("the label to count", || {
-        team.try_create(&driver, "&dryRun=All").ok().filter(|pod| !is_gated(pod))
-    });
     let driver = team.create(&driver);
     let properties = "spark.kubernetes.container.image=rapids";
     assert_eq!(team.create(&spark::conf_map(&driver, properties))["data"]["spark.properties"], properties);
@@ -138,8 +139,9 @@ fn only_batchgate_may_lift_the_gate_or_change_a_pods_gang() {
     driver["spec"]["schedulingGates"] = json!([{"name": "example.com/other"}]);
     let driver = team.submit_with(&driver, "");
     let user = Client::new(&team.kubeconfig_of(team.name, "spark"));
-    eventually("the user's role", || {
-        user.try_merge(&driver, "", &json!({"metadata": {"labels": {"a": "b"}}})).ok()
+    user.merge(&driver, &json!({"metadata": {"labels": {"a": "b"}}}));
+    eventually("the policy", || {
+        user.try_merge(&driver, "?dryRun=All", &json!({"spec": {"schedulingGates": null}})).err()
     });
     for (patch, why) in [
         (json!({"spec": {"schedulingGates": null}}), "only batchgate removes the gate"),
@@ -163,6 +165,10 @@ fn a_job_whose_executors_a_resource_quota_keeps_out_is_told_so() {
     let metadata = json!({"name": "team", "namespace": team.name});
     let quota = team.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"requests.cpu": "3"}}}));
     team.until(&quota, "counted", |quota| quota["status"]["used"].is_object());
+    // The API server refuses every pod until its own copy of the quota has that status.
+    eventually("the quota to admit pods", || {
+        team.try_create(&spark::driver_pod(team.name, "probe"), "&dryRun=All").ok()
+    });
     let first = team.running(&team.submit("first"));
     let held = [team.submit("second"), team.submit("third")];
     assert!(team.refusal(&spark::executor_pod(&first, 1)).contains("exceeded quota"));

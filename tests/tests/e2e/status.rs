@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use batchgate_api::kinds;
 use batchgate_model::names;
 use batchgate_tests::{
-    Process, binary, eventually, ray, spark,
+    Process, binary, ray, spark,
     team::{Team, gang},
     tool,
 };
@@ -47,16 +47,7 @@ fn the_table_says_who_runs_who_waits_and_why_and_watch_follows_it() {
     );
     assert_eq!(status(&team, &["rayjob/train"])[0]["roles"].as_array().unwrap().len(), 3);
 
-    team.kubectl(&["create", "role", "ray", "-n", team.name, "--verb=get", "--resource=rayclusters,rayjobs"]);
-    team.kubectl(&[
-        "create",
-        "rolebinding",
-        "ray",
-        "-n",
-        team.name,
-        "--role=ray",
-        "--serviceaccount=status:spark",
-    ]);
+    team.grant(team.name, "get", &[kinds::RAY_CLUSTER, kinds::RAY_JOB]);
     let user = team.kubeconfig_of(team.name, "spark");
     let arguments = ["status", "--watch", "-n", team.name, "--context", "local", "--kubeconfig"];
     let mut watch =
@@ -80,7 +71,7 @@ fn one_job_is_shown_with_its_roles_pods_conf_and_events() {
     let workload = team.reservation(kinds::WORKLOAD, &driver);
     let waits = kueue::condition("QuotaReserved", "False", "Pending", "insufficient unused quota for cpu");
     team.set_status(&workload, &json!({"conditions": [waits]}));
-    eventually("Kueue's words", || team.told(&application, "Queued").contains("insufficient").then_some(()));
+    team.told_that(&application, "Queued", "insufficient");
 
     let job = status(&team, &["etl"]).remove(0);
     assert_eq!([&job["kind"], &job["state"], &job["gang"]], ["SparkApplication", "Waiting", gang(&driver)]);
@@ -124,7 +115,9 @@ fn suspended_jobs_and_jobs_on_volcano_are_shown_too() {
 #[test]
 fn a_job_for_a_site_is_shown_with_its_allocation_and_its_reason() {
     let team = crate::hpc::team_with_site("status-site", "slurm");
-    team.until(&team.create(&team.pi("etl")), "stalled", |job| job.to_string().contains("trying again"));
+    let job =
+        team.until(&team.create(&team.pi("etl")), "stalled", |job| job.to_string().contains("trying again"));
+    team.told(&job, "Stalled");
     let job = status(&team, &[]).remove(0);
     assert_eq!(
         [&job["name"], &job["backend"], &job["queue"], &job["state"], &job["requests"]["cpu"]],
