@@ -1,6 +1,9 @@
-.PHONY: test lint manifests image chaos bench interop test-rapids demo cluster build tools
+.PHONY: test lint manifests image chaos bench interop test-rapids test-upgrade demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
+
+# The commit of the last release.
+RELEASED := 07880c12327775252a2fa0d0418e72b13e87de6a
 
 test: lint build ## Everything that CI runs
 	cargo test --workspace --locked
@@ -21,6 +24,10 @@ image: ## Builds target/image.tar, with no daemon
 
 chaos: build ## The long fault run; SEED repeats one
 	cargo test --workspace --locked --test e2e -- --ignored --nocapture two_hundred_kills
+
+test-upgrade: build ## Upgrades from the released commit while jobs run; RECORD=1 records its objects again
+	tests/scripts/build-released.sh $(RELEASED) target/released/$(RELEASED)
+	BATCHGATE_RELEASED=target/released/$(RELEASED) cargo test --workspace --locked --test upgrade -- --ignored
 
 bench: tools ## Prints the figures and writes target/bench.json; ONLY picks parts
 	cargo build --workspace --locked --release

@@ -1,7 +1,9 @@
-//! Kueue's side of a Workload, for where the real one does not run.
+//! Kueue's side of a Workload and Volcano's of a pod, for where the real ones do not run.
 
-use batchgate_model::object::list;
+use batchgate_model::object::{self, list};
 use serde_json::{Value, json};
+
+use crate::{Client, node};
 
 pub fn condition(kind: &str, status: &str, reason: &str, message: &str) -> Value {
     json!({
@@ -25,4 +27,15 @@ pub fn admission(workload: &Value, flavors: &Value) -> Value {
 pub fn admitted(workload: &Value, flavors: &Value) -> Value {
     let conditions = ["QuotaReserved", "Admitted"].map(|kind| condition(kind, "True", kind, ""));
     json!({"admission": admission(workload, flavors), "conditions": conditions})
+}
+
+/// Puts a pod on the node, as its scheduler would.
+pub fn bind(client: &Client, pod: &Value) -> batchgate_api::Result<Value> {
+    let binding = json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": object::name(pod)},
+        "target": {"name": node::NAME},
+    });
+    client.send("POST", &format!("{}/binding", client.path(pod)), &binding)
 }

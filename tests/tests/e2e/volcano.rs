@@ -4,9 +4,9 @@ use batchgate_api::kinds;
 use batchgate_model::{
     backend::volcano,
     names,
-    object::{self, annotation, label},
+    object::{annotation, label},
 };
-use batchgate_tests::{spark, stays};
+use batchgate_tests::{playing, spark, stays};
 use serde_json::{Value, json};
 
 use batchgate_tests::team::{Team, gang, is_gated};
@@ -26,14 +26,7 @@ pub fn bind(team: &Team, pod: &Value) {
 }
 
 pub fn try_bind(team: &Team, pod: &Value) -> batchgate_api::Result<Value> {
-    let name = object::name(pod);
-    let binding = json!({
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": name},
-        "target": {"name": "local"},
-    });
-    team.send("POST", &format!("{}/{name}/binding", kinds::POD.path(team.name)), &binding)
+    playing::bind(team, pod)
 }
 
 #[test]
