@@ -139,13 +139,13 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters, rayservices]
     verbs: [get]
-  # `list` and `patch` are for suspending and resuming an evicted job.
+  # `list`, `watch` and `patch` are for suspending and resuming an evicted job.
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [ray.io]
     resources: [rayjobs]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -526,9 +526,11 @@ webhooks:
       name: has-spark-properties
     - expression: oldObject == null || object.?data != oldObject.?data
       name: is-new-or-has-new-data
-    - expression: has(object.metadata.name) && object.metadata.name.endsWith('-conf-map')
-        && (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
-      name: is-named-as-a-drivers
+    - expression: has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner,
+        owner.kind == 'Pod')
+      name: belongs-to-a-pod
+    - expression: has(object.metadata.name) && !object.metadata.name.startsWith('spark-exec-')
+      name: is-not-for-executors
     rules:
     - apiGroups:
       - ""
@@ -560,9 +562,11 @@ webhooks:
       name: has-spark-properties
     - expression: oldObject == null || object.?data != oldObject.?data
       name: is-new-or-has-new-data
-    - expression: has(object.metadata.name) && object.metadata.name.endsWith('-conf-map')
-        && (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
-      name: is-named-as-a-drivers
+    - expression: has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner,
+        owner.kind == 'Pod')
+      name: belongs-to-a-pod
+    - expression: has(object.metadata.name) && !object.metadata.name.startsWith('spark-exec-')
+      name: is-not-for-executors
     rules:
     - apiGroups:
       - ""

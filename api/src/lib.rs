@@ -2,15 +2,15 @@
 //!
 //! Objects stay raw because a typed one drops the fields that it does not know.
 
-mod jobs;
-pub mod kinds;
+mod events;
+mod fetch;
 mod raw;
 pub mod watch;
+pub mod work;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use batchgate_model::object;
-use kinds::Kind;
+use batchgate_model::{apis::ApiKind, object};
 use kube::{
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
     core::{ListMeta, Request},
@@ -38,6 +38,10 @@ impl Error {
         matches!(self, Self::Refused { code: 404, .. })
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, .. })
+    }
+
     /// The same call may well work a moment later.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Unanswered(_) | Self::Refused { code: 409 | 429 | 500.., .. })
@@ -52,26 +56,29 @@ impl Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone)]
-pub struct Api(kube::Client);
+pub struct Api {
+    client: kube::Client,
+    shared: Arc<fetch::Shared>,
+}
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self(client)
+        Self { client, shared: Arc::default() }
     }
 
     pub fn client(&self) -> kube::Client {
-        self.0.clone()
+        self.client.clone()
     }
 
     /// None if there is no such object, or no such kind.
-    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Value>> {
+    pub async fn get(&self, kind: ApiKind, namespace: &str, name: &str) -> Result<Option<Value>> {
         found(self.object(at(kind, namespace).get(name, &GetParams::default())).await)
     }
 
     /// Empty also if there is no such kind.
     pub async fn list(
         &self,
-        kind: Kind,
+        kind: ApiKind,
         namespace: &str,
         labels: &str,
         limit: Option<u32>,
@@ -79,10 +86,25 @@ impl Api {
         Ok(self.list_if_served(kind, namespace, labels, limit).await?.unwrap_or_default())
     }
 
+    /// Lists the first of `versions` that the cluster serves.
+    pub async fn list_newest(
+        &self,
+        versions: &[ApiKind],
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Option<(ApiKind, Vec<Value>)>> {
+        for kind in versions {
+            if let Some(found) = self.list_if_served(*kind, namespace, labels, None).await? {
+                return Ok(Some((*kind, found)));
+            }
+        }
+        Ok(None)
+    }
+
     /// None if there is no such kind.
     async fn list_if_served(
         &self,
-        kind: Kind,
+        kind: ApiKind,
         namespace: &str,
         labels: &str,
         limit: Option<u32>,
@@ -93,7 +115,7 @@ impl Api {
     /// Reads page after page, unless the options have a limit of their own.
     pub async fn select(
         &self,
-        kind: Kind,
+        kind: ApiKind,
         namespace: &str,
         mut options: ListParams,
     ) -> Result<Option<Vec<Value>>> {
@@ -119,32 +141,32 @@ impl Api {
         }
     }
 
-    pub async fn create(&self, kind: Kind, object: &Value) -> Result<Value> {
+    pub async fn create(&self, kind: ApiKind, object: &Value) -> Result<Value> {
         self.object(at(kind, object::namespace(object)).create(&post(), object.to_string().into())).await
     }
 
     /// What `create` would return, with nothing stored.
-    pub async fn try_out(&self, kind: Kind, object: &Value) -> Result<Value> {
+    pub async fn try_out(&self, kind: ApiKind, object: &Value) -> Result<Value> {
         let options = PostParams { dry_run: true, ..post() };
         self.object(at(kind, object::namespace(object)).create(&options, object.to_string().into())).await
     }
 
     /// Creates the object or, if it names a resourceVersion, replaces that version and no other.
-    pub async fn store(&self, kind: Kind, object: &Value) -> Result<Value> {
-        if object["metadata"]["resourceVersion"].is_null() {
+    pub async fn store(&self, kind: ApiKind, object: &Value) -> Result<Value> {
+        if object::version(object).is_none() {
             return self.create(kind, object).await;
         }
         let request = at(kind, object::namespace(object));
         self.object(request.replace(object::name(object), &post(), object.to_string().into())).await
     }
 
-    pub async fn merge(&self, kind: Kind, namespace: &str, name: &str, patch: &Value) -> Result<Value> {
+    pub async fn merge(&self, kind: ApiKind, namespace: &str, name: &str, patch: &Value) -> Result<Value> {
         self.object(at(kind, namespace).patch(name, &patching(), &Patch::Merge(patch))).await
     }
 
     pub async fn merge_status(
         &self,
-        kind: Kind,
+        kind: ApiKind,
         namespace: &str,
         name: &str,
         patch: &Value,
@@ -153,30 +175,7 @@ impl Api {
             .await
     }
 
-    /// Deletes the object with this uid. It is no error if that is gone.
-    pub async fn delete(&self, kind: Kind, namespace: &str, name: &str, uid: &str) -> Result<()> {
-        self.delete_if(
-            kind,
-            namespace,
-            name,
-            Preconditions { uid: Some(uid.to_owned()), resource_version: None },
-        )
-        .await
-    }
-
-    /// Deletes this very version of an object. It is no error if the object is gone.
-    pub async fn delete_unchanged(&self, kind: Kind, object: &Value) -> Result<()> {
-        let resource_version = Some(object::text(&object["metadata"]["resourceVersion"]).to_owned());
-        self.delete_if(
-            kind,
-            object::namespace(object),
-            object::name(object),
-            Preconditions { uid: None, resource_version },
-        )
-        .await
-    }
-
-    async fn delete_if(&self, kind: Kind, namespace: &str, name: &str, only: Preconditions) -> Result<()> {
+    async fn delete_if(&self, kind: ApiKind, namespace: &str, name: &str, only: Preconditions) -> Result<()> {
         found(
             self.object(at(kind, namespace).delete(name, &DeleteParams::default().preconditions(only))).await,
         )
@@ -194,7 +193,7 @@ impl Api {
 
     async fn call<T: DeserializeOwned>(&self, request: Prepared) -> Result<T> {
         let request = request.map_err(|error| Error::Refused { code: 400, message: error.to_string() })?;
-        match tokio::time::timeout(DEADLINE, self.0.request(request)).await {
+        match tokio::time::timeout(DEADLINE, self.client.request(request)).await {
             Ok(Ok(object)) => Ok(object),
             Ok(Err(kube::Error::Api(status))) => {
                 Err(Error::Refused { code: status.code, message: status.message })
@@ -205,7 +204,7 @@ impl Api {
     }
 }
 
-fn at(kind: Kind, namespace: &str) -> Request {
+fn at(kind: ApiKind, namespace: &str) -> Request {
     Request::new(kind.path(namespace))
 }
 

@@ -2,11 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+use batchgate_model::apis::ApiKind;
 use kube::{Resource, api::ObjectMeta, core::DynamicResourceScope};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
-
-use crate::kinds::Kind;
 
 /// Any object, without its `managedFields`. A field that is nested too deeply to parse reads as null.
 #[derive(Debug, Clone)]
@@ -31,28 +30,28 @@ impl<'de> Deserialize<'de> for Raw {
             (key, value)
         };
         let object: Value = Fields::deserialize(deserializer)?.into_iter().map(read).collect();
-        let resource_version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+        let resource_version = batchgate_model::object::version(&object).map(str::to_owned);
         Ok(Self { object, meta: ObjectMeta { resource_version, ..ObjectMeta::default() } })
     }
 }
 
 impl Resource for Raw {
-    type DynamicType = Kind;
+    type DynamicType = ApiKind;
     type Scope = DynamicResourceScope;
 
-    fn kind(kind: &Kind) -> Cow<'_, str> {
+    fn kind(kind: &ApiKind) -> Cow<'_, str> {
         kind.plural.into()
     }
 
-    fn group(kind: &Kind) -> Cow<'_, str> {
+    fn group(kind: &ApiKind) -> Cow<'_, str> {
         kind.group().into()
     }
 
-    fn version(kind: &Kind) -> Cow<'_, str> {
+    fn version(kind: &ApiKind) -> Cow<'_, str> {
         kind.version().into()
     }
 
-    fn plural(kind: &Kind) -> Cow<'_, str> {
+    fn plural(kind: &ApiKind) -> Cow<'_, str> {
         kind.plural.into()
     }
 

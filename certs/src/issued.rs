@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_api::{Api, kinds, watch::Selection};
-use batchgate_model::{names::CONFIGURATION, object::list};
-use serde_json::{Value, json};
+use batchgate_api::{Api, watch::Selection};
+use batchgate_model::{apis, names::CONFIGURATION, object::webhooks::webhooks};
+use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::{Serving, Trouble, bundle::Bundle, host, pem};
+use crate::{Serving, Trouble, bundle::Bundle, host, pem, pem_in};
 
 pub const SECRET: &str = "batchgate-webhook-tls";
 const CHECK: Duration = Duration::from_secs(10);
@@ -41,9 +41,9 @@ pub async fn issue(api: &Api, namespace: &str, serve: impl Fn(Serving)) {
     };
     tokio::join!(
         keep,
-        watch(kinds::MUTATING_WEBHOOKS, "", CONFIGURATION),
-        watch(kinds::VALIDATING_WEBHOOKS, "", CONFIGURATION),
-        watch(kinds::SECRET, namespace, SECRET),
+        watch(apis::MUTATING_WEBHOOKS, "", CONFIGURATION),
+        watch(apis::VALIDATING_WEBHOOKS, "", CONFIGURATION),
+        watch(apis::SECRET, namespace, SECRET),
     );
 }
 
@@ -58,27 +58,24 @@ struct Keeper<'a> {
 impl Keeper<'_> {
     async fn refresh(&mut self, serve: impl Fn(Serving)) -> Result<()> {
         let mut configurations = Vec::new();
-        for kind in kinds::WEBHOOKS {
+        for kind in apis::WEBHOOKS {
             configurations.extend(self.api.get(kind, "", CONFIGURATION).await?.map(|found| (kind, found)));
         }
-        let webhooks = configurations.iter().flat_map(|(_, configuration)| list(&configuration["webhooks"]));
-        let clients: Vec<_> = webhooks.map(|webhook| &webhook["clientConfig"]).collect();
-        let mut hosts: Vec<_> = clients.iter().copied().filter_map(host).collect();
+        let entries = configurations.iter().flat_map(|(_, configuration)| webhooks(configuration));
+        let clients: Vec<_> = entries.map(|webhook| webhook.client_config).collect();
+        let mut hosts: Vec<_> = clients.iter().filter_map(host).collect();
         hosts.sort();
         hosts.dedup();
         ensure!(!hosts.is_empty(), "no webhook configuration is named {CONFIGURATION}: install the chart");
 
-        let published = clients.iter().map(|client| pem(&client["caBundle"])).min().unwrap_or_default();
+        let published = clients.iter().map(|client| pem(&client.ca_bundle)).min().unwrap_or_default();
         let bundle = self.stored(&hosts, published).await;
         let bundle = bundle.with_context(|| format!("Secret {}/{SECRET}", self.namespace))?;
-        let ca = Value::from(BASE64_STANDARD.encode(&bundle.ca));
+        let ca = BASE64_STANDARD.encode(&bundle.ca);
         for (kind, mut configuration) in configurations {
-            if list(&configuration["webhooks"])
-                .iter()
-                .any(|webhook| webhook["clientConfig"]["caBundle"] != ca)
-            {
+            if webhooks(&configuration).iter().any(|webhook| webhook.client_config.ca_bundle != ca) {
                 for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-                    webhook["clientConfig"]["caBundle"] = ca.clone();
+                    webhook["clientConfig"]["caBundle"] = ca.as_str().into();
                 }
                 self.since = Instant::now();
                 self.api.store(kind, &configuration).await.context("publishing the CA")?;
@@ -94,10 +91,10 @@ impl Keeper<'_> {
 
     /// Renews what is in the Secret. If that is gone, the CA is replaced as if only its key were.
     async fn stored(&self, hosts: &[String], published: String) -> Result<Bundle> {
-        let secret = self.api.get(kinds::SECRET, self.namespace, SECRET).await?;
+        let secret = self.api.get(apis::SECRET, self.namespace, SECRET).await?;
         let stored = match &secret {
             Some(secret) => {
-                let read = |key| pem(&secret["data"][key]);
+                let read = |key| pem_in(secret, key);
                 Bundle {
                     ca: read("ca.crt"),
                     ca_key: read("ca.key"),
@@ -118,7 +115,7 @@ impl Keeper<'_> {
             let Bundle { ca, ca_key, leaf, leaf_key } = &bundle;
             secret["stringData"] =
                 json!({"ca.crt": ca, "ca.key": ca_key, "tls.crt": leaf, "tls.key": leaf_key});
-            self.api.store(kinds::SECRET, &secret).await?;
+            self.api.store(apis::SECRET, &secret).await?;
             tracing::info!(?hosts, "issued certificates");
         }
         Ok(bundle)

@@ -8,7 +8,7 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_model::object::text;
+use batchgate_model::object::{self, webhooks::ClientConfig};
 pub use issued::{SECRET, issue};
 use serde_json::Value;
 pub use serving::{Serving, provider, verify};
@@ -35,18 +35,22 @@ pub async fn follow(folder: &Path, serve: impl Fn(Serving)) {
 }
 
 /// The name under which the API server will call, so a renamed Service gets a new certificate.
-pub fn host(client_config: &Value) -> Option<String> {
-    let service = &client_config["service"];
-    if let Some(name) = service["name"].as_str() {
-        return Some(format!("{name}.{}.svc", text(&service["namespace"])));
+pub fn host(ClientConfig { service, url, .. }: &ClientConfig) -> Option<String> {
+    if let Some(service) = service {
+        return Some(format!("{}.{}.svc", service.name, service.namespace));
     }
-    let url: http::Uri = client_config["url"].as_str()?.parse().ok()?;
+    let url: http::Uri = url.as_ref()?.parse().ok()?;
     Some(url.host()?.trim_matches(['[', ']']).to_owned())
 }
 
-/// The text in a `caBundle` or in a Secret's entry. Empty if there is none.
-pub fn pem(encoded: &Value) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(text(encoded)).unwrap_or_default()).unwrap_or_default()
+/// The text of a Secret's entry. Empty if there is none.
+pub fn pem_in(secret: &Value, key: &str) -> String {
+    pem(object::data(secret, key).unwrap_or_default())
+}
+
+/// The text of a `caBundle`.
+pub fn pem(encoded: &str) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap_or_default()).unwrap_or_default()
 }
 
 /// Logs a failure once, for as long as it stays the same.

@@ -3,9 +3,17 @@
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use batchgate_api::{Api, kinds};
+use batchgate_api::Api;
 use batchgate_hpc::Release;
-use batchgate_model::{gang::Key, member::Member, names, object, suspension};
+use batchgate_model::{
+    apis::{self, ApiKind},
+    gang::{Key, member::Member},
+    kind::{JobKind, spark::application, suspension},
+    look::let_go,
+    marking, names, object,
+    queue::Backend,
+    write::{Verb, Write},
+};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -63,10 +71,11 @@ impl Pass<'_> {
     /// These go first, or they would hold whatever comes next.
     async fn webhooks(&mut self) -> Result<()> {
         let api = self.api;
-        for kind in kinds::WEBHOOKS {
+        for kind in apis::WEBHOOKS {
             if let Some(found) = api.get(kind, "", names::CONFIGURATION).await? {
-                let delete = api.delete(kind, "", names::CONFIGURATION, object::uid(&found));
-                self.take(format!("delete {}/{}", kind.plural, names::CONFIGURATION), delete).await?;
+                let delete = Write::to(kind, &found, Verb::DeleteUid(object::uid(&found).to_owned()));
+                self.take(format!("delete {}/{}", kind.plural, names::CONFIGURATION), api.write(&delete))
+                    .await?;
             }
         }
         self.failure.take().map_or(Ok(()), Err)
@@ -74,8 +83,9 @@ impl Pass<'_> {
 
     async fn gangs(&mut self) -> Result<()> {
         let mut gangs: BTreeMap<Key, Vec<Member>> = BTreeMap::new();
-        for pod in self.api.list(kinds::POD, "", names::GANG, None).await? {
-            if let Some((key, pod)) = Key::of(&pod).zip(Member::read(&pod).filter(|pod| !pod.has_ended())) {
+        for pod in self.api.list(apis::POD, "", names::GANG, None).await? {
+            if let Some((key, pod)) = Key::of(&pod).zip(marking::member(&pod).filter(|pod| !pod.has_ended()))
+            {
                 gangs.entry(key).or_default().push(pod);
             }
         }
@@ -88,29 +98,36 @@ impl Pass<'_> {
                 key.gang,
                 pods.len()
             );
-            self.take(what, batchgate_controller::let_go(self.api, key, &pods)).await?;
+            let api = self.api;
+            let let_go = async {
+                for wave in let_go::waves(key, &pods) {
+                    api.write_together(&wave, |_, _| {}).await?;
+                }
+                Ok(())
+            };
+            self.take(what, let_go).await?;
         }
         Ok(())
     }
 
     async fn suspensions(&mut self) -> Result<()> {
         let api = self.api;
-        for kind in kinds::SUSPENDABLE {
+        for kind in JobKind::suspendable().map(|kind| kind.api) {
             for job in api.list(kind, "", names::SUSPENDED, None).await? {
-                if suspension::is_being_submitted(&job, false) && !self.dry_run {
+                if suspension::progress(&job).is_being_submitted && !self.dry_run {
                     self.found = true;
                     continue;
                 }
-                let patch = suspension::let_go(&job);
-                let resume = api.merge(kind, object::namespace(&job), object::name(&job), &patch);
-                self.take(format!("resume {}", named(kind, &job)), resume).await?;
+                if let Some(resume) = suspension::let_go(&job) {
+                    self.take(format!("resume {}", named(kind, &job)), api.write(&resume)).await?;
+                }
             }
         }
         Ok(())
     }
 
     async fn jobs_on_sites(&mut self) -> Result<()> {
-        let (api, kind) = (self.api, kinds::SPARK_APPLICATION);
+        let (api, kind) = (self.api, application::API);
         for job in api.list(kind, "", batchgate_hpc::SITE_LABEL, None).await? {
             let Some(Release { patch, warning }) = batchgate_hpc::release(&job) else { continue };
             let what = format!(
@@ -125,22 +142,21 @@ impl Pass<'_> {
 
     /// With no controller to end them they would hold their quota for ever.
     async fn reservations(&mut self) -> Result<()> {
-        let api = self.api;
+        let Self { api, dry_run, .. } = *self;
         if self.failure.is_some() {
             return Ok(());
         }
-        let workloads = api.list_newest(&kinds::WORKLOADS, "", names::GANG).await?;
-        // The groups of gangs that have pods have lost our label by now, unless this is a dry run.
-        let groups = api.list_newest(&[kinds::POD_GROUP], "", names::GANG).await?.filter(|_| !self.dry_run);
-        for (kind, found) in workloads.into_iter().chain(groups) {
-            for reservation in
-                found.iter().filter(|found| names::slot_of(found).is_some() && !object::is_terminating(found))
-            {
-                self.take(
-                    format!("delete {}", named(kind, reservation)),
-                    api.delete_unchanged(kind, reservation),
-                )
-                .await?;
+        // A backend that holds pods keeps the reservations of gangs that have some. Those have lost our
+        // label by now, unless this is a dry run.
+        for backend in Backend::ALL.into_iter().filter(|backend| backend.scheduler.is_none() || !dry_run) {
+            let Some((kind, found)) = api.list_newest(backend.versions(), "", names::GANG).await? else {
+                continue;
+            };
+            for reservation in found.into_iter().filter_map(|object| backend.read(kind, object)) {
+                if let Some(deletion) = reservation.deletion() {
+                    self.take(format!("delete {}", named(kind, &reservation.object)), api.write(&deletion))
+                        .await?;
+                }
             }
         }
         Ok(())
@@ -166,6 +182,6 @@ impl Pass<'_> {
     }
 }
 
-fn named(kind: kinds::Kind, object: &Value) -> String {
+fn named(kind: ApiKind, object: &Value) -> String {
     format!("{} {}/{}", kind.plural, object::namespace(object), object::name(object))
 }

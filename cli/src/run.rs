@@ -12,8 +12,8 @@ use batchgate_hpc::{Job, Place, Submission};
 use batchgate_model::{
     config::{Scheduler, is_plain_name, is_plain_path},
     fault::Refusal,
+    kind::spark::Version,
     object,
-    spark::Version,
 };
 use clap::ArgGroup;
 
@@ -96,7 +96,10 @@ fn read(args: &Args) -> Result<(String, Result<Job, Refusal>)> {
     let Some(file) = &args.file else {
         let command = input::command(&args.command)?;
         let version = args.spark_version.unwrap_or(Version::ASSUMED);
-        return Ok((command.name.clone(), Job::of_command(setting.venue(), args.backend, &command, version)));
+        return Ok((
+            command.name.clone(),
+            Job::of_command(setting.policy(), args.backend, &command, version),
+        ));
     };
     let (objects, unreadable) = input::read_all(std::slice::from_ref(file));
     if let Some(error) = unreadable.into_iter().next() {
@@ -104,7 +107,7 @@ fn read(args: &Args) -> Result<(String, Result<Job, Refusal>)> {
     }
     let job = |manifest| {
         let job = batchgate_hpc::refuse_pod(args.backend, manifest)
-            .and_then(|()| Job::of_manifest(setting.venue(), args.backend, manifest));
+            .and_then(|()| Job::of_manifest(setting.policy(), args.backend, manifest));
         Some((object::name(manifest).to_owned(), job.transpose()?))
     };
     match <[_; 1]>::try_from(objects.iter().filter_map(job).collect::<Vec<_>>()) {

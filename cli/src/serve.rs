@@ -75,8 +75,8 @@ pub fn controller(args: Args) -> Result<()> {
     serve(&args, batchgate_controller::register_metrics, async |api, config, ready| {
         let work = async || {
             tokio::select! {
-                result = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => result,
-                result = batchgate_controller::run(api.clone(), &args.namespace, config.clone()) => result,
+                () = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => {},
+                () = batchgate_controller::run(api.clone(), &args.namespace, config.clone()) => {},
             }
         };
         let campaigns = || ready.store(true, Ordering::Relaxed);

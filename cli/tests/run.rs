@@ -163,12 +163,13 @@ fn what_cannot_work_in_an_allocation_is_refused_by_name_and_no_value_is_shown() 
 fn a_jobs_text_stays_out_of_the_schedulers_file_and_its_secrets_off_the_screen() {
     let text = "x\nqueue\n#SBATCH --wrap=$(x) $ENV(x)";
     let conf = json!({"spark.a": text, "spark.ui.port": 4040, "spark.kubernetes.namespace": "a"});
-    let fields = json!({"arguments": [text], "mainClass": text, "sparkConf": conf, "hadoopConf": {"secret": "hunter2"}});
+    let fields = json!({"arguments": [text], "mainClass": text, "sparkConf": conf, "hadoopConf": {"secret": "hunter2", "gs.credential": "hunter2"}});
     for backend in ["slurm", "htcondor"] {
         let [plain, awkward] = [&json!({}), &fields].map(|fields| dry_run(backend, &[], fields));
         let file = |run: &Run| run.out.split("\n# In ").next().unwrap().to_owned();
         assert_eq!(file(&awkward), file(&plain));
         assert_lines(&awkward, &["#   spark.hadoop.secret=…", "#   spark.ui.port=0"]);
+        assert!(!awkward.out.contains("hunter2"), "{}", awkward.out);
         assert!(!awkward.out.contains("kubernetes") && awkward.err.contains("\"spark.ui.port\" is not used"));
     }
     for (flag, code) in [("--queue", 1), ("--account", 2), ("--work-dir", 2)] {

@@ -1,11 +1,13 @@
-//! Tells the user, in Events on the job, what it waits for. No release waits for an Event.
+//! Tells the user, in Events on the job, what it waits for. No gate waits for an Event.
 
 use std::time::Duration;
 
 use batchgate_api::Api;
 use batchgate_model::{
-    gang::Key,
-    notice::{Notice, Reason},
+    gang::{
+        Key,
+        notice::{Notice, Reason},
+    },
     object::Reference,
 };
 use futures::{
@@ -14,8 +16,6 @@ use futures::{
 };
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
-
-use crate::reconcile::Look;
 
 /// The API server forgets an Event after an hour, and a job can wait longer than that.
 const REPEAT: Duration = Duration::from_secs(50 * 60);
@@ -35,35 +35,36 @@ fn grace(reason: Reason) -> Duration {
 
 /// The notices that held at the last look, each with the time when it is to be written next.
 #[derive(Default)]
-pub struct Said(Box<[(Notice, Instant)]>);
+pub struct Announced(Box<[(Notice, Instant)]>);
 
-impl Said {
-    pub fn tell(&mut self, look: &Look, job: &Reference, notices: Vec<Notice>) {
-        let Key { namespace, gang } = look.key;
-        let now = Instant::now();
-        let with_time = |notice: Notice| {
+impl Announced {
+    pub fn notices(&self) -> impl Iterator<Item = &Notice> {
+        self.0.iter().map(|(notice, _)| notice)
+    }
+
+    /// Sends those of `notices` that are due. Returns how soon the next will be.
+    pub fn update(
+        &mut self,
+        outbox: &Outbox,
+        key: &Key,
+        notices: Vec<(Reference, Notice)>,
+    ) -> Option<Duration> {
+        let (Key { namespace, gang }, now) = (key, Instant::now());
+        let with_time = |(job, notice): (Reference, Notice)| {
             let known = self.0.iter().find(|(known, _)| *known == notice);
             let due = known.map_or(now + grace(notice.reason), |(_, due)| *due);
-            (notice, due)
+            if due > now {
+                return (notice, due);
+            }
+            tracing::info!(namespace, gang, reason = ?notice.reason, "{}", notice.note);
+            let letter =
+                Letter { namespace: namespace.clone(), job, notice: notice.clone(), time: Timestamp::now() };
+            // Sending fails only while the controller shuts down.
+            let _ = outbox.0.unbounded_send(letter);
+            (notice, now + REPEAT)
         };
         self.0 = notices.into_iter().map(with_time).collect();
-        for (notice, due) in &mut self.0 {
-            if *due <= now {
-                tracing::info!(namespace, gang, reason = ?notice.reason, "{notice}");
-                let letter = Letter {
-                    namespace: namespace.clone(),
-                    job: job.clone(),
-                    notice: notice.clone(),
-                    time: Timestamp::now(),
-                };
-                // Sending fails only while the controller shuts down.
-                let _ = look.controller.outbox.0.unbounded_send(letter);
-                *due = now + REPEAT;
-            }
-            if notice.reason != Reason::Admitted {
-                look.again_after(*due - now);
-            }
-        }
+        self.0.iter().filter(|(notice, _)| notice.reason != Reason::Admitted).map(|(_, due)| *due - now).min()
     }
 }
 

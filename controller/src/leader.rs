@@ -5,9 +5,11 @@
 use std::{future::poll_fn, task::Poll, time::Duration};
 
 use anyhow::Result;
-use batchgate_api::{Api, kinds};
-use batchgate_model::{names, object::text};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use batchgate_api::Api;
+use batchgate_model::{apis, names, object};
+use k8s_openapi::{
+    api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
+};
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,
@@ -31,7 +33,7 @@ pub async fn lead(
     namespace: &str,
     identity: &str,
     campaigns: impl Fn(),
-    work: impl AsyncFn() -> Result<()>,
+    work: impl AsyncFn(),
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let mut candidate = Candidate { api, namespace, identity, seen: None };
@@ -46,10 +48,7 @@ pub async fn lead(
 }
 
 /// `term` is the moment until which this process may act.
-async fn serve_terms(
-    mut term: watch::Receiver<Option<Instant>>,
-    work: impl AsyncFn() -> Result<()>,
-) -> Result<()> {
+async fn serve_terms(mut term: watch::Receiver<Option<Instant>>, work: impl AsyncFn()) -> Result<()> {
     let holds = |term: &Option<Instant>| term.is_some_and(|end| Instant::now() < end);
     loop {
         term.wait_for(holds).await?;
@@ -66,11 +65,7 @@ async fn serve_terms(
         drop((working, leading));
         match outcome {
             None => tracing::warn!("no longer leading"),
-            Some(Err(error)) if error.downcast_ref().is_some_and(batchgate_api::Error::is_passing) => {
-                tracing::warn!("starting again: {error:#}");
-                sleep(POLL).await;
-            }
-            Some(result) => return result,
+            Some(()) => return Ok(()),
         }
     }
 }
@@ -109,47 +104,58 @@ impl Candidate<'_> {
 
     /// Takes or renews the Lease, unless another holds it.
     async fn claim(&mut self) -> batchgate_api::Result<bool> {
-        let lease = self.api.get(kinds::LEASE, self.namespace, names::LEASE).await?;
-        // One that is deleted stays with its holder, who may not have noticed.
+        let lease = self.api.get(apis::LEASE, self.namespace, names::LEASE).await?;
+        // A Lease that has been deleted still counts as its last holder's, who may not have noticed yet.
         let last = lease.clone().or(self.seen.as_ref().map(|(last, _)| last.clone())).unwrap_or_default();
         let seen = self.seen.take().filter(|(seen, _)| *seen == last).unwrap_or((last, Instant::now()));
         let (last, since) = self.seen.insert(seen);
-        if !may_take(&last["spec"], self.identity, since.elapsed()) {
+        let spec = spec_of(last);
+        if !may_take(&spec, self.identity, since.elapsed()) {
             return Ok(false);
         }
         let metadata = json!({"name": names::LEASE, "namespace": self.namespace});
         let mut next = lease.unwrap_or_else(
-            || json!({"apiVersion": kinds::LEASE.api_version, "kind": "Lease", "metadata": metadata}),
+            || json!({"apiVersion": apis::LEASE.api_version, "kind": "Lease", "metadata": metadata}),
         );
-        next["spec"] = held_by(&last["spec"], self.identity, &json!(MicroTime(Timestamp::now())));
-        self.api.store(kinds::LEASE, &next).await?;
+        next["spec"] = json!(held_by(spec, self.identity, Timestamp::now()));
+        self.api.store(apis::LEASE, &next).await?;
         Ok(true)
     }
 
     async fn resign(&self) -> batchgate_api::Result<()> {
-        let lease = self.api.get(kinds::LEASE, self.namespace, names::LEASE).await?;
-        if let Some(mut lease) = lease.filter(|lease| lease["spec"]["holderIdentity"] == self.identity) {
-            lease["spec"]["holderIdentity"].take();
-            self.api.store(kinds::LEASE, &lease).await?;
+        let lease = self.api.get(apis::LEASE, self.namespace, names::LEASE).await?;
+        if let Some(mut lease) =
+            lease.filter(|lease| spec_of(lease).holder_identity.as_deref() == Some(self.identity))
+        {
+            lease["spec"] = json!(LeaseSpec { holder_identity: None, ..spec_of(&lease) });
+            self.api.store(apis::LEASE, &lease).await?;
         }
         Ok(())
     }
 }
 
-fn may_take(spec: &Value, identity: &str, unchanged_for: Duration) -> bool {
-    let respected = spec["leaseDurationSeconds"].as_u64().map_or(RESPECTED, Duration::from_secs);
-    [identity, ""].contains(&text(&spec["holderIdentity"])) || unchanged_for >= respected
+fn spec_of(lease: &Value) -> LeaseSpec {
+    object::read(object::spec(lease))
 }
 
-fn held_by(spec: &Value, identity: &str, now: &Value) -> Value {
-    let is_renewal = spec["holderIdentity"] == identity;
-    json!({
-        "holderIdentity": identity,
-        "leaseDurationSeconds": RESPECTED.as_secs(),
-        "acquireTime": if is_renewal { &spec["acquireTime"] } else { now },
-        "renewTime": now,
-        "leaseTransitions": spec["leaseTransitions"].as_i64().map_or(0, |count| count + i64::from(!is_renewal)),
-    })
+fn may_take(spec: &LeaseSpec, identity: &str, unchanged_for: Duration) -> bool {
+    let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
+    [identity, ""].contains(&spec.holder_identity.as_deref().unwrap_or_default())
+        || unchanged_for >= seconds.map_or(RESPECTED, Duration::from_secs)
+}
+
+fn held_by(old: LeaseSpec, identity: &str, now: Timestamp) -> LeaseSpec {
+    let is_renewal = old.holder_identity.as_deref() == Some(identity);
+    LeaseSpec {
+        holder_identity: Some(identity.to_owned()),
+        lease_duration_seconds: RESPECTED.as_secs().try_into().ok(),
+        acquire_time: if is_renewal { old.acquire_time } else { Some(MicroTime(now)) },
+        renew_time: Some(MicroTime(now)),
+        lease_transitions: Some(
+            old.lease_transitions.map_or(0, |count| count.saturating_add((!is_renewal).into())),
+        ),
+        ..LeaseSpec::default()
+    }
 }
 
 #[cfg(test)]
@@ -158,9 +164,9 @@ mod tests {
 
     #[test]
     fn a_lease_is_taken_only_after_its_holder_has_stopped_acting_on_it() {
-        let held = held_by(&Value::Null, "a", &Value::Null);
+        let held = held_by(LeaseSpec::default(), "a", Timestamp::UNIX_EPOCH);
         for (spec, identity, unchanged_for, taken) in [
-            (&Value::Null, "b", Duration::ZERO, true),
+            (&LeaseSpec::default(), "b", Duration::ZERO, true),
             (&held, "a", Duration::ZERO, true),
             (&held, "b", TRUSTED, false),
             (&held, "b", RESPECTED, true),

@@ -1,96 +1,86 @@
 //! The controller: it sizes each gang, reserves for it, opens its gates and gives the quota back.
 //!
-//! Watches fill the [`cache`] and wake the gangs that changed. [`reconcile`] asks the model for a
-//! gang's next step and has its [`backend`] take it. All that a restart needs is in the cluster.
+//! Watches fill the [`cache`] and wake the gangs that changed. [`reconcile`] has the model observe and
+//! decide, and applies the result. All that a restart needs is in the cluster.
 
-mod backend;
 mod cache;
 mod events;
-mod eviction;
-mod gates;
 mod leader;
-mod let_go;
+mod ledger;
 mod metrics;
-mod queues;
-mod quota;
 mod reconcile;
-mod sizing;
 mod watch;
-mod work;
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use batchgate_api::{
+    Api,
+    work::{self, Waker},
 };
-
-use anyhow::Result;
-use batchgate_api::Api;
-use batchgate_model::{config::Config, member::Member};
+use batchgate_model::{config::Config, gang::Key};
 use cache::Cache;
-use k8s_openapi::jiff::Timestamp;
 pub use leader::lead;
-pub use let_go::let_go;
+use ledger::Ledger;
 pub use metrics::register_metrics;
-use queues::Queues;
-use work::{Waker, Work};
+
+const LOOKS_AT_ONCE: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Work {
+    Gang(Key),
+    /// A round of the built-in queues.
+    Admit,
+}
 
 struct Controller {
     api: Api,
     config: tokio::sync::watch::Receiver<Arc<Config>>,
     cache: Cache,
-    queues: Queues,
-    volcano_queues: backend::volcano::Queues,
-    waker: Waker,
+    ledger: Ledger,
+    waker: Waker<Work>,
     outbox: events::Outbox,
 }
 
 /// Runs until it is dropped, and only under [`lead`]. `namespace` is batchgate's own.
-pub async fn run(
-    api: Api,
-    namespace: &str,
-    mut config: tokio::sync::watch::Receiver<Arc<Config>>,
-) -> Result<()> {
-    let (waker, wake_ups) = work::channel();
-    let queues = Queues::load(&api, namespace).await?;
+pub async fn run(api: Api, namespace: &str, mut config: tokio::sync::watch::Receiver<Arc<Config>>) {
+    let (waker, work_loop) = work::channel();
     let (outbox, write_events) = events::outbox(api.clone());
-    let controller = Controller {
-        api,
-        config: config.clone(),
-        cache: Cache::default(),
-        queues,
-        volcano_queues: Default::default(),
-        waker,
-        outbox,
+    let (cache, ledger) = (Cache::default(), Ledger::new(namespace));
+    let controller = Controller { api, config: config.clone(), cache, ledger, waker, outbox };
+    let look = async |work: &Work, memory: &mut _| {
+        let result = match work {
+            Work::Gang(key) => reconcile::gang(&controller, key, memory).await,
+            Work::Admit => controller.ledger.admit(&controller).await,
+        };
+        metrics::reconciled(&result);
+        result
     };
     let work = async {
         controller.cache.filled().await;
         tracing::info!("watching");
-        work::run(&controller, wake_ups).await;
+        // The first round only loads the ledger. Made now, it spares each built-in gang a look in vain.
+        if look(&Work::Admit, &mut None).await.is_err() {
+            controller.waker.wake(Work::Admit);
+        }
+        work_loop.run(LOOKS_AT_ONCE, |_, _| true, look).await;
     };
     let follow_config = async {
         while config.changed().await.is_ok() {
-            controller.queues.wake_waiting(&controller.waker);
+            controller.wake(controller.ledger.waiting());
             controller.waker.wake(Work::Admit);
         }
     };
-    tokio::join!(watch::run(&controller), work, follow_config, write_events, eviction::rescue(&controller));
-    Ok(())
+    tokio::join!(watch::run(&controller), work, follow_config, write_events);
 }
 
 impl Controller {
     fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
     }
-}
 
-/// As Kubernetes writes a time.
-fn now() -> String {
-    format!("{:.0}", Timestamp::now())
-}
-
-fn age(pod: &Member) -> Duration {
-    let created = pod.created.parse().unwrap_or_default();
-    Timestamp::now().duration_since(created).try_into().unwrap_or_default()
+    fn wake(&self, gangs: impl IntoIterator<Item = Key>) {
+        gangs.into_iter().for_each(|key| self.waker.wake(Work::Gang(key)));
+    }
 }
 
 /// A panic ends the whole controller, so no poisoned lock is ever seen.

@@ -2,7 +2,8 @@
 
 use std::sync::{LazyLock, atomic::AtomicU64};
 
-use batchgate_model::{backend::Backend, notice::Reason};
+use batchgate_api::work::Failure;
+use batchgate_model::{gang::notice::Reason, view::Tally};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -56,20 +57,12 @@ impl Drop for Counted {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
-    Waiting,
-    /// It waits, and somebody has to act.
-    Blocked,
-    Running,
-}
-
-pub fn gang(backend: Backend, state: State) -> Counted {
+pub fn gang(backend: &str, state: Tally) -> Counted {
     let labels = [("backend", backend.to_string()), ("state", format!("{state:?}").to_lowercase())];
     Counted::new(GANGS.get_or_create_owned(&labels))
 }
 
-pub fn waited(backend: Backend, time: std::time::Duration) {
+pub fn waited(backend: &str, time: std::time::Duration) {
     WAITS.get_or_create(&[("backend", backend.to_string())]).observe(time.as_secs_f64());
 }
 
@@ -77,7 +70,20 @@ pub fn event(reason: Reason) {
     EVENTS.get_or_create(&[("reason", format!("{reason:?}"))]).inc();
 }
 
-pub fn reconciled(outcome: &str) {
+pub fn reconciled(result: &Result<(), Failure>) {
+    count(
+        result
+            .as_ref()
+            .map_or_else(|failure| if failure.is_conflict { "conflict" } else { "error" }, |()| "ok"),
+    );
+}
+
+/// Counted as a look that failed, so that the same alert fires.
+pub fn watch_failed() {
+    count("error");
+}
+
+fn count(outcome: &str) {
     RECONCILES.get_or_create(&[("outcome", outcome.to_owned())]).inc();
 }
 

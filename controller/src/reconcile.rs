@@ -1,210 +1,130 @@
-//! One look at one gang: observe, ask the model for the next steps, take them.
+//! One look at one gang: observe, decide, apply.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use anyhow::Result;
-use batchgate_api::kinds;
+use batchgate_api::{Error, work::Failure};
 use batchgate_model::{
-    backend::Backend,
-    gang::Key,
-    lifecycle::{self, Observed, Standing, Step, has_started, next_steps},
-    member::Member,
-    notice::{Notice, Reason},
-    object::Reference,
+    gang::{
+        Key,
+        notice::{Notice, Reason},
+        pods,
+    },
+    look::{Decision, QuotaCheck, Surroundings, decide, observe},
+    queue::{Action, Backend, Listing, Store},
+    view::{Snapshot, Tally},
+    write::Write,
 };
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 
 use crate::{
-    Controller,
-    backend::{self, Reservations},
-    events, eviction, gates, let_go,
-    metrics::{self, Counted, State},
-    quota::Shortage,
-    sizing,
-    work::Work,
+    Controller, Work,
+    events::Announced,
+    metrics::{self, Counted},
 };
 
-/// How often to look again at a job that waits for something which no watch would show.
-pub const RECHECK: Duration = Duration::from_secs(10);
 /// Fewer failures in a row than this are not worth the user's attention.
 const FAILURES_TO_TELL: u32 = 5;
 
 /// What is remembered of a gang between looks. Losing it repeats an Event and nothing worse.
 #[derive(Default)]
-pub struct Memo {
-    said: events::Said,
+pub struct Memory {
+    announced: Announced,
     failures: u32,
-    shortage: Shortage,
-    /// None once the gang has no job left to speak of.
-    counted: Option<(State, Counted)>,
+    quota_check: Option<Box<QuotaCheck>>,
+    counted: Option<(&'static str, Tally, Counted)>,
+    /// At the last look, none of its pods was running.
+    was_waiting: bool,
 }
 
-impl Memo {
-    pub fn is_empty(&self) -> bool {
-        self.counted.is_none()
-    }
+pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>) -> Result<(), Failure> {
+    let mut memory = kept.take().unwrap_or_default();
+    let (config, now) = (controller.config(), Timestamp::now());
+    let mut gang = controller.cache.gang(key);
+    let ledger = controller.ledger.listing(key, &config);
+    let knows_the_ledger = matches!(ledger, Listing::Listed(..));
+    let listing = |backend: Backend| match backend.store {
+        Store::Objects(_) => (backend, controller.cache.listing(backend, key)),
+        Store::Ledger => (backend, ledger.clone()),
+    };
+    gang.listings = Backend::ALL.map(listing).into();
+    let is_enforced = controller.cache.is_enforced(&key.namespace);
+    let around =
+        Surroundings { config: &config, now, is_enforced, quota_check: memory.quota_check.as_deref() };
 
-    fn count(&mut self, look: &Look, backend: Backend, notices: &[Notice]) {
-        let state = match () {
-            () if lifecycle::is_running(look.pods) => State::Running,
-            () if notices.iter().any(|notice| notice.reason.is_warning()) => State::Blocked,
-            () => State::Waiting,
+    let (mut decision, result) = match controller.api.fetch(|facts| observe(&gang, around, facts)).await {
+        Ok(seen) => {
+            let mut decision = decide(&seen);
+            let result = apply(controller, &mut decision).await;
+            (Some(decision), result)
+        }
+        Err(error) => (None, Err(error)),
+    };
+
+    memory.failures = if result.is_ok() { 0 } else { memory.failures + 1 };
+    if let Some(error) = result.as_ref().err().filter(|_| memory.failures >= FAILURES_TO_TELL) {
+        let decision =
+            decision.get_or_insert_with(|| Decision { job: gang.job(None), ..Decision::default() });
+        decision.tell(Notice::stalled(&error.to_string()));
+    }
+    // After a read that failed in passing, what the job was last told still stands.
+    if let Some(Decision { notices, recheck, quota_check, .. }) = decision {
+        let next_event = memory.announced.update(&controller.outbox, key, notices);
+        recheck
+            .into_iter()
+            .chain(next_event)
+            .for_each(|delay| controller.waker.wake_after(delay, Work::Gang(key.clone())));
+        memory.quota_check = quota_check.map(Box::new);
+    }
+    memory.count(&gang, now);
+    if knows_the_ledger {
+        controller.ledger.note_seen(controller, key);
+    }
+    *kept = Some(memory).filter(|memory| memory.counted.is_some());
+    Ok(result?)
+}
+
+/// Stops at the first action that fails.
+async fn apply(controller: &Controller, decision: &mut Decision) -> Result<(), Error> {
+    let Controller { api, cache, ledger, .. } = controller;
+    let written = |write: &Write, object: &Value| cache.note_written(write.kind, object);
+    for action in std::mem::take(&mut decision.actions) {
+        let result = match action {
+            Action::Ledger(edit) => {
+                ledger.edit(controller, edit);
+                Ok(())
+            }
+            Action::Write(write) => api.write_together(&[write], written).await,
+            Action::Together(writes) => api.write_together(&writes, written).await,
+            Action::Reserve(backend, write) => match api.write(&write).await {
+                // A conflict is tried again: it may be a ResourceQuota's, or the name may be a stranger's.
+                Err(error @ Error::Refused { code: 400..409 | 422, .. }) => {
+                    let note =
+                        format!("Waiting: the {backend} backend did not take the reservation: {error}");
+                    decision.wait(Notice::new(Reason::ReservationRefused, note));
+                    return Ok(());
+                }
+                created => created.map(drop),
+            },
         };
-        let before = self.counted.as_ref().map(|(state, _)| *state);
-        if before == Some(state) {
-            return;
-        }
-        if let Some(leader) = look.leader().filter(|_| state == State::Running && before.is_some()) {
-            metrics::waited(backend, crate::age(leader));
-        }
-        self.counted = Some((state, metrics::gang(backend, state)));
-    }
-}
-
-/// A gang as it is at this look.
-pub struct Look<'a> {
-    pub controller: &'a Controller,
-    pub key: &'a Key,
-    pub pods: &'a [Member],
-}
-
-impl Look<'_> {
-    pub fn leader(&self) -> Option<&Member> {
-        lifecycle::leader(self.pods)
-    }
-
-    pub fn again_after(&self, delay: Duration) {
-        self.controller.waker.wake_after(delay, Work::Gang(self.key.clone()));
-    }
-}
-
-/// What a look has for the user.
-struct Report {
-    job: Option<Reference>,
-    backend: Option<Backend>,
-    notices: Vec<Notice>,
-}
-
-/// A step that cannot be taken yet fails with a [`Notice`], which goes to the user.
-pub async fn gang(controller: &Controller, key: &Key, memo: &mut Memo) -> Result<()> {
-    let pods = controller.cache.pods(key);
-    let look = Look { controller, key, pods: &pods };
-    let (job, backend) = look.leader().map(|leader| (leader.job.clone(), leader.marks.route.backend)).unzip();
-    let mut report = Report { job, backend, notices: Vec::new() };
-    let mut result = advance(&look, &mut report, &mut memo.shortage).await;
-    if let Some(notice) = result.as_ref().err().and_then(|error| error.downcast_ref::<Notice>()) {
-        look.again_after(RECHECK);
-        report.notices.push(notice.clone());
-        result = Ok(());
-    }
-    memo.failures = if result.is_ok() { 0 } else { memo.failures + 1 };
-    if let Some(error) = result.as_ref().err().filter(|_| memo.failures >= FAILURES_TO_TELL) {
-        report.notices.push(Notice::stalled(&format!("{error:#}")));
-    }
-    match report.job.zip(report.backend) {
-        Some((job, backend)) => {
-            memo.count(&look, backend, &report.notices);
-            memo.said.tell(&look, &job, report.notices);
-        }
-        None => *memo = Memo::default(),
-    }
-    result
-}
-
-async fn advance(look: &Look<'_>, report: &mut Report, shortage: &mut Shortage) -> Result<()> {
-    let Some((backend, mut reservations)) = own_reservations(look).await? else { return Ok(()) };
-    let reservations = &mut *reservations;
-    report.backend = Some(backend);
-    if let Some(notice) = let_go::if_opted_out(look, reservations).await? {
-        report.notices.push(notice);
-        return Ok(());
-    }
-    let ray = sizing::ray_cluster(look).await?;
-    let absence = eviction::absence(look, reservations).await?;
-    report.job = ray
-        .as_ref()
-        .map(|ray| ray.job.clone())
-        .or(report.job.take())
-        .or(absence.and(eviction::owner(reservations)));
-    let declared = ray.as_ref().and_then(|ray| ray.request.as_ref().ok());
-    if let Some(request) = declared {
-        reservations.resize(request).await?;
-    }
-
-    let (first, extras) = standings(look, reservations);
-    let is_running = matches!(first, Standing::Admitted(_) | Standing::Delegated) && look.leader().is_some();
-    let seen =
-        Observed { pods: look.pods, first, extras, declared: declared.map(|request| &request.gang), absence };
-    let (mut released, mut grown) = (Vec::new(), Vec::new());
-    for step in next_steps(&seen) {
-        match step {
-            Step::Reserve => {
-                reservations.require_installed()?;
-                let Some(request) = sizing::first(look, ray.as_ref()).await? else { continue };
-                reservations.create(&request).await?;
-            }
-            Step::ReserveExtra(pod) => grown.push(pod),
-            Step::Release(pod, slot) => released.push((pod, slot)),
-            Step::Tell(notice) => {
-                report.notices.push(if ray.is_some() { notice.about_ray() } else { notice })
-            }
-            Step::Shrink(role, pods) => reservations.shrink(&role, pods).await?,
-            Step::Stop(why) => eviction::stop(look, reservations, &why).await?,
-            Step::Resume => eviction::resume(look, reservations).await?,
-            Step::Delete(pod) => {
-                look.controller.api.delete(kinds::POD, &look.key.namespace, &pod.name, &pod.uid).await?
-            }
-            Step::Requeue(slot) => reservations.requeue(&slot).await?,
-            Step::Finish(outcome) => reservations.finish(outcome).await?,
-            Step::Withdraw(slot) => reservations.withdraw(&slot).await?,
+        if result.is_err() {
+            decision.notices.retain(|(_, notice)| !notice.reason.tells_of_a_write());
+            return result;
         }
     }
-    if !is_running {
-        return Ok(());
-    }
-    let starts = !has_started(look.pods) && !released.is_empty();
-    gates::open(look, reservations, &released).await?;
-    for request in sizing::extras(look, &grown, reservations.priority()).await? {
-        reservations.create(&request).await?;
-    }
-    let progress = reservations.follow_up(seen.declared).await?;
-
-    let still_queues = progress.as_ref().is_some_and(|notice| notice.reason != Reason::Admitted);
-    report.notices.splice(..0, progress.or_else(|| starts.then(|| admitted(look))));
-    report.notices.extend(lifecycle::unplaced(look.pods).filter(|_| !still_queues));
-    report.notices.extend(shortage.check(look, &reservations.admitted()).await?);
-    eviction::note_return(look, reservations).await
+    Ok(())
 }
 
-/// Of the first reservation, and of the extras by their pods.
-fn standings(look: &Look, reservations: &dyn Reservations) -> (Standing, BTreeMap<String, Standing>) {
-    let mut all = reservations.standings();
-    // In client mode no size is declared, so every pod needs an extra.
-    let needs_no_first = !reservations.holds_pods() && look.leader().is_some_and(|pod| pod.marks.client_mode);
-    let missing = if needs_no_first { Standing::Admitted(Vec::new()) } else { Standing::Absent };
-    let first = all.remove(&None).unwrap_or(missing);
-    (first, all.into_iter().filter_map(|(slot, standing)| Some((slot?, standing))).collect())
-}
-
-/// The gang's reservations on the backend that its pods name. Any on another backend are orphans.
-/// None if there is nothing to do, or the backend's objects have not been listed yet.
-async fn own_reservations<'a>(look: &'a Look<'a>) -> Result<Option<(Backend, Box<dyn Reservations + 'a>)>> {
-    let named = look.leader().or(look.pods.first()).map(|pod| pod.marks.route.backend);
-    let mut own = None;
-    for backend in Backend::ALL {
-        let Some(reservations) = backend::find(look, backend) else { continue };
-        let is_first_with_any = || own.is_none() && !reservations.standings().is_empty();
-        if named.map_or_else(is_first_with_any, |named| named == backend) {
-            own = Some((backend, reservations));
-            continue;
+impl Memory {
+    fn count(&mut self, gang: &Snapshot, now: Timestamp) {
+        let (backend, is_running) = (gang.backend_name(), pods::running(&gang.pods) > 0);
+        if let Some(leader) = pods::leader(&gang.pods).filter(|_| self.was_waiting && is_running) {
+            metrics::waited(backend, leader.age(now));
         }
-        for slot in reservations.standings().keys() {
-            reservations.withdraw(slot).await?;
+        self.was_waiting = !is_running;
+        let tally = gang.tally(self.announced.notices());
+        if self.counted.as_ref().map(|(backend, tally, _)| (*backend, *tally))
+            != tally.map(|tally| (backend, tally))
+        {
+            self.counted = tally.map(|tally| (backend, tally, metrics::gang(backend, tally)));
         }
     }
-    Ok(own)
-}
-
-pub fn admitted(look: &Look) -> Notice {
-    let queue = look.leader().map(|leader| leader.marks.route.queue.as_str()).unwrap_or_default();
-    Notice::new(Reason::Admitted, format!("Admitted by queue {queue} as gang {}.", look.key.gang))
 }

@@ -1,29 +1,22 @@
-//! Watches the objects that carry our gang label, the namespaces that have opted in, and nothing else.
+//! Watches the namespaces that have opted in, the objects that carry our marks, and nothing else.
 
-use std::{collections::HashSet, time::Duration};
+use std::{cell::Cell, collections::HashSet, time::Duration};
 
-use batchgate_api::{
-    kinds::{self, Kind},
-    watch::{Event, Selection},
-};
-use batchgate_model::{backend::Backend, gang::Key, names, object, policy};
+use batchgate_api::watch::{Event, Selection};
+use batchgate_model::{apis, names, namespace, object};
+use futures::future::join_all;
 
 use crate::{
     Controller,
     cache::{Item, Source},
-    work::Work,
+    metrics,
 };
 
-/// How soon a backend that is installed after batchgate is noticed.
+/// How soon a backend or an operator that is installed after batchgate is noticed.
 const RETRY: Duration = Duration::from_secs(3);
 
 pub async fn run(controller: &Controller) {
-    tokio::join!(
-        namespaces(controller),
-        follow(controller, Source::Pods, &[kinds::POD]),
-        follow(controller, Source::Reservations(Backend::Kueue), &kinds::WORKLOADS),
-        follow(controller, Source::Reservations(Backend::Volcano), &[kinds::POD_GROUP]),
-    );
+    tokio::join!(namespaces(controller), join_all(Source::all().map(|source| follow(controller, source))));
 }
 
 async fn namespaces(controller: &Controller) {
@@ -32,48 +25,61 @@ async fn namespaces(controller: &Controller) {
         let is_whole = !matches!(event, Event::Init | Event::InitApply(_));
         match event {
             Event::Init => enforced.clear(),
-            Event::InitApply(namespace) | Event::Apply(namespace) if policy::is_enforced(&namespace) => {
-                enforced.insert(object::name(&namespace).to_owned());
+            Event::InitApply(own) | Event::Apply(own) if namespace::is_enforced(&own) => {
+                enforced.insert(object::name(&own).to_owned());
             }
-            Event::Apply(namespace) | Event::Delete(namespace) => {
-                enforced.remove(object::name(&namespace));
-            }
+            Event::Apply(own) | Event::Delete(own) => drop(enforced.remove(object::name(&own))),
             Event::InitApply(_) | Event::InitDone => {}
         }
         if is_whole {
-            wake(controller, controller.cache.set_enforced(&enforced));
+            controller.wake(controller.cache.set_enforced(&enforced));
         }
     };
-    controller.api.watch(kinds::NAMESPACE, "", Selection::default().labels(names::BACKEND), handle).await;
+    // Gangs go on without this watch, because a look reads any namespace that is not in the cache.
+    let report = |trouble: Option<String>| {
+        if trouble.is_some() {
+            metrics::watch_failed();
+            controller.wake(controller.cache.set_enforced(&HashSet::new()));
+        }
+    };
+    let labelled = Selection::default().labels(names::BACKEND);
+    controller.api.watch_and_report(apis::NAMESPACE, "", labelled, handle, report).await;
 }
 
-/// Watches the first of `versions` that the cluster serves, for as long as it does.
-async fn follow(controller: &Controller, source: Source, versions: &[Kind]) {
+/// Watches the first of the source's versions that the cluster serves, for as long as it does.
+async fn follow(controller: &Controller, source: Source) {
     let cache = &controller.cache;
+    let has_news = Cell::new(true);
     loop {
-        for kind in versions {
+        for kind in source.versions() {
             let mut listing = Vec::new();
             let handle = |event| match event {
                 Event::Init => listing.clear(),
                 Event::InitApply(object) => listing.extend(Item::read(source, &object)),
                 Event::InitDone => {
-                    wake(controller, cache.replace(source, Some(*kind), std::mem::take(&mut listing)))
+                    has_news.set(true);
+                    controller.wake(cache.replace(source, Some(kind), std::mem::take(&mut listing)));
                 }
                 Event::Apply(object) => {
-                    wake(controller, cache.update(object::uid(&object), Item::read(source, &object)))
+                    controller.wake(cache.update(object::uid(&object), Item::read(source, &object)))
                 }
-                Event::Delete(object) => wake(controller, cache.update(object::uid(&object), None)),
+                Event::Delete(object) => controller.wake(cache.update(object::uid(&object), None)),
             };
-            controller.api.watch(*kind, "", Selection::default().labels(names::GANG), handle).await;
+            let report = |trouble: Option<String>| {
+                has_news.set(true);
+                trouble.iter().for_each(|_| metrics::watch_failed());
+                controller.wake(cache.set_trouble(source, trouble));
+            };
+            controller
+                .api
+                .watch_and_report(kind, "", Selection::default().labels(source.label()), handle, report)
+                .await;
+            controller.wake(cache.set_trouble(source, None));
         }
-        if !cache.knows(source) || cache.served_as(source).is_some() {
+        if has_news.take() {
             tracing::info!(?source, "not served by the cluster");
-            wake(controller, cache.replace(source, None, Vec::new()));
+            controller.wake(cache.replace(source, None, Vec::new()));
         }
         tokio::time::sleep(RETRY).await;
     }
-}
-
-fn wake(controller: &Controller, gangs: impl IntoIterator<Item = Key>) {
-    gangs.into_iter().for_each(|key| controller.waker.wake(Work::Gang(key)));
 }

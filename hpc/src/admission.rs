@@ -4,10 +4,14 @@
 use batchgate_model::{
     config::Scheduler,
     fault::{Problem, Refusal},
-    job::Venue,
-    names, object, ray,
-    spark::{application, pod},
-    suspension::is_suspended,
+    kind::{
+        keeps_its_run, ray,
+        spark::{application, pod},
+        suspension::{self, is_suspended},
+    },
+    names,
+    object::{self, Reference, pod::Pod},
+    policy::Policy,
 };
 use serde_json::{Value, json};
 
@@ -21,18 +25,19 @@ pub struct Admitted {
 }
 
 /// For a custom resource. `old` is null if it is new.
-pub fn admit(venue: Venue, scheduler: Scheduler, object: &Value, old: &Value) -> Result<Admitted, Refusal> {
-    let is_same_run = !old.is_null() && run(object) == run(old);
-    if object["kind"] != application::KIND {
+pub fn admit(policy: Policy, scheduler: Scheduler, object: &Value, old: &Value) -> Result<Admitted, Refusal> {
+    let is_same_run = keeps_its_run(object, old);
+    if !application::APPLICATION.is(&Reference::to(object)) {
         // What was there before the namespace was labelled can still be scaled, suspended and relabelled.
-        if is_same_run || !old.is_null() && object::group_kind(object).0 == ray::GROUP {
+        if is_same_run {
             return Ok(Admitted::default());
         }
-        return Ok(Admitted { edited: None, warnings: assess(venue, scheduler, object)?.1 });
+        return Ok(Admitted { edited: None, warnings: assess(policy, scheduler, object)?.1 });
     }
 
     let marked = Record::read(old);
-    let may_start = old.is_null() || marked.is_none() && is_suspended(old) && !application::has_ended(old);
+    let may_start =
+        old.is_null() || marked.is_none() && is_suspended(old) && !suspension::progress(old).has_ended;
     if !may_start && !is_same_run {
         let why = format!("a job on the {scheduler} backend runs once, as it was first written");
         return Err(Refusal::of("spec", "changed", Problem::new(why, "delete the job, and create it again")));
@@ -46,9 +51,9 @@ pub fn admit(venue: Venue, scheduler: Scheduler, object: &Value, old: &Value) ->
             Vec::new(),
         ),
         Some(record) => (record, Vec::new()),
-        None if starts => assess(venue, scheduler, object)?,
+        None if starts => assess(policy, scheduler, object)?,
         None if is_same_run => Default::default(),
-        None => (Record::default(), assess(venue, scheduler, object)?.1),
+        None => (Record::default(), assess(policy, scheduler, object)?.1),
     };
     let mut edited = object.clone();
     if !record.site.is_empty() || Record::read(object).is_some() {
@@ -63,11 +68,11 @@ pub fn admit(venue: Venue, scheduler: Scheduler, object: &Value, old: &Value) ->
 /// Refuses a Spark or Ray pod, and passes any other object.
 pub fn refuse_pod(scheduler: Scheduler, object: &Value) -> Result<(), Refusal> {
     let (what, fix) = match pod::Kind::of(object) {
-        _ if object["kind"] != "Pod" => return Ok(()),
+        _ if !Reference::to(object).is_pod() => return Ok(()),
         Some(kind) => {
             (format!("a Spark {kind}"), "submit a SparkApplication, or use `batchgate run` on the login node")
         }
-        None if ray::pod::role(object).is_some() => {
+        None if ray::pod::role(&Pod::read(object)).is_some() => {
             ("a Ray pod".into(), "run Ray in a namespace with another backend")
         }
         None => return Ok(()),
@@ -77,10 +82,10 @@ pub fn refuse_pod(scheduler: Scheduler, object: &Value) -> Result<(), Refusal> {
 }
 
 /// The record of a new job, and the warnings about it.
-fn assess(venue: Venue, scheduler: Scheduler, object: &Value) -> Result<(Record, Vec<String>), Refusal> {
-    let Some(job) = Job::of_manifest(venue, scheduler, object)? else { return Ok(Default::default()) };
-    let namespace = object::name(venue.namespace);
-    let Some((site, _)) = venue.config.site(scheduler, namespace) else {
+fn assess(policy: Policy, scheduler: Scheduler, object: &Value) -> Result<(Record, Vec<String>), Refusal> {
+    let Some(job) = Job::of_manifest(policy, scheduler, object)? else { return Ok(Default::default()) };
+    let namespace = object::name(policy.namespace);
+    let Some((site, _)) = policy.config.site(scheduler, namespace) else {
         let problem = Problem::new(
             format!("no {scheduler} site lists namespace {namespace}"),
             "ask the admin to add it under sites in batchgate's config",
@@ -88,11 +93,4 @@ fn assess(venue: Venue, scheduler: Scheduler, object: &Value) -> Result<(Record,
         return Err(Refusal::of(&format!("namespace label {}", names::BACKEND), scheduler.name(), problem));
     };
     Ok((Record { site: site.to_owned(), queue: job.queue, ..Record::default() }, job.caveats))
-}
-
-/// The spec, less the fields that spark-operator lets change without a new run.
-fn run(object: &Value) -> Value {
-    let mut spec = object["spec"].clone();
-    json_patch::merge(&mut spec, &json!({"suspend": null, "timeToLiveSeconds": null}));
-    spec
 }

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use batchgate_model::{
+use batchgate_model::gang::{
     quantity::Quantity,
     resources::{CPU, MEMORY, Resources},
 };

@@ -1,10 +1,9 @@
 //! The parts of a SparkApplication that do not size it: what to run, and what only a pod can have.
 
 use batchgate_model::{
-    fault::Problem,
+    fault::{Problem, Setting},
     field::Field,
-    policy::Setting,
-    spark::{self, application::Application, pod::Kind},
+    kind::spark::{self, application::Application, pod::Kind},
 };
 use serde_json::Value;
 
@@ -76,7 +75,7 @@ pub fn read(application: &Application, name: &str) -> Stated {
         main_file: Setting::new(main_file.path(), main_file.text().unwrap_or_default()),
         arguments: texts(&spec.get("arguments")),
     };
-    Stated { spark, wishes: application.wishes(), program, caveats }
+    Stated { spark, preferences: application.preferences(), program, caveats }
 }
 
 fn read_role(role: &Field, kind: Kind, spark: &mut spark::Job) {

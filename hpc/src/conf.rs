@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use batchgate_model::{
-    fault::{Faults, Problem},
-    policy::Setting,
-    spark,
+    fault::{Faults, Problem, Setting},
+    kind::spark,
 };
 
 use crate::allocation::Size;

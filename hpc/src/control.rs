@@ -1,13 +1,18 @@
-//! The controller's loop for sites: it watches the marked SparkApplications, and polls for each.
+//! The controller's work for sites: it watches the marked SparkApplications, and polls for each.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use batchgate_api::{
-    Api, kinds,
+    Api,
     watch::{Event, Selection},
+    work,
 };
-use batchgate_model::{config::Config, object};
-use futures::{StreamExt, channel::mpsc, stream::FuturesUnordered};
+use batchgate_model::{config::Config, kind::spark::application, object};
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
@@ -18,77 +23,65 @@ use crate::{
     step::pause,
 };
 
-const TICK: Duration = Duration::from_millis(250);
 /// How soon spark-operator's CRD is noticed if it is installed later.
 const RETRY: Duration = Duration::from_secs(3);
 /// Of one site, so that one which does not answer holds up no other.
 const LOOKS_AT_ONCE: usize = 8;
 
+/// A namespace and a name.
+type Key = (String, String);
+
+/// A job for which there is something left to do.
 struct Open {
     site: String,
     since: Instant,
-    due: Instant,
     is_wanted: bool,
 }
 
 /// Runs until it is dropped, and only in the leading controller. `namespace` is batchgate's own.
-pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Config>>) -> anyhow::Result<()> {
+pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Config>>) {
     let sites = Sites::new(api.clone(), namespace);
-    let (sender, mut events) = mpsc::unbounded();
-    let mut watching = std::pin::pin!(async {
+    let (waker, work_loop) = work::channel();
+    let open = RefCell::new(HashMap::<Key, Open>::new());
+    let watch = async {
         loop {
-            let marked = Selection::default().labels(SITE_LABEL);
-            api.watch(kinds::SPARK_APPLICATION, "", marked, |event| _ = sender.unbounded_send(event)).await;
+            let handle =
+                |event| note(&mut open.borrow_mut(), event).into_iter().for_each(|key| waker.wake(key));
+            api.watch(application::API, "", Selection::default().labels(SITE_LABEL), handle).await;
             // The cluster has no SparkApplications.
-            _ = sender.unbounded_send(Event::Init);
+            open.borrow_mut().clear();
             tokio::time::sleep(RETRY).await;
         }
-    });
-
-    // By namespace and name: the jobs that are open, and the site of each that is being looked at.
-    let mut open = HashMap::new();
-    let mut busy = HashMap::new();
-    let mut looks = FuturesUnordered::new();
-    let mut tick = tokio::time::interval(TICK);
-    loop {
-        tokio::select! {
-            never = &mut watching => return never,
-            Some(event) = events.next() => note(&mut open, event),
-            Some(key) = looks.next() => {
-                busy.remove(&key);
-                if let Some(job) = open.get_mut(&key) {
-                    job.due = Instant::now() + pause(job.since.elapsed());
-                }
-            }
-            _ = tick.tick() => {
-                let mut due: Vec<_> = open.iter().filter(|(_, job)| job.due <= Instant::now()).collect();
-                due.sort_by_key(|(_, job)| job.due);
-                for (key, job) in due {
-                    if busy.contains_key(key) || busy.values().filter(|site| **site == job.site).count() >= LOOKS_AT_ONCE {
-                        continue;
-                    }
-                    busy.insert(key.clone(), job.site.clone());
-                    looks.push(look(&api, &sites, config.borrow().clone(), key.clone()));
-                }
-            }
+    };
+    let site_has_room = |key: &Key, busy: &HashSet<Key>| {
+        let open = open.borrow();
+        let site = |key| open.get(key).map(|job: &Open| &job.site);
+        busy.iter().filter(|other| site(other) == site(key)).count() < LOOKS_AT_ONCE
+    };
+    let look = async |key: &Key, _: &mut Option<()>| {
+        let ((namespace, name), config) = (key, config.borrow().clone());
+        // A failure is tried again at the usual pace, which spares a scheduler that many share.
+        if let Err(error) = reconcile(&api, &sites, &config, namespace, name).await {
+            tracing::warn!(namespace, name, "following a batch job: {error:#}");
         }
-    }
+        if let Some(job) = open.borrow().get(key) {
+            waker.wake_after(pause(job.since.elapsed()), key.clone());
+        }
+        Ok(())
+    };
+    tokio::join!(watch, work_loop.run(usize::MAX, site_has_room, look));
 }
 
-async fn look(api: &Api, sites: &Sites, config: Arc<Config>, key: (String, String)) -> (String, String) {
-    let (namespace, name) = &key;
-    if let Err(error) = reconcile(api, sites, &config, namespace, name).await {
-        tracing::warn!(namespace, name, "following a batch job: {error:#}");
-    }
-    key
-}
-
-fn note(open: &mut HashMap<(String, String), Open>, event: Event<Value>) {
+/// Returns a job that is to be looked at now. Our own writes to a job do not bring its next look forward.
+fn note(open: &mut HashMap<Key, Open>, event: Event<Value>) -> Option<Key> {
     let (object, exists) = match event {
         Event::Apply(object) | Event::InitApply(object) => (object, true),
         Event::Delete(object) => (object, false),
-        Event::Init => return open.clear(),
-        Event::InitDone => return,
+        Event::Init => {
+            open.clear();
+            return None;
+        }
+        Event::InitDone => return None,
     };
     let key = (object::namespace(&object).to_owned(), object::name(&object).to_owned());
     let is_wanted = is_wanted(&object);
@@ -96,6 +89,8 @@ fn note(open: &mut HashMap<(String, String), Open>, event: Event<Value>) {
         open.remove(&key);
     } else if open.get(&key).is_none_or(|job| job.is_wanted != is_wanted) {
         let site = object::label(&object, SITE_LABEL).unwrap_or_default().to_owned();
-        open.insert(key, Open { site, since: Instant::now(), due: Instant::now(), is_wanted });
+        open.insert(key.clone(), Open { site, since: Instant::now(), is_wanted });
+        return Some(key);
     }
+    None
 }

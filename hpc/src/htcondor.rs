@@ -1,7 +1,7 @@
 //! HTCondor's words: one job of the parallel universe, whose node 0 is the head.
 
 use anyhow::{Context, Result};
-use batchgate_model::object::text;
+use batchgate_model::object;
 use serde_json::{Deserializer, Value};
 
 use crate::{
@@ -46,12 +46,27 @@ pub fn description(job: &Job, place: &Place, name: &str) -> String {
     text + "queue\n"
 }
 
+batchgate_model::typed! {
+    /// A job's ClassAd.
+    struct Ad {
+        #[serde(rename = "ClusterId")] id: Option<u64>,
+        #[serde(rename = "JobStatus")] status: Option<u64>,
+        #[serde(rename = "HoldReasonCode")] hold_code: Option<u64>,
+        #[serde(rename = "HoldReason")] hold_reason: String,
+        #[serde(rename = "RemoveReason")] remove_reason: String,
+        #[serde(rename = "NumShadowStarts")] starts: u64,
+        #[serde(rename = "ServerTime")] server_time: Option<u64>,
+        #[serde(rename = "ExitCode")] exit_code: Option<u64>,
+    }
+}
+
 /// Reads the JSON of `condor_q` and then of `condor_history`. Either prints nothing for no jobs.
 pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
     let mut jobs = Vec::new();
     for ads in Deserializer::from_str(listing).into_iter::<Vec<Value>>() {
         for ad in ads.context("reading HTCondor's list of jobs")? {
-            let id = ad["ClusterId"].as_u64().context("HTCondor listed a job with no id")?;
+            let ad: Ad = object::read(&ad);
+            let id = ad.id.context("HTCondor listed a job with no id")?;
             jobs.push(BatchJob { id, phase: phase(&ad) });
         }
     }
@@ -60,23 +75,23 @@ pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
     Ok(jobs)
 }
 
-fn phase(ad: &Value) -> Phase {
+fn phase(ad: &Ad) -> Phase {
     let killed = |why: String| Phase::Killed(Outcome::failed(why));
-    match (ad["JobStatus"].as_u64(), ad["HoldReasonCode"].as_u64()) {
-        (Some(1), _) if ad["NumShadowStarts"].as_u64() >= Some(STARTS) => Phase::Stuck(format!(
+    match (ad.status, ad.hold_code) {
+        (Some(1), _) if ad.starts >= STARTS => Phase::Stuck(format!(
             "HTCondor failed to start it {STARTS} times: check that the nodes share the job's folder"
         )),
         (Some(2 | 6), _) => Phase::Running,
         // Only `condor_q` gives the time, so the job has not left the queue yet.
-        (Some(3), _) if ad["ServerTime"].is_number() => Phase::Stopping,
-        (Some(3), _) => killed(format!("it was removed: {}", text(&ad["RemoveReason"]))),
-        (Some(4), _) => match ad["ExitCode"].as_u64().and_then(|code| code.try_into().ok()) {
+        (Some(3), _) if ad.server_time.is_some() => Phase::Stopping,
+        (Some(3), _) => killed(format!("it was removed: {}", ad.remove_reason)),
+        (Some(4), _) => match ad.exit_code.and_then(|code| code.try_into().ok()) {
             Some(code) => Phase::Exited(code),
             None => killed("a signal ended it".to_owned()),
         },
         (Some(5), Some(SUBMITTED_ON_HOLD)) => Phase::Held,
         (Some(5), Some(HELD_BY_USER)) => Phase::Waiting("it was put on hold".to_owned()),
-        (Some(5), _) => Phase::Stuck(format!("HTCondor held it: {}", text(&ad["HoldReason"]))),
+        (Some(5), _) => Phase::Stuck(format!("HTCondor held it: {}", ad.hold_reason)),
         (Some(7), _) => Phase::Waiting("it is suspended".to_owned()),
         _ => Phase::Waiting("idle, until enough dedicated slots are free".to_owned()),
     }

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use batchgate_model::{
-    backend::Backend,
     config::{Scheduler, is_plain_name},
-    fault::{Faults, Problem, Refusal},
-    gang::Gang,
-    job::Venue,
-    object,
-    policy::{self, Setting, Wishes},
-    ray,
-    resources::Resources,
-    spark::{self, Elasticity, Version, application::Application, pod::Kind, submit::Command},
+    fault::{Faults, Problem, Refusal, Setting},
+    gang::{Gang, resources::Resources},
+    kind::{
+        Preferences, ray,
+        spark::{self, Elasticity, Version, application::Application, pod::Kind, submit::Command},
+    },
+    namespace,
+    object::{self, Reference},
+    policy::Policy,
+    queue,
 };
 use serde_json::Value;
 
@@ -66,7 +67,7 @@ impl Program {
 /// A job as either kind of input states it.
 pub struct Stated {
     pub spark: spark::Job,
-    pub wishes: Wishes,
+    pub preferences: Preferences,
     pub program: Program,
     pub caveats: Vec<String>,
 }
@@ -74,23 +75,24 @@ pub struct Stated {
 impl Job {
     /// None if the object is not a job.
     pub fn of_manifest(
-        venue: Venue,
+        policy: Policy,
         scheduler: Scheduler,
         manifest: &Value,
     ) -> Result<Option<Self>, Refusal> {
         Faults::collect(|faults| {
-            if ray::Cluster::of(manifest, &Faults::default()).is_some() {
+            let reference = Reference::to(manifest);
+            if ray::ENGINE.jobs.iter().any(|kind| kind.is(&reference)) {
                 let why = format!("the {scheduler} backend runs only Spark");
                 let problem = Problem::new(why, "run Ray in a namespace with another backend");
-                faults.add("kind", Some(object::text(&manifest["kind"])), problem);
+                faults.add("kind", Some(&reference.kind), problem);
             }
             let stated = application::read(&Application::of(manifest, faults)?, object::name(manifest));
-            Some(Self::new(venue, scheduler, stated, faults))
+            Some(Self::new(policy, scheduler, stated, faults))
         })
     }
 
     pub fn of_command(
-        venue: Venue,
+        policy: Policy,
         scheduler: Scheduler,
         command: &Command,
         version: Version,
@@ -106,17 +108,25 @@ impl Job {
                 main_file: Setting::new("the application", &command.main_file),
                 arguments: command.arguments.clone(),
             };
-            let caveats = command.files.iter().map(|file| format!("includes the conf in {file}")).collect();
-            Self::new(venue, scheduler, Stated { wishes: spark.wishes(), spark, program, caveats }, faults)
+            let caveats = command.caveats();
+            Self::new(
+                policy,
+                scheduler,
+                Stated { preferences: spark.preferences(), spark, program, caveats },
+                faults,
+            )
         })
     }
 
-    fn new(venue: Venue, scheduler: Scheduler, stated: Stated, faults: &Faults) -> Self {
-        let Stated { mut spark, wishes, program, mut caveats } = stated;
+    fn new(policy: Policy, scheduler: Scheduler, stated: Stated, faults: &Faults) -> Self {
+        let Stated { mut spark, preferences, program, mut caveats } = stated;
         let own: BTreeMap<_, _> = spark.settings().into_iter().collect();
         conf::check(&own, &mut caveats, faults);
         conf::stand_in_for_discovery(&mut spark, &own);
-        caveats.extend(venue.inject(&mut spark, &wishes, venue.namespace_profile(), faults).passed_over);
+        let context = policy.context();
+        caveats.extend(
+            spark.apply_profile(&preferences, context, context.namespace_profile(), faults).passed_over,
+        );
         let gang = spark.gang(Elasticity::Reject, faults);
 
         let [driver, executor] = Kind::ALL.map(|kind| {
@@ -132,7 +142,7 @@ impl Job {
             |(key, value): &(&String, &String)| own.get(*key).is_none_or(|own| own.value != **value);
         Self {
             scheduler,
-            queue: queue(venue, &wishes, &mut caveats, faults),
+            queue: queue(policy, &preferences, &mut caveats, faults),
             driver,
             allocation: Allocation::new(driver, executor, workers),
             workers,
@@ -152,17 +162,19 @@ impl Job {
     }
 }
 
-fn queue(venue: Venue, wishes: &Wishes, caveats: &mut Vec<String>, faults: &Faults) -> String {
-    policy::check_mode(venue.namespace, faults);
-    for scheduler in wishes.schedulers.iter().filter(|scheduler| scheduler.value != "default-scheduler") {
+fn queue(policy: Policy, preferences: &Preferences, caveats: &mut Vec<String>, faults: &Faults) -> String {
+    namespace::check_mode(policy.namespace, faults);
+    for scheduler in preferences.schedulers.iter().filter(|scheduler| scheduler.value != "default-scheduler")
+    {
         let why = "this job would run in a batch allocation, where it has no pods to schedule";
         scheduler.refuse(Problem::new(why, "remove the setting"), faults);
     }
-    if wishes.priority_class.is_some() || wishes.label(batchgate_model::names::PRIORITY_CLASS).is_some() {
+    if preferences.priority_class.is_some()
+        || preferences.label(batchgate_model::names::PRIORITY_CLASS).is_some()
+    {
         caveats.push("the priority class is not used: the site's own rules order its jobs".to_owned());
     }
-    // The built-in queue has the same order of sources, and the same fallback.
-    let queue = policy::chosen_queue(Backend::Builtin, venue.namespace, wishes, faults);
+    let queue = queue::chosen_queue(None, policy.namespace, preferences, faults);
     if !is_plain_name(&queue.value) {
         let why = "it is not the name of a partition or an accounting group";
         queue.refuse(Problem::new(why, "use letters, digits, '_', '-' and '.'"), faults);

@@ -2,15 +2,15 @@
 //! `await`: whatever a move depends on is stored before the move is made.
 
 use anyhow::{Context, Result, bail, ensure};
-use batchgate_api::{Api, kinds};
+use batchgate_api::Api;
 use batchgate_model::{
+    apis,
     config::{Config, Scheduler, Site},
-    job::Venue,
-    names,
-    notice::{Notice, Reason},
+    gang::notice::{Notice, Reason},
+    kind::{spark::application, suspension::is_suspended},
+    names, namespace,
     object::{self, Reference},
-    policy,
-    suspension::is_suspended,
+    policy::Policy,
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -43,7 +43,7 @@ pub fn is_wanted(application: &Value) -> bool {
 }
 
 pub async fn reconcile(api: &Api, sites: &Sites, config: &Config, namespace: &str, name: &str) -> Result<()> {
-    let application = api.get(kinds::SPARK_APPLICATION, namespace, name).await?.filter(is_open);
+    let application = api.get(application::API, namespace, name).await?.filter(is_open);
     let Some((record, application)) = application.and_then(|found| Some((Record::read(&found)?, found)))
     else {
         return Ok(());
@@ -86,9 +86,7 @@ impl Look<'_> {
             && let Some(Release { patch, .. }) = record::release(&self.application)
         {
             // The namespace has opted out, and the site never had the job.
-            self.api
-                .merge(kinds::SPARK_APPLICATION, namespace, object::name(&self.application), &patch)
-                .await?;
+            self.api.merge(application::API, namespace, object::name(&self.application), &patch).await?;
             return Ok(());
         }
 
@@ -118,11 +116,7 @@ impl Look<'_> {
     }
 
     async fn namespace(&self) -> Result<Value> {
-        Ok(self
-            .api
-            .get(kinds::NAMESPACE, "", object::namespace(&self.application))
-            .await?
-            .unwrap_or_default())
+        Ok(self.api.get(apis::NAMESPACE, "", object::namespace(&self.application)).await?.unwrap_or_default())
     }
 
     async fn submit(&mut self, site: &Site, login: &Login<'_, Link>) -> Result<()> {
@@ -130,12 +124,14 @@ impl Look<'_> {
         let is_labelled = enforced(&namespace) == Some(site.backend);
         ensure!(is_labelled, "the namespace no longer enforces {}={}", names::BACKEND, site.backend);
         ensure!(site.serves(object::name(&namespace)), "it does not list this namespace");
-        let job = match Job::of_manifest(Venue::new(&namespace, self.config), site.backend, &self.application)
-        {
-            Ok(Some(job)) => job,
-            Ok(None) => bail!("the object is no Spark job"),
-            Err(refusal) => return self.end(Outcome::failed(refusal.to_string()), &Seen::default()).await,
-        };
+        let job =
+            match Job::of_manifest(Policy::new(&namespace, self.config), site.backend, &self.application) {
+                Ok(Some(job)) => job,
+                Ok(None) => bail!("the object is no Spark job"),
+                Err(refusal) => {
+                    return self.end(Outcome::failed(refusal.to_string()), &Seen::default()).await;
+                }
+            };
         self.save(Record { is_claimed: true, queue: job.queue.clone(), ..self.record.clone() }).await?;
         let (name, uid) = (object::name(&self.application), object::uid(&self.application));
         match login.submit(&Submission::new(&job, &Place::of(site), name, uid)).await? {
@@ -185,7 +181,7 @@ impl Look<'_> {
         }
         let (namespace, name) = (object::namespace(&self.application), object::name(&self.application));
         if let Some(notice) = notice {
-            tracing::info!(namespace, name, reason = ?notice.reason, "{notice}");
+            tracing::info!(namespace, name, reason = ?notice.reason, "{}", notice.note);
             // A namespace that is being deleted takes no Event, and its jobs must still be cancelled.
             if let Err(error) =
                 self.api.tell(namespace, &Reference::to(&self.application), &notice, &notice.note).await
@@ -194,7 +190,7 @@ impl Look<'_> {
             }
         }
         let patch = record.patch(&self.application);
-        self.application = self.api.merge(kinds::SPARK_APPLICATION, namespace, name, &patch).await?;
+        self.application = self.api.merge(application::API, namespace, name, &patch).await?;
         self.record = record;
         Ok(())
     }
@@ -203,15 +199,14 @@ impl Look<'_> {
         let now = Timestamp::now().strftime("%FT%TZ").to_string();
         if let Some(patch) = self.record.missing_status(&self.application, &now) {
             let (namespace, name) = (object::namespace(&self.application), object::name(&self.application));
-            self.application =
-                self.api.merge_status(kinds::SPARK_APPLICATION, namespace, name, &patch).await?;
+            self.application = self.api.merge_status(application::API, namespace, name, &patch).await?;
         }
         Ok(())
     }
 }
 
 fn enforced(namespace: &Value) -> Option<Scheduler> {
-    Scheduler::of(namespace).filter(|_| policy::is_enforced(namespace))
+    Scheduler::of(namespace).filter(|_| namespace::is_enforced(namespace))
 }
 
 /// The log's tail is never in it: the job may print its secrets.

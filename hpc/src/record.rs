@@ -3,8 +3,8 @@
 //! It is in annotations because spark-operator overwrites every status of a suspended job but the last.
 
 use batchgate_model::{
-    object::{self, annotation, list},
-    suspension,
+    kind::{spark, suspension},
+    object::{self, annotation},
 };
 use serde_json::{Value, json};
 
@@ -74,21 +74,21 @@ impl Record {
             reason: text(REASON),
             ui: text(UI),
             log: text(LOG),
-            is_claimed: list(&application["metadata"]["finalizers"]).iter().any(|one| one == FINALIZER),
+            is_claimed: object::finalizers(application).iter().any(|one| one == FINALIZER),
         })
     }
 
     /// A merge patch that writes this on that version of the SparkApplication, and on no other.
     pub(crate) fn patch(&self, application: &Value) -> Value {
         let some = |text: &str| if text.is_empty() { Value::Null } else { text.into() };
-        let mut finalizers = list(&application["metadata"]["finalizers"]).to_vec();
+        let mut finalizers = object::finalizers(application);
         if !self.is_claimed {
             finalizers.retain(|one| one != FINALIZER);
         } else if !finalizers.contains(&FINALIZER.into()) {
             finalizers.push(FINALIZER.into());
         }
         json!({"metadata": {
-            "resourceVersion": application["metadata"]["resourceVersion"],
+            "resourceVersion": object::version(application),
             "finalizers": Some(finalizers).filter(|finalizers| !finalizers.is_empty()),
             "labels": {SITE_LABEL: some(&self.site)},
             "annotations": {
@@ -104,11 +104,11 @@ impl Record {
 
     /// The status that is still to be written, once the job has ended.
     pub(crate) fn missing_status(&self, application: &Value, now: &str) -> Option<Value> {
-        let is_written = application["status"]["applicationState"]["state"] == self.state.name();
+        let is_written = spark::application::state(application) == self.state.name();
         (self.state.has_ended() && !is_written).then(|| {
             let error = (self.state == State::Failed).then_some(&self.reason);
             json!({
-                "metadata": {"resourceVersion": application["metadata"]["resourceVersion"]},
+                "metadata": {"resourceVersion": object::version(application)},
                 "status": {
                     "applicationState": {"state": self.state.name(), "errorMessage": error},
                     "driverInfo": {},

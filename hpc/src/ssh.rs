@@ -8,8 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_api::{Api, kinds};
+use batchgate_api::Api;
 use batchgate_model::{
+    apis,
     config::{Config, Scheduler, Site},
     object,
 };
@@ -130,10 +131,10 @@ impl Link {
     /// Read for each connection, so that a new key needs no restart.
     async fn private_key(&self) -> Result<PrivateKey> {
         let named = format!("Secret {}/{}", self.namespace, self.site.key_secret);
-        let secret = self.api.get(kinds::SECRET, &self.namespace, &self.site.key_secret).await;
+        let secret = self.api.get(apis::SECRET, &self.namespace, &self.site.key_secret).await;
         let secret = secret.with_context(|| format!("reading {named}"))?;
         let secret = secret.with_context(|| format!("there is no {named}"))?;
-        let text = BASE64_STANDARD.decode(object::text(&secret["data"][KEY])).unwrap_or_default();
+        let text = BASE64_STANDARD.decode(object::data(&secret, KEY).unwrap_or_default()).unwrap_or_default();
         russh::keys::decode_secret_key(&String::from_utf8_lossy(&text), None)
             .map_err(|_| anyhow!("{named} needs a private key with no passphrase under {KEY}"))
     }

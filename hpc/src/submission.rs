@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, num::NonZeroU32};
 
 use batchgate_model::{
     config::{Scheduler, Site},
+    fault::may_be_secret,
+    kind::spark::property,
     names,
-    spark::property,
 };
 use serde_json::json;
 
@@ -142,17 +143,11 @@ impl Submission {
         text.extend(self.arguments.iter().map(|argument| format!(" {argument:?}")));
         for line in file("spark.properties").lines() {
             let key = line.split('=').next().unwrap_or_default();
-            let shown = if is_secret(line) { format!("{key}=…") } else { line.to_owned() };
+            let shown = if may_be_secret(line) { format!("{key}=…") } else { line.to_owned() };
             text += &format!("\n#   {shown}");
         }
         text + "\n"
     }
-}
-
-/// Spark's own rule for what its UI hides, `spark.redaction.regex`.
-fn is_secret(line: &str) -> bool {
-    let line = line.to_lowercase();
-    ["secret", "password", "token", "access.key", "accesskey"].iter().any(|word| line.contains(word))
 }
 
 /// A task sees only its own GPUs, and CUDA numbers those from 0.

@@ -7,10 +7,15 @@ const SHOWN: usize = 80;
 /// A job with more faults than this is told the first ones.
 const LISTED: usize = 50;
 
-/// The value of a field is not shown if either has one of these words. They are those of Spark's
-/// own `spark.redaction.regex`, and the fields that hold many settings in one value.
-const SECRET_NAMES: [&str; 8] =
+/// The words of Spark's own `spark.redaction.regex`, and of the fields that hold many settings in one value.
+const SECRET_WORDS: [&str; 8] =
     ["secret", "password", "token", "access.key", "accesskey", "credential", "javaoptions", "java-options"];
+
+/// A setting's value is never shown if this is true of its name or of the value itself.
+pub fn may_be_secret(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    SECRET_WORDS.iter().any(|word| text.contains(word))
+}
 
 /// What is wrong with a value, before it is known which field held it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,6 +27,23 @@ pub struct Problem {
 impl Problem {
     pub fn new(why: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { why: why.into(), fix: fix.into() }
+    }
+}
+
+/// A value, with the field that it came from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Setting {
+    pub field: String,
+    pub value: String,
+}
+
+impl Setting {
+    pub fn new(field: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { field: field.into(), value: value.into() }
+    }
+
+    pub fn refuse(&self, problem: Problem, faults: &Faults) {
+        faults.add(&self.field, Some(&self.value), problem);
     }
 }
 
@@ -48,8 +70,6 @@ pub struct Faults(RefCell<Vec<Fault>>);
 
 impl Faults {
     pub fn add(&self, field: &str, value: Option<&str>, problem: Problem) {
-        let may_be_secret =
-            |text: &str| SECRET_NAMES.iter().any(|name| text.to_ascii_lowercase().contains(name));
         let value = value.map(|value| match value.char_indices().nth(SHOWN) {
             _ if may_be_secret(field) || may_be_secret(value) => "…".to_owned(),
             Some((cut, _)) => format!("{}…", &value[..cut]),

@@ -1,4 +1,4 @@
-//! Reads other people's objects leniently, and remembers the path for when a value is wrong.
+//! Reads what users write, leniently, and remembers the path for when a value is wrong.
 //!
 //! Unknown fields are ignored, and a number or boolean serves where a string belongs. A value of
 //! the wrong shape is a fault, never a silent default.
@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::fault::{Faults, Problem};
+use crate::fault::{Faults, Problem, Setting};
 
 #[derive(Debug, Clone)]
 pub struct Field<'a> {
@@ -68,6 +68,11 @@ impl<'a> Field<'a> {
 
     pub fn nonempty_text(&self) -> Option<String> {
         self.text().filter(|text| !text.is_empty())
+    }
+
+    /// None if it is empty.
+    pub fn setting(&self) -> Option<Setting> {
+        self.nonempty_text().map(|value| Setting::new(&self.path, value))
     }
 
     pub fn text_map(&self) -> BTreeMap<String, String> {

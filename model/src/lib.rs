@@ -1,29 +1,43 @@
 //! Every decision that batchgate makes, with no client, runtime or clock.
 //!
-//! A job kind ([`spark`], [`ray`]) translates into a [`gang::Gang`]; a [`backend`] translates out of it.
-//! The webhook, the controller and `explain` all call these functions, so they cannot disagree.
+//! A job [`kind`] translates into a [`gang::Gang`], and a [`queue`] translates out of it. The webhook,
+//! the controller and the commands all call these functions, so they cannot disagree.
+//!
+//! A module imports only the modules that are listed before it here. `tests/layers.rs` checks that.
 
-pub mod backend;
-pub mod config;
-pub mod fault;
-pub mod field;
-pub mod gang;
-pub mod job;
-pub mod letting_go;
-pub mod lifecycle;
-pub mod marks;
-pub mod member;
-pub mod names;
-pub mod notice;
+// `typed!` names this crate, and is used inside it too.
+extern crate self as batchgate_model;
+
+// Kubernetes objects, and how they are read and written.
 pub mod object;
-pub mod policy;
-pub mod quantity;
-pub mod quota;
-pub mod rapids;
-pub mod ray;
-pub mod resources;
-mod room;
-pub mod shape;
-pub mod spark;
-pub mod suspension;
+
+pub mod apis;
+pub mod edit;
+pub mod fault;
+pub mod names;
+
+pub mod facts;
+pub mod field;
+pub mod namespace;
+pub mod write;
+
 pub mod yaml;
+
+// The gang in the middle, with the job kinds on one side and the backends on the other.
+pub mod gang;
+
+pub mod rapids;
+
+pub mod kind;
+
+pub mod config;
+
+pub mod queue;
+
+// What the webhook, the controller and the commands ask.
+pub mod marking;
+pub mod policy;
+pub mod rights;
+pub mod view;
+
+pub mod look;

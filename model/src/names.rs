@@ -2,8 +2,6 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::object;
-
 pub const BACKEND: &str = "batchgate.io/backend";
 pub const QUEUE: &str = "batchgate.io/queue";
 pub const GANG: &str = "batchgate.io/gang";
@@ -24,10 +22,19 @@ pub const CLIENT_MODE: &str = "batchgate.io/client-mode";
 pub const EXTRA_FOR: &str = "batchgate.io/extra-for";
 /// On the reservation of a Ray gang: the name of its RayCluster.
 pub const RAY_CLUSTER: &str = "batchgate.io/ray-cluster";
-/// On a job that we suspended, and on one that we resumed until its pods are back: the gang. The
-/// first is also a label, by which such jobs are found.
+/// On a first reservation: the uid of the driver that it was sized for.
+pub const DRIVER: &str = "batchgate.io/driver";
+/// On a first reservation: a digest of the job that it was sized for.
+pub const JOB_DIGEST: &str = "batchgate.io/job-digest";
+/// On a first reservation that has taken the place of an evicted one.
+pub const EVICTED: &str = "batchgate.io/evicted";
+/// On a job that we suspended: its gang. It is also a label, by which such jobs are found.
 pub const SUSPENDED: &str = "batchgate.io/suspended";
+/// On a job that we resumed, until its pods are back: its gang.
 pub const RESUMED: &str = "batchgate.io/resumed";
+
+/// The type of the condition on a driver that we have stopped.
+pub const STOPPED: &str = "batchgate.io/Stopped";
 
 /// Of the webhook configurations and of the admission policy.
 pub const CONFIGURATION: &str = "batchgate";
@@ -43,7 +50,7 @@ const HASH_BYTES: usize = 5;
 
 /// A DNS label that starts like `readable` and is unique to `identity`.
 ///
-/// Running jobs carry these names, so the derivation cannot change between releases.
+/// Stored objects are found again by these names, so the derivation cannot change between releases.
 pub fn derive(readable: &str, identity: &str) -> String {
     let hash: String =
         Sha256::digest(identity).iter().take(HASH_BYTES).map(|byte| format!("{byte:02x}")).collect();
@@ -56,18 +63,6 @@ pub fn derive(readable: &str, identity: &str) -> String {
         "" => hash,
         stem => format!("{stem}-{hash}"),
     }
-}
-
-/// The name of a gang's Workload or PodGroup.
-pub fn reservation(gang: &str, slot: &crate::gang::Slot) -> String {
-    slot.as_ref().map_or(gang.to_owned(), |pod| derive(&format!("{gang}-extra"), pod))
-}
-
-/// Which of its gang's reservations an object is. None for one that only has our labels, as Kueue's
-/// copy of a pod's would.
-pub fn slot_of(object: &serde_json::Value) -> Option<crate::gang::Slot> {
-    let slot = object::annotation(object, EXTRA_FOR).map(str::to_owned);
-    (object::name(object) == reservation(object::label(object, GANG)?, &slot)).then_some(slot)
 }
 
 pub fn is_dns_label(name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! RAPIDS profiles: which one a job gets, and what it does to the pods that hold a GPU.
 //!
-//! What it does to a Spark conf is in `spark::rapids`.
+//! What it does to a Spark conf is in `kind::spark::rapids`.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    config::Config,
-    fault::{Faults, Problem},
+    fault::{Faults, Problem, Setting},
+    gang::{resources::Resources, shape::PodShape},
     names, object,
-    policy::Setting,
-    resources::Resources,
-    shape::PodShape,
 };
 
 /// The label value that opts a job out.
@@ -133,18 +130,28 @@ pub struct Choice<'a> {
 pub fn choose<'a>(
     of_job: Option<Setting>,
     of_namespace: Option<Setting>,
-    config: &'a Config,
+    profiles: &'a BTreeMap<String, Profile>,
     faults: &Faults,
 ) -> Option<Choice<'a>> {
     let by_job = of_job.is_some();
     let label = of_job.or(of_namespace).filter(|label| label.value != OFF)?;
-    let profile = config.rapids_profiles().get(&label.value);
+    let profile = profiles.get(&label.value);
     if profile.is_none() {
-        let known: Vec<_> = config.rapids_profiles().keys().map(String::as_str).collect();
+        let known: Vec<_> = profiles.keys().map(String::as_str).collect();
         let fix = format!("use {}, or {OFF}", known.join(", "));
         label.refuse(Problem::new("there is no such RAPIDS profile", fix), faults);
     }
     Some(Choice { label, profile: profile?, by_job })
+}
+
+/// What a profile does to one job.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Injection {
+    /// The keys that are added or merged.
+    pub conf: BTreeMap<String, String>,
+    pub pods: Option<GpuPods>,
+    /// Why the namespace's profile was not applied.
+    pub passed_over: Option<String>,
 }
 
 /// What a profile does to pods. It is stored with the job, so that editing the profile never
@@ -163,7 +170,11 @@ pub struct GpuPods {
 
 impl GpuPods {
     pub fn stored_on(object: &Value) -> Option<Self> {
-        serde_json::from_str(object::annotation(object, names::GPU_PODS)?).ok()
+        Self::from_annotation(object::annotation(object, names::GPU_PODS)?)
+    }
+
+    pub fn from_annotation(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
     }
 
     pub fn to_annotation(&self) -> String {

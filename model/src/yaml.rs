@@ -51,20 +51,12 @@ pub(crate) fn options() -> serde_saphyr::Options {
 
 /// Decodes a text file: UTF-8, or the UTF-16 that Windows PowerShell's `>` writes.
 pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
-        text.ok_or_else(|| Unreadable("it starts as UTF-16 but is not; save it as UTF-8".to_owned()))
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
-            let line = rest[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            Unreadable(format!("line {line} is not UTF-8; save the file as UTF-8"))
-        }),
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+        return Err(Unreadable(format!("line {line} is not {}; save the file as UTF-8", encoding.name())));
     }
+    Ok(text.into_owned())
 }
 
 /// Every document in `source`, with lists unpacked and empty documents dropped.

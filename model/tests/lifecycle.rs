@@ -1,12 +1,15 @@
 //! A gang's next step, for each state of its pods and its reservation.
 
 use batchgate_model::{
-    gang::{Gang, Role, Share},
-    lifecycle::{Observed, Standing, Step, next_steps},
-    member::Member,
-    notice::{Notice, Reason},
-    resources::Resources,
-    suspension::Absence,
+    gang::{
+        Gang, Role, Share, Slot,
+        lifecycle::{Admission, Comeback, Situation, Size, Step, next_steps},
+        member::Member,
+        notice::{Notice, Reason},
+        origin::Origin,
+        resources::Resources,
+    },
+    marking,
 };
 use proptest::prelude::*;
 use serde_json::json;
@@ -33,7 +36,7 @@ fn pods(words: &str) -> Vec<Member> {
             },
             "status": {"phase": if state == "Terminating" { "Running" } else { state }},
         });
-        Member::read(&pod).unwrap()
+        marking::member(&pod).unwrap()
     };
     words.split_whitespace().zip(0..).map(pod).collect()
 }
@@ -44,30 +47,40 @@ fn shares() -> Vec<Share> {
     vec![Share::new(vec!["driver".into()], 1, shape), Share::new(vec!["executor".into()], 2, shape)]
 }
 
-fn seen(pods: &[Member], first: Standing) -> Observed<'_> {
-    Observed { pods, first, extras: Default::default(), declared: None, absence: None }
+static NO_ORIGIN: Origin = Origin { driver: None, cluster: None, job_digest: None, was_evicted: false };
+
+fn seen<'a>(pods: &'a [Member], first: &'a Admission) -> Situation<'a> {
+    Situation {
+        pods,
+        first,
+        origin: &NO_ORIGIN,
+        extras: Default::default(),
+        size: &Size::AsReserved,
+        comeback: None,
+    }
 }
 
-fn admitted() -> Standing {
-    Standing::Admitted(shares())
+fn admitted() -> Admission {
+    Admission::Admitted(shares())
 }
 
-fn evicted(has_quota: bool) -> Standing {
+fn evicted(has_quota: bool) -> Admission {
     let notice = Notice::new(Reason::Evicted, "");
-    Standing::Evicted { waiting: (!has_quota).then(|| notice.clone()), why: notice }
+    Admission::Evicted { waiting: (!has_quota).then(|| notice.clone()), why: notice }
 }
 
 /// A `+` marks a step on an extra.
-fn steps(seen: &Observed) -> String {
-    let extra = |slot: &Option<String>| slot.as_ref().map(|pod| format!(" +{pod}")).unwrap_or_default();
+fn steps(seen: &Situation) -> String {
+    let extra = |slot: &Slot| slot.extra_for().map(|pod| format!(" +{pod}")).unwrap_or_default();
     let word = |step: Step| match step {
-        Step::Release(pod, None) => format!("release {}", pod.name),
-        Step::Release(_, slot) => format!("release{}", extra(&slot)),
+        Step::Ungate(pod, Slot::First) => format!("ungate {}", pod.name),
+        Step::Ungate(_, slot) => format!("ungate{}", extra(&slot)),
         Step::ReserveExtra(pod) => format!("reserve +{}", pod.name),
         Step::Delete(pod) => format!("delete {}", pod.name),
         Step::Withdraw(slot) => format!("withdraw{}", extra(&slot)),
         Step::Requeue(slot) => format!("requeue{}", extra(&slot)),
-        Step::Shrink(role, pods) => format!("keep {pods} {role}"),
+        Step::Shrink(kept) => kept.iter().map(|(role, pods)| format!("keep {pods} {role}")).collect(),
+        Step::Separate(pod) => format!("separate {}", pod.name),
         Step::Tell(_) => "tell".to_owned(),
         Step::Stop(_) => "stop".to_owned(),
         other => format!("{other:?}").to_lowercase(),
@@ -78,9 +91,9 @@ fn steps(seen: &Observed) -> String {
 #[test]
 fn an_admitted_gang_releases_what_is_reserved_and_keeps_it_until_its_pods_go() {
     for (words, want) in [
-        ("driver:Held", "release 0"),
-        ("driver:Running executor:Held executor:Held executor:Held", "release 1, release 2, reserve +3"),
-        ("driver:Running executor:Failed executor:Running executor:Held", "release 3"),
+        ("driver:Held", "ungate 0"),
+        ("driver:Running executor:Held executor:Held executor:Held", "ungate 1, ungate 2, reserve +3"),
+        ("driver:Running executor:Failed executor:Running executor:Held", "ungate 3"),
         ("driver:Running executor:Terminating executor:Running executor:Held", "reserve +3"),
         ("driver:Running executor:Held:2", "keep 0 executor, reserve +1"),
         ("driver:Terminating executor:Held", ""),
@@ -90,44 +103,44 @@ fn an_admitted_gang_releases_what_is_reserved_and_keeps_it_until_its_pods_go() {
         ("driver:Failed", "finish(failed)"),
         ("executor:Succeeded", "withdraw"),
     ] {
-        assert_eq!(steps(&seen(&pods(words), admitted())), want, "{words}");
+        assert_eq!(steps(&seen(&pods(words), &admitted())), want, "{words}");
     }
 }
 
 #[test]
 fn only_a_live_gang_has_a_reservation() {
     for (words, first, want) in [
-        ("driver:Held", Standing::Absent, "reserve"),
-        ("driver:Running", Standing::Absent, "reserve"),
-        ("driver:Succeeded", Standing::Absent, ""),
-        ("driver:Succeeded", Standing::Spent, ""),
-        ("driver:Held", Standing::Spent, "withdraw"),
+        ("driver:Held", Admission::Absent, "reserve"),
+        ("driver:Running", Admission::Absent, "reserve"),
+        ("driver:Succeeded", Admission::Absent, ""),
+        ("driver:Succeeded", Admission::Spent, ""),
+        ("driver:Held", Admission::Spent, "withdraw"),
     ] {
-        assert_eq!(steps(&seen(&pods(words), first)), want, "{words}");
+        assert_eq!(steps(&seen(&pods(words), &first)), want, "{words}");
     }
 }
 
 #[test]
 fn an_extra_lives_as_long_as_its_pod_needs_it() {
-    let extra = |nodes: &str| Standing::Admitted(vec![Share { nodes: nodes.into(), ..shares().remove(0) }]);
+    let extra = |nodes: &str| Admission::Admitted(vec![Share { nodes: nodes.into(), ..shares().remove(0) }]);
     let full = "driver:Running executor:Running executor:Running";
     let with_a_seat = "driver:Running executor:Running executor:Failed";
-    for (others, last, standing, want) in [
-        (full, "Held", extra(""), "release +3"),
+    for (others, last, admission, want) in [
+        (full, "Held", extra(""), "ungate +3"),
         (full, "Running", extra(""), ""),
         (full, "Succeeded", extra(""), "withdraw +3"),
         (full, "Running", evicted(true), "tell, delete 3"),
         (full, "Held", evicted(true), "requeue +3"),
-        (with_a_seat, "Held", Standing::Waiting(None), "withdraw +3, release 3"),
+        (with_a_seat, "Held", Admission::Waiting(None), "withdraw +3, ungate 3"),
         (with_a_seat, "Running", extra(""), "withdraw +3"),
         (with_a_seat, "Running", extra("another flavor"), ""),
     ] {
         let pods = pods(&format!("{others} executor:{last}"));
-        let extras = [("3".to_owned(), standing.clone())].into();
+        let extras = [("3", &admission)].into();
         assert_eq!(
-            steps(&Observed { extras, ..seen(&pods, admitted()) }),
+            steps(&Situation { extras, ..seen(&pods, &admitted()) }),
             want,
-            "{others}, {last}, {standing:?}"
+            "{others}, {last}, {admission:?}"
         );
     }
 }
@@ -142,26 +155,82 @@ fn a_job_that_declares_fewer_pods_gives_back_each_seat_once_it_is_empty() {
         let gang = Gang {
             roles: ["driver", "executor"].map(|role| Role::new(role, 1, 1, pods[0].shape.clone())).into(),
         };
-        assert_eq!(steps(&Observed { declared: Some(&gang), ..seen(&pods, admitted()) }), want, "{words}");
+        assert_eq!(
+            steps(&Situation { size: &Size::Current(gang), ..seen(&pods, &admitted()) }),
+            want,
+            "{words}"
+        );
     }
 }
 
 #[test]
 fn an_evicted_gang_stops_before_it_gives_its_quota_back() {
-    for (words, first, absence, want) in [
+    for (words, first, comeback, want) in [
         ("driver:Running executor:Held", evicted(true), None, "tell, stop"),
         ("driver:Running", evicted(false), None, "tell, stop"),
         ("driver:Held", evicted(true), None, "requeue"),
         ("driver:Failed executor:Running", evicted(true), None, "delete 1"),
         ("driver:Failed", evicted(true), None, "finish(failed)"),
-        ("driver:Failed", evicted(true), Some(Absence::Suspended), "requeue"),
-        ("", evicted(false), Some(Absence::Suspended), "tell"),
-        ("", admitted(), Some(Absence::Suspended), "resume"),
-        ("", admitted(), Some(Absence::Returning), ""),
+        ("driver:Failed", evicted(true), Some(Comeback::WhenResumed), "requeue"),
+        ("", evicted(false), Some(Comeback::WhenResumed), "tell"),
+        ("", admitted(), Some(Comeback::WhenResumed), "resume"),
+        ("", admitted(), Some(Comeback::ByItself), ""),
         ("", evicted(false), None, "withdraw"),
     ] {
         let pods = pods(words);
-        assert_eq!(steps(&Observed { absence, ..seen(&pods, first) }), want, "{words}, {absence:?}");
+        assert_eq!(steps(&Situation { comeback, ..seen(&pods, &first) }), want, "{words}, {comeback:?}");
+    }
+}
+
+#[test]
+fn a_reservation_serves_only_the_run_that_it_was_sized_for() {
+    for (words, sized_for, was_evicted, want) in [
+        ("driver:Held", Some("0"), false, "ungate 0"),
+        ("driver:Held", Some("gone"), false, "withdraw"),
+        ("driver:Failed driver:Held", Some("0"), false, "withdraw"),
+        ("driver:Held executor:Running", Some("gone"), false, "separate 0"),
+        ("driver:Running driver:Held driver:Held", Some("0"), false, "separate 1, separate 2"),
+        ("driver:Held driver:Running", None, false, "separate 0"),
+        ("driver:Held", Some("gone"), true, "ungate 0"),
+    ] {
+        let (pods, origin) =
+            (pods(words), Origin { driver: sized_for.map(Into::into), was_evicted, ..Origin::default() });
+        assert_eq!(
+            steps(&Situation { origin: &origin, ..seen(&pods, &admitted()) }),
+            want,
+            "{words}, {origin:?}"
+        );
+    }
+}
+
+#[test]
+fn no_gang_starts_on_a_reservation_of_another_size() {
+    let shape = &pods("driver:Held")[0].shape;
+    let with = |executors| Gang {
+        roles: vec![
+            Role::new("driver", 1, 1, shape.clone()),
+            Role::new("executor", executors, 0, shape.clone()),
+        ],
+    };
+    let suspended = Some(Comeback::WhenResumed);
+    for (words, size, comeback, want) in [
+        ("driver:Held", Size::Fixed(with(2)), None, "ungate 0"),
+        ("driver:Held", Size::Fixed(with(20)), None, "replace"),
+        ("driver:Held", Size::Fixed(with(1)), None, "replace"),
+        ("driver:Held", Size::Current(with(20)), None, "replace"),
+        ("driver:Held", Size::Current(with(1)), None, "keep 1 executor, ungate 0"),
+        ("driver:Running", Size::Current(with(20)), None, ""),
+        ("driver:Held", Size::Pending, None, ""),
+        ("driver:Held", Size::Unknown(Notice::cannot_size("")), None, "tell"),
+        ("", Size::Fixed(with(2)), suspended, "resume"),
+        ("", Size::Fixed(with(20)), suspended, "replace"),
+    ] {
+        let pods = pods(words);
+        assert_eq!(
+            steps(&Situation { size: &size, comeback, ..seen(&pods, &admitted()) }),
+            want,
+            "{words}, {size:?}"
+        );
     }
 }
 
@@ -170,10 +239,11 @@ proptest! {
     fn released_pods_never_ask_for_more_than_is_reserved(executors in "(executor:(Held|Failed):[0-3] ){0,8}", running in 0usize..3) {
         let pods = pods(&format!("driver:Running {}{executors}", "executor:Running ".repeat(running)));
         let (mut live, mut reserved): (Vec<_>, _) = (pods.iter().filter(|pod| pod.occupies()).collect(), shares());
-        for step in next_steps(&seen(&pods, admitted())) {
+        let first = admitted();
+        for step in next_steps(&seen(&pods, &first)) {
             match step {
-                Step::Release(pod, _) => live.push(pod),
-                Step::Shrink(_, keep) => reserved[1] = reserved[1].shrunk_to(keep),
+                Step::Ungate(pod, _) => live.push(pod),
+                Step::Shrink(kept) => reserved[1] = reserved[1].shrunk_to(kept[0].1),
                 _ => {}
             }
         }

@@ -4,10 +4,11 @@ use std::{path::Path, sync::LazyLock};
 
 use batchgate_api::{
     Api, Result,
-    kinds::{self, Kind},
     watch::{Event, Selection},
 };
 use batchgate_model::object::{self, text};
+
+use crate::kinds::{self, Kind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;

@@ -8,14 +8,15 @@ use std::{
     sync::Mutex,
 };
 
-use batchgate_api::kinds::{self, Kind};
 use batchgate_model::names;
 use serde_json::{Value, json};
 
 use crate::{
     Client, Component, Process, Replica,
     control_plane::{self, Access, ControlPlane},
-    eventually, lock,
+    eventually,
+    kinds::{self, Kind},
+    lock,
     node::{self, Node},
     repository,
     service::Service,

@@ -1,10 +1,9 @@
 //! The CRDs of the projects that batchgate works with: the real ones where they are at hand, and
 //! otherwise loose ones that accept any content.
 
-use batchgate_api::kinds;
 use serde_json::{Value, json};
 
-use crate::{Cluster, eventually, upstream};
+use crate::{Cluster, eventually, kinds, upstream};
 
 /// Project, API version, kind, whether it is namespaced, whether it has a status subresource.
 const KINDS: [(&str, &str, &str, bool, bool); 13] = [

@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{label, list, text},
@@ -13,7 +12,7 @@ use batchgate_model::{
 };
 use serde_json::{Value, json};
 
-use crate::{Cluster, binary, eventually, lock, repository, spark};
+use crate::{Cluster, binary, eventually, kinds, lock, repository, spark};
 
 impl Cluster {
     /// Applies today's `install.yaml`. Its Deployments make no pods, since no controller for those runs.
@@ -56,7 +55,9 @@ impl Cluster {
     pub fn ca_bundle(&self) -> String {
         let configuration =
             self.get(kinds::MUTATING_WEBHOOKS, "", names::CONFIGURATION).expect("it is installed");
-        batchgate_certs::pem(&configuration["webhooks"][0]["clientConfig"]["caBundle"])
+        batchgate_certs::pem(
+            &batchgate_model::object::webhooks::webhooks(&configuration)[0].client_config.ca_bundle,
+        )
     }
 
     /// The API server takes a moment to pick up a configuration and its CA.

@@ -8,6 +8,7 @@ mod control_plane;
 mod crds;
 pub mod https;
 mod installation;
+pub mod kinds;
 mod node;
 pub mod peers;
 pub mod playing;

@@ -6,15 +6,18 @@
 use std::{fs, net::TcpStream, path::PathBuf, process::Command};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_api::kinds::{self, Kind};
 use batchgate_model::{
-    backend::{Backend, volcano},
     object::{self, text},
+    queue::{Backend, volcano},
     yaml,
 };
 use serde_json::{Value, json};
 
-use crate::{Cluster, Process, eventually, free_port, repository, spark, tool};
+use crate::{
+    Cluster, Process, eventually, free_port,
+    kinds::{self, Kind},
+    repository, spark, tool,
+};
 
 const KUEUE: [&str; 2] = ["bin/kueue", "src/kueue/config/components"];
 const VOLCANO: [&str; 4] =

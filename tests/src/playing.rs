@@ -1,6 +1,10 @@
 //! Kueue's side of a Workload and Volcano's of a pod, for where the real ones do not run.
 
-use batchgate_model::object::{self, list};
+use batchgate_model::{
+    gang::resources::Resources,
+    object::{self, list},
+    queue::Backend,
+};
 use serde_json::{Value, json};
 
 use crate::{Client, node};
@@ -38,4 +42,14 @@ pub fn bind(client: &Client, pod: &Value) -> batchgate_api::Result<Value> {
         "target": {"name": node::NAME},
     });
     client.send("POST", &format!("{}/binding", client.path(pod)), &binding)
+}
+
+/// What a Workload or a PodGroup of ours asks of its queue.
+pub fn size(reservation: &Value) -> Resources {
+    let backend = if reservation["kind"] == "Workload" { Backend::Kueue } else { Backend::Volcano };
+    backend.read(backend.versions()[0], reservation.clone()).expect("a reservation of ours").size
+}
+
+pub fn is_enqueued(pod_group: &Value) -> bool {
+    pod_group["status"]["phase"].as_str().is_some_and(|phase| phase != "Pending")
 }

@@ -1,13 +1,18 @@
 //! batchgate's pods as local processes, with the arguments and accounts of the installed Deployments.
 
-use batchgate_api::kinds::{self, Kind};
 use batchgate_model::{
     names,
     object::{list, text},
 };
 use serde_json::json;
 
-use crate::{Cluster, Process, binary, control_plane::Access, eventually, free_port, https, lock};
+use crate::{
+    Cluster, Process, binary,
+    control_plane::Access,
+    eventually, free_port, https,
+    kinds::{self, Kind},
+    lock,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Component {

@@ -1,10 +1,9 @@
 //! Rights of service accounts. The API server honours a new role or binding only after a moment.
 
-use batchgate_api::kinds::Kind;
 use batchgate_model::object::text;
 use serde_json::{Value, json};
 
-use crate::{Cluster, eventually};
+use crate::{Cluster, eventually, kinds::Kind};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 

@@ -127,7 +127,7 @@ pub fn executor_pod(driver: &Value, number: u32) -> Value {
 }
 
 pub fn controller(owner: &Value) -> Value {
-    let mut reference = Reference::to(owner).to_json();
+    let mut reference = json!(Reference::to(owner));
     reference["controller"] = true.into();
     reference
 }

@@ -5,21 +5,21 @@
 
 use std::{collections::BTreeMap, fmt::Write, fs, path::Path, process::Command};
 
-use batchgate_api::{Result, kinds};
+use batchgate_api::Result;
 use batchgate_model::{
+    kind::spark::pod::{self, Kind},
     object::{self, list, text},
-    spark::pod::{self, Kind},
 };
 use serde_json::Value;
 
-use crate::{Client, control_plane::Access, spark, tool};
+use crate::{Client, control_plane::Access, kinds, spark, tool};
 
 pub fn is_real(pod: &Value) -> bool {
     main_container(pod).is_some_and(|container| text(&container["image"]).starts_with(spark::IMAGE))
 }
 
 fn main_container(pod: &Value) -> Option<&Value> {
-    Some(&pod["spec"]["containers"][pod::main_container(pod)?])
+    Some(&pod["spec"]["containers"][pod::main_container(&object::pod::Pod::read(pod))?])
 }
 
 pub fn address(pod: &Value) -> String {
@@ -115,8 +115,10 @@ fn hosts_file(pod: &Value, environment: &BTreeMap<String, String>, mounts: &Moun
             .flat_map(|file| file.lines())
             .find_map(|line| line.strip_prefix("spark.driver.host=")),
     };
-    let driver = object::controller(pod).filter(|owner| owner["kind"] == "Pod").unwrap_or(&pod["metadata"]);
-    let _ = writeln!(hosts, "{} {}", address_of(text(&driver["uid"])), service.unwrap_or("driver"));
+    let driver = object::controller(pod)
+        .filter(|owner| owner.is_pod())
+        .map_or(object::uid(pod).to_owned(), |owner| owner.uid);
+    let _ = writeln!(hosts, "{} {}", address_of(&driver), service.unwrap_or("driver"));
     hosts
 }
 

@@ -2,17 +2,19 @@
 
 use std::{collections::BTreeMap, ops::Deref, time::Duration};
 
-use batchgate_api::kinds::{self, Kind};
 use batchgate_model::{
+    gang::{quantity::Quantity, resources::Resources},
     names,
     object::{self, label, list, text},
-    quantity::Quantity,
-    resources::Resources,
 };
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, Process, eventually, spark, stays, within};
+use crate::{
+    Cluster, Process, eventually,
+    kinds::{self, Kind},
+    spark, stays, within,
+};
 
 /// For anything that needs JVMs to start.
 pub const SLOW: Duration = Duration::from_secs(240);

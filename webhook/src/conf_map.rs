@@ -3,21 +3,21 @@
 //! Refused here, `spark-submit` prints why, deletes its driver and exits 1.
 
 use batchgate_model::{
-    job::{Assessment, Venue},
-    marks::Marks,
-    names,
-    notice::{Notice, Reason},
-    object::{annotation, text},
-    rapids::GpuPods,
-    spark::{
+    edit,
+    gang::notice::{Notice, Reason},
+    kind::spark::{
         pod::{self, Kind},
-        submitted::{self, PROPERTIES_KEY},
+        submitted::{self, PROPERTIES_KEY, Submitted, properties},
     },
+    marking, names,
+    object::{self, annotation, label, pod::Pod},
+    policy::{Assessment, Policy},
+    rapids::GpuPods,
 };
 use serde_json::Value;
 
 use crate::{
-    Webhook, edit,
+    Webhook,
     review::{Allowed, Request, Verdict},
 };
 
@@ -26,18 +26,21 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     if !request.old_object.is_null() {
         return Ok(applied_again(conf_map, &request.old_object));
     }
-    let Some(driver) =
-        webhook.owning_pod(request).await?.filter(|owner| Kind::of(owner) == Some(Kind::Driver))
-    else {
+    let mounts_it = |owner: &Value| {
+        Kind::of(owner) == Some(Kind::Driver)
+            && pod::conf_map(&Pod::read(owner)) == Some(object::name(conf_map))
+    };
+    let Some(driver) = webhook.owning_pod(request).await?.filter(mounts_it) else {
         return Ok(Allowed::default());
     };
-    let submitted = webhook.api.submitted(driver, conf_map.clone());
+    let submitted = webhook.api.fetch(|facts| Submitted::gather(&driver, conf_map, facts));
     let (namespace, mut submitted) = tokio::try_join!(webhook.namespace(request), submitted)?;
     if request.only_reports {
-        edit::note_profile(&mut submitted.driver, &namespace);
+        marking::note_profile(&mut submitted.driver, &namespace);
     }
-    let Assessment::Queued(plan) = Venue::new(&namespace, &webhook.config()).assess_submitted(&submitted)?
-    else {
+    let assessment = Policy::new(&namespace, &webhook.config())
+        .assess_with(|context, faults| submitted.read(context, faults))?;
+    let Assessment::Queued(plan) = assessment else {
         return Ok(Allowed::default());
     };
 
@@ -46,19 +49,19 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
         webhook.tell(request, &job, &Notice::new(Reason::RapidsNotApplied, note)).await;
     }
     let application = pod::application(driver);
-    let theirs = match Marks::read(driver) {
+    let foreign = match label(driver, names::GANG) {
         Some(_) => None,
-        None => webhook.theirs(request, driver, application.as_ref(), plan.route.backend, None).await?,
+        None => webhook.foreign(request, plan.route.backend, driver, application.as_ref()).await?,
     };
-    if let Some(theirs) = &theirs {
-        webhook.warn_if_too_small(request, &job, theirs, &plan.gang).await;
+    if let Some(notice) = foreign.as_ref().and_then(|foreign| foreign.is_too_small_for(&plan.gang)) {
+        webhook.tell(request, &job, &notice).await;
     }
     let mut edited = conf_map.clone();
     if submitted::before_injection(properties(conf_map)).is_none() {
         let injected = submitted::with_conf(properties(conf_map), &plan.injection.conf);
         store(&mut edited, &injected, plan.injection.pods.as_ref().map(GpuPods::to_annotation).as_deref());
     }
-    Ok(Allowed { plan: theirs.is_none().then_some(plan), ..Allowed::edited(edited) })
+    Ok(Allowed { plan: foreign.is_none().then_some(plan), ..Allowed::edited(edited) })
 }
 
 /// The map is immutable, so a client that repeats its apply must get the very text that is stored.
@@ -68,10 +71,6 @@ fn applied_again(conf_map: &Value, stored: &Value) -> Allowed {
         store(&mut edited, properties(stored), annotation(stored, names::GPU_PODS));
     }
     Allowed::edited(edited)
-}
-
-fn properties(conf_map: &Value) -> &str {
-    text(&conf_map["data"][PROPERTIES_KEY])
 }
 
 fn store(conf_map: &mut Value, properties: &str, gpu_pods: Option<&str>) {

@@ -1,7 +1,11 @@
 //! Jobs and pods of a namespace whose backend is Slurm or HTCondor.
 
 use batchgate_hpc::{Admitted, Record};
-use batchgate_model::{config::Scheduler, job::Venue, ray, spark::pod::Kind};
+use batchgate_model::{
+    config::Scheduler,
+    kind::{ray, spark::pod::Kind},
+    policy::Policy,
+};
 
 use crate::{
     Webhook,
@@ -28,7 +32,7 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     }
     let config = webhook.config();
     let Admitted { edited, mut warnings } = batchgate_hpc::admit(
-        Venue::new(&namespace, &config),
+        Policy::new(&namespace, &config),
         scheduler,
         &request.object,
         &request.old_object,

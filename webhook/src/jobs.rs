@@ -1,8 +1,9 @@
 //! Custom resources are validated and never rewritten: a changed spec would run the job again.
 
 use batchgate_model::{
-    job::{Assessment, Venue},
-    object, ray,
+    kind::{self, keeps_its_run},
+    object,
+    policy::{Assessment, Policy},
 };
 use serde_json::Value;
 
@@ -12,16 +13,16 @@ use crate::{
 };
 
 pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
-    // KubeRay's own writes to a cluster must never fail: its RayJob or RayService was judged already.
-    if object::is_terminating(&request.object) || ray::parent(&request.object).is_some() {
+    // An operator's own writes to a resource that it made must never fail. Its parent was judged already.
+    if object::is_terminating(&request.object) || kind::parent(&request.object).is_some() {
         return Ok(Allowed::default());
     }
     let namespace = webhook.namespace(request).await?;
-    judge(Venue::new(&namespace, &webhook.config()), &request.object, &request.old_object)
+    judge(Policy::new(&namespace, &webhook.config()), &request.object, &request.old_object)
 }
 
-fn judge(venue: Venue, job: &Value, old: &Value) -> Verdict {
-    match venue.assess(job) {
+fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {
+    match policy.assess(job) {
         Ok(Some(Assessment::Queued(plan))) => Ok(Allowed {
             warnings: Vec::from_iter(plan.injection.passed_over.clone()),
             plan: Some(plan),
@@ -30,21 +31,9 @@ fn judge(venue: Venue, job: &Value, old: &Value) -> Verdict {
         Ok(_) => Ok(Allowed::default()),
         // A job that was fine under the rules of its day can still be relabelled, suspended, resumed
         // and, if it is Ray, scaled.
-        Err(refusal) if keeps_its_run(job, old) && venue.assess(old).err().as_ref() == Some(&refusal) => {
+        Err(refusal) if keeps_its_run(job, old) && policy.assess(old).err().as_ref() == Some(&refusal) => {
             Ok(Allowed::with_warning(&refusal.to_string()))
         }
         Err(refusal) => Err(refusal.into()),
     }
-}
-
-/// Any other change to a SparkApplication's spec kills its run, and the next would be refused.
-fn keeps_its_run(job: &Value, old: &Value) -> bool {
-    if object::group_kind(job).0 == ray::GROUP {
-        return true;
-    }
-    let mut but_for_suspend = [job, old].map(|job| job["spec"].clone());
-    for spec in &mut but_for_suspend {
-        crate::edit::set(spec, &["suspend"], Value::Null);
-    }
-    but_for_suspend[0] == but_for_suspend[1]
 }

@@ -2,11 +2,9 @@
 //! while it answers is an Event, and none for a dry run.
 
 mod conf_map;
-mod edit;
 mod hpc;
 mod jobs;
 mod metrics;
-mod others;
 mod ray;
 mod report;
 mod review;
@@ -14,23 +12,26 @@ mod routes;
 mod server;
 mod skim;
 mod spark;
+mod volcano;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use batchgate_api::{Api, kinds};
+use batchgate_api::Api;
 use batchgate_model::{
-    backend::kueue,
+    apis,
     config::Config,
-    marks::Marks,
-    names,
-    notice::Notice,
+    gang::{Key, marks::Marks, notice::Notice},
     object::{self, Reference},
+    queue::{Arrival, Backend, Foreign},
 };
 pub use metrics::register_metrics;
 use review::Request;
 use serde_json::Value;
 pub use server::{Options, run};
 use tokio::sync::watch;
+
+/// How long a review waits for a backend that is not the job's own.
+const OTHER_BACKEND: Duration = Duration::from_secs(1);
 
 struct Webhook {
     api: Api,
@@ -41,7 +42,7 @@ struct Webhook {
 impl Webhook {
     /// Read afresh for each job, so a label counts from the moment it is set.
     async fn namespace(&self, request: &Request) -> batchgate_api::Result<Value> {
-        Ok(self.api.get(kinds::NAMESPACE, "", &request.namespace).await?.unwrap_or_default())
+        Ok(self.api.get(apis::NAMESPACE, "", &request.namespace).await?.unwrap_or_default())
     }
 
     fn config(&self) -> Arc<Config> {
@@ -49,23 +50,41 @@ impl Webhook {
     }
 
     async fn owning_pod(&self, request: &Request) -> batchgate_api::Result<Option<Value>> {
-        match object::controller(&request.object).filter(|owner| owner["kind"] == "Pod") {
-            Some(owner) => self.api.follow(&request.namespace, &Reference::from_owner(owner)).await,
+        match object::controller(&request.object).filter(Reference::is_pod) {
+            Some(owner) => self.api.follow(&request.namespace, &owner).await,
             None => Ok(None),
         }
     }
 
-    /// Pods that return to an evicted gang go where its Workload is, whatever the labels say by now.
-    async fn returning(&self, request: &Request, mut marks: Marks) -> batchgate_api::Result<Marks> {
-        let workloads =
-            self.api.workloads(&request.namespace, &format!("{}={}", names::GANG, marks.gang)).await?;
-        let waiting = workloads
-            .iter()
-            .find(|workload| kueue::was_evicted(workload) && !kueue::holds(workload, "Finished"));
-        if let Some(Marks { route, .. }) = waiting.and_then(Marks::read) {
-            (marks.route.backend, marks.route.queue) = (route.backend, route.queue);
+    /// Pods that return to an evicted gang go where its reservation is, whatever the labels say by now.
+    async fn returning(&self, request: &Request, marks: Marks) -> batchgate_api::Result<Marks> {
+        let key = Key::new(&request.namespace, &marks.gang);
+        for backend in Backend::ALL {
+            let evicted = self.api.fetch(|facts| (backend.evicted)(&key, facts));
+            // A backend that cannot be read must not stop the jobs of the others.
+            let evicted = match backend.name == marks.backend {
+                true => evicted.await?,
+                false => {
+                    tokio::time::timeout(OTHER_BACKEND, evicted).await.ok().and_then(|read| read.ok()?)
+                }
+            };
+            if let Some(Marks { backend, queue, .. }) = evicted {
+                return Ok(Marks { backend, queue, ..marks });
+            }
         }
         Ok(marks)
+    }
+
+    /// What somebody else has already reserved for `pod` on its own backend. `job` is its top-most resource.
+    async fn foreign(
+        &self,
+        request: &Request,
+        backend: Backend,
+        pod: &Value,
+        job: Option<&Reference>,
+    ) -> batchgate_api::Result<Option<Foreign>> {
+        let arrival = Arrival { namespace: &request.namespace, pod, job };
+        self.api.fetch(|facts| (backend.foreign)(&arrival, facts)).await
     }
 
     /// A job is not refused for want of an Event.

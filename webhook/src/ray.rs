@@ -1,25 +1,28 @@
 //! Ray's pods. A cluster's first pod is routed, and the later ones copy one that exists.
 
-use batchgate_api::{Result, kinds};
+use batchgate_api::Result;
 use batchgate_model::{
-    backend::{Backend, kueue},
+    apis, edit,
+    facts::{Facts, Known},
     field::Field,
-    job::{Assessment, Plan, Venue},
-    marks::Marks,
-    names,
-    object::{self, Reference, list, text},
-    rapids::GpuPods,
-    ray::{
-        self,
-        pod::{self, CLUSTER_LABEL, NODE_TYPE_LABEL},
+    gang::{Key, marks::Marks},
+    kind::{
+        Preferences,
+        ray::{
+            self,
+            pod::{self, CLUSTER_LABEL, NODE_TYPE_LABEL},
+        },
+        suspension,
     },
-    shape::Requirements,
-    suspension,
+    marking, names,
+    object::{self, Reference, pod::Pod},
+    policy::{Assessment, Plan, Policy},
+    queue::{Backend, kueue},
+    rapids::GpuPods,
 };
-use serde_json::{Value, json};
 
 use crate::{
-    Webhook, edit,
+    Webhook,
     review::{Allowed, Denied, Request, Verdict},
 };
 
@@ -37,9 +40,9 @@ struct Inheritance {
 }
 
 pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
-    let mut edited = request.object.clone();
-    let Some(role) = pod::role(&edited) else { return Ok(Allowed::default()) };
-    let inheritance = match (pod::cluster(&edited), pod::submitted_job(&edited)) {
+    let (mut edited, read) = (request.object.clone(), Pod::read(&request.object));
+    let Some(role) = pod::role(&read) else { return Ok(Allowed::default()) };
+    let inheritance = match (pod::cluster(&edited), pod::submitted_job(&read)) {
         (Some(cluster), _) => match from_earlier_pod(webhook, request, &cluster.name, &cluster.uid).await? {
             Some(inheritance) => inheritance,
             None => route(webhook, request, &cluster).await?,
@@ -53,15 +56,16 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
     let stored = inheritance.gpu_pods.as_ref().map(GpuPods::to_annotation);
     edit::annotate(&mut edited, names::GPU_PODS, stored.as_deref());
     if let Some(gpu_pods) = &inheritance.gpu_pods {
-        edit::place_on_gpu(&mut edited, gpu_pods);
-        add_environment(&mut edited, gpu_pods);
+        marking::place_on_gpu(&mut edited, gpu_pods);
+        marking::add_gpu_environment(&mut edited, gpu_pods);
     }
     if let Some(marks) = &inheritance.marks {
-        let has_group = marks.route.backend == Backend::Volcano
-            && webhook.api.get(kinds::POD_GROUP, &request.namespace, &marks.gang).await?.is_some();
-        edit::join(&mut edited, marks, &role, !has_group);
+        let key = Key::new(&request.namespace, &marks.gang);
+        let needs_gate =
+            |facts: &Facts| Backend::of(marks).map_or(Ok(true), |backend| backend.needs_gate(&key, facts));
+        marking::join(&mut edited, marks, &role, webhook.api.fetch(needs_gate).await?);
     } else {
-        edit::leave(&mut edited);
+        marking::leave(&mut edited);
     }
     Ok(Allowed { plan: inheritance.plan, ..Allowed::edited(edited) })
 }
@@ -71,8 +75,7 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
 pub async fn submitter_job(webhook: &Webhook, request: &Request) -> Verdict {
     let mut edited = request.object.clone();
     if of_submitter(webhook, request, object::name(&request.object)).await?.marks.is_some() {
-        edit::remove(&mut edited, "labels", kueue::QUEUE_LABEL);
-        edit::set(&mut edited, &["spec", "suspend"], false.into());
+        kueue::keep_off_batch_job(&mut edited);
     }
     Ok(Allowed::edited(edited))
 }
@@ -86,40 +89,34 @@ async fn route(
     let (namespace, Some(cluster)) = tokio::try_join!(webhook.namespace(request), cluster)? else {
         return Ok(Inheritance::default());
     };
-    let ray_job = webhook.api.ray_job(&cluster).await?;
-    let assessment = Venue::new(&namespace, &webhook.config()).assess_ray_pod(
-        &request.object,
-        &cluster,
-        ray_job.as_ref(),
-    )?;
-    let Some(Assessment::Queued(plan)) = assessment else { return Ok(Inheritance::default()) };
+    let ray_job = webhook.api.fetch(|facts| Ok(ray::job::of_cluster(&cluster, facts)?.cloned())).await?;
+    let assessment = Policy::new(&namespace, &webhook.config()).assess_with(|context, faults| {
+        let of_pod = Preferences::of_pod(&Field::new("", &request.object, faults));
+        ray::Cluster::of(&cluster, faults).made_by(ray_job.as_ref()).read(of_pod, context)
+    })?;
+    let Assessment::Queued(plan) = assessment else { return Ok(Inheritance::default()) };
 
     // A resumed RayJob passes its annotations on to its new cluster.
     let gang = suspension::returning_gang(&cluster).map_or_else(|| pod::gang_name(&cluster), str::to_owned);
-    let marks =
-        webhook.returning(request, Marks { gang, route: plan.route.clone(), client_mode: false }).await?;
+    let marks = webhook.returning(request, plan.route.marks(gang)).await?;
     let job = ray::parent(&cluster).unwrap_or_else(|| Reference::to(&cluster));
-    let theirs =
-        webhook.theirs(request, &request.object, Some(&job), marks.route.backend, Some(&marks.gang)).await?;
-    if let Some(theirs) = &theirs {
-        webhook.warn_if_too_small(request, &job, theirs, &plan.gang).await;
+    let backend = Backend::of(&marks).unwrap_or(plan.route.backend);
+    let foreign = webhook.foreign(request, backend, &request.object, Some(&job)).await?;
+    if let Some(notice) = foreign.as_ref().and_then(|foreign| foreign.is_too_small_for(&plan.gang)) {
+        webhook.tell(request, &job, &notice).await;
     }
     let gpu_pods = plan.injection.pods.clone();
-    let (marks, plan) = theirs.is_none().then_some((marks, plan)).unzip();
+    let (marks, plan) = foreign.is_none().then_some((marks, plan)).unzip();
     Ok(Inheritance { marks, gpu_pods, plan })
 }
 
 /// A job on an existing cluster has no gang, and its submitter is left alone.
 async fn of_submitter(webhook: &Webhook, request: &Request, job: &str) -> Result<Inheritance> {
-    let job = match names::is_object_name(job) {
-        true => webhook.api.get(kinds::RAY_JOB, &request.namespace, job).await?.unwrap_or_default(),
-        false => Value::Null,
+    let own_cluster = |facts: &Facts| -> Known<_> {
+        Ok(facts.get(ray::JOB.api, &request.namespace, job)?.and_then(ray::job::own_cluster))
     };
-    let cluster = text(&job["status"]["rayClusterName"]);
-    if cluster.is_empty() || ray::uses_existing_cluster(&job["spec"]) {
-        return Ok(Inheritance::default());
-    }
-    Ok(from_earlier_pod(webhook, request, cluster, "").await?.unwrap_or_default())
+    let Some(cluster) = webhook.api.fetch(own_cluster).await? else { return Ok(Inheritance::default()) };
+    Ok(from_earlier_pod(webhook, request, &cluster, "").await?.unwrap_or_default())
 }
 
 /// `uid` is the cluster's, or empty where its name is unique.
@@ -130,7 +127,7 @@ async fn from_earlier_pod(
     uid: &str,
 ) -> Result<Option<Inheritance>> {
     let selector = format!("{CLUSTER_LABEL}={cluster},{NODE_TYPE_LABEL} in (head,worker)");
-    let pods = webhook.api.list(kinds::POD, &request.namespace, &selector, Some(PODS_TO_SEE)).await?;
+    let pods = webhook.api.list(apis::POD, &request.namespace, &selector, Some(PODS_TO_SEE)).await?;
     let earlier =
         pods.iter().find(|pod| pod::cluster(pod).is_some_and(|owner| uid.is_empty() || owner.uid == uid));
     Ok(earlier.map(|pod| Inheritance {
@@ -138,18 +135,4 @@ async fn from_earlier_pod(
         gpu_pods: GpuPods::stored_on(pod),
         plan: None,
     }))
-}
-
-/// For the containers that ask for a GPU. Their own variables win.
-fn add_environment(pod: &mut Value, gpu_pods: &GpuPods) {
-    for container in pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten() {
-        let resources = Field::stored(&container["resources"], Requirements::read);
-        for (name, value) in
-            gpu_pods.env.iter().filter(|_| !gpu_pods.gpus(&resources.effective_requests()).is_empty())
-        {
-            if list(&container["env"]).iter().all(|variable| variable["name"] != *name) {
-                edit::add(container, &["env"], json!({"name": name, "value": value}));
-            }
-        }
-    }
 }

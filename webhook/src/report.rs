@@ -1,7 +1,7 @@
 //! Report mode: nothing is changed or refused, and the job is told what would have been.
 
 use batchgate_model::{
-    notice::{Notice, Reason},
+    gang::notice::{Notice, Reason},
     object::{self, Reference},
 };
 
@@ -12,7 +12,7 @@ use crate::{
 
 pub async fn instead_of(verdict: Verdict, webhook: &Webhook, request: &Request) -> Allowed {
     let (notice, mut warnings) = match verdict {
-        Ok(Allowed { plan: Some(plan), warnings, .. }) => (Notice::would_queue(&plan), warnings),
+        Ok(Allowed { plan: Some(plan), warnings, .. }) => (plan.would_queue(), warnings),
         Ok(Allowed { warnings, .. }) => return Allowed { warnings, ..Allowed::default() },
         Err(Denied::Lookup(_)) => return Allowed::default(),
         Err(why) => (
@@ -22,7 +22,7 @@ pub async fn instead_of(verdict: Verdict, webhook: &Webhook, request: &Request) 
     };
     // A conf map speaks for its driver, and a Ray pod for its cluster. Neither has a uid yet.
     let job = match object::uid(&request.object) {
-        "" => object::controller(&request.object).map(Reference::from_owner),
+        "" => object::controller(&request.object),
         _ => Some(Reference::to(&request.object)),
     };
     if let Some(job) = job {

@@ -2,7 +2,8 @@
 
 use axum::Json;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_model::{fault::Refusal, job::Plan, object};
+use batchgate_model::{fault::Refusal, object, policy::Plan};
+use json_patch::Patch;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -92,18 +93,22 @@ pub enum Denied {
 
 pub type Verdict = Result<Allowed, Denied>;
 
-pub fn respond(request: &Request, verdict: Verdict) -> (Outcome, Json<Value>) {
+/// Both sides are the raw JSON, so the patch has only the paths that were edited.
+pub fn patch(request: &Request, verdict: &Verdict) -> Patch {
+    let edited = verdict.as_ref().ok().and_then(|allowed| allowed.edited.as_ref());
+    edited.map(|edited| json_patch::diff(&request.object, edited)).unwrap_or_default()
+}
+
+pub fn respond(request: &Request, verdict: Verdict, patch: &Patch) -> (Outcome, Json<Value>) {
     let mut response = json!({"uid": request.uid, "allowed": verdict.is_ok()});
     let mut outcome = Outcome::Allowed;
     match verdict {
-        Ok(Allowed { edited, warnings, .. }) => {
-            // Both sides are the raw JSON, so the patch has only the paths that were edited.
-            let patch = edited.map(|edited| json_patch::diff(&request.object, &edited));
-            if let Some(patch) = patch.filter(|patch| !patch.is_empty()) {
+        Ok(Allowed { warnings, .. }) => {
+            if !patch.is_empty() {
                 outcome = Outcome::Patched;
                 response["patchType"] = "JSONPatch".into();
                 response["patch"] =
-                    BASE64_STANDARD.encode(serde_json::to_vec(&patch).expect("a patch is JSON")).into();
+                    BASE64_STANDARD.encode(serde_json::to_vec(patch).expect("a patch is JSON")).into();
             }
             if !warnings.is_empty() {
                 response["warnings"] =

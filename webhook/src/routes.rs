@@ -18,9 +18,9 @@ use tokio::sync::Semaphore;
 use crate::{
     Webhook, conf_map, hpc, jobs,
     metrics::{self, Outcome},
-    others, ray, report,
-    review::{Denied, Request, Verdict, respond},
-    spark,
+    ray, report,
+    review::{Denied, Request, Verdict, patch, respond},
+    skim, spark, volcano,
 };
 
 /// An UPDATE review holds two objects of up to 3 MiB each.
@@ -42,7 +42,7 @@ enum Subject {
 }
 
 impl Subject {
-    /// The lists and mappings that its handler neither reads nor edits.
+    /// The lists and mappings that its handler does not read, and seldom edits.
     fn unread(self) -> &'static [&'static str] {
         match self {
             Self::SparkPod => &[
@@ -77,7 +77,7 @@ async fn decide(subject: Subject, webhook: &Webhook, request: &Request) -> Verdi
     match subject {
         Subject::SparkPod => spark::pod(webhook, request).await,
         Subject::ConfMap => conf_map::admit(webhook, request).await,
-        Subject::PodGroup => others::operators_pod_group(webhook, request).await,
+        Subject::PodGroup => volcano::operators_pod_group(webhook, request).await,
         Subject::RayPod => ray::pod(webhook, request).await,
         Subject::SubmitterJob => ray::submitter_job(webhook, request).await,
         Subject::Hpc => hpc::admit(webhook, request).await,
@@ -119,12 +119,20 @@ async fn answer(
     let body = body.map_err(too_slow)?.map_err(too_large)?;
     let _turn = if body.len() > LARGE { LARGE_REVIEW.acquire().await.ok() } else { None };
 
-    let (mut request, is_whole) =
-        Request::parse(&body, subject.unread()).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-    request.only_reports = only_reports;
-    let verdict = if is_whole { decide(subject, webhook, &request).await } else { Err(Denied::TooDeep) };
-    let verdict =
-        if only_reports { Ok(report::instead_of(verdict, webhook, &request).await) } else { verdict };
-    let (outcome, review) = respond(&request, verdict);
-    Ok((outcome, review.into_response()))
+    let mut unread = subject.unread();
+    loop {
+        let (mut request, is_whole) =
+            Request::parse(&body, unread).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        request.only_reports = only_reports;
+        let verdict = if is_whole { decide(subject, webhook, &request).await } else { Err(Denied::TooDeep) };
+        let verdict =
+            if only_reports { Ok(report::instead_of(verdict, webhook, &request).await) } else { verdict };
+        let patch = patch(&request, &verdict);
+        // A patch that comes near a part which was skipped is made again, from the whole object.
+        if !std::mem::take(&mut unread).is_empty() && skim::could_harm(&patch, &request.object) {
+            continue;
+        }
+        let (outcome, review) = respond(&request, verdict, &patch);
+        return Ok((outcome, review.into_response()));
+    }
 }

@@ -1,9 +1,10 @@
 //! Parses JSON without the parts that nothing will read. They are most of a review's bytes.
 //!
-//! A patch is the difference between two such objects, so it leaves those parts as they are.
+//! A patch is the difference between two such objects. It is sent only if it stays clear of those parts.
 
 use std::fmt;
 
+use json_patch::Patch;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -13,6 +14,29 @@ pub fn parse(json: &[u8], unread: &[&str]) -> serde_json::Result<Value> {
     let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(Error::custom)?);
     let value = Skim { unread, is_unread: false }.deserialize(&mut parser)?;
     parser.end().map(|()| value)
+}
+
+/// Whether a patch for a skimmed object could erase a part that was skipped, or leave it in the wrong place.
+///
+/// That is so if it changes a skipped part or what holds one, or anything in a list that holds one: a
+/// patch moves a list's items by changing their fields, and it knows nothing of the skipped fields.
+pub fn could_harm(patch: &Patch, skimmed: &Value) -> bool {
+    patch.iter().any(|operation| {
+        let mut reached = Some(skimmed);
+        for token in operation.path().tokens() {
+            let Some(Value::Object(fields)) = reached else { break };
+            reached = fields.get(&*token.decoded());
+        }
+        reached.is_some_and(has_null)
+    })
+}
+
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_null),
+        Value::Object(fields) => fields.values().any(has_null),
+        scalar => scalar.is_null(),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,9 +98,40 @@ impl<'de> Visitor<'de> for Skim<'_> {
 
 #[cfg(test)]
 mod tests {
+    use batchgate_model::edit;
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_patch_is_safe_exactly_when_it_does_to_the_whole_pod_what_was_meant() {
+        let container = |name| json!({"name": name, "env": [{"name": "OWN", "value": name}]});
+        let pod = json!({"metadata": {}, "spec": {"containers": [container("a"), container("b")], "tolerations": []}});
+        let containers = |pod: &mut Value| std::mem::take(pod["spec"]["containers"].as_array_mut().unwrap());
+        type Edit<'a> = &'a dyn Fn(&mut Value);
+        let edits: [(Edit, bool); 5] = [
+            (&|pod| edit::set(pod, &["metadata", "labels", "env"], "prod".into()), false),
+            (&|pod| edit::add(pod, &["spec", "tolerations"], json!({"key": "gpu"})), false),
+            (&|pod| edit::add(&mut pod["spec"]["containers"][0], &["env"], json!({"name": "NEW"})), true),
+            (&|pod| pod["spec"]["containers"] = containers(pod)[1..].into(), true),
+            (
+                &|pod| {
+                    pod["spec"]["containers"] =
+                        [vec![json!({"name": "new"})], containers(pod)].concat().into()
+                },
+                true,
+            ),
+        ];
+        for (edit, harms) in edits {
+            let skimmed = parse(pod.to_string().as_bytes(), &["env"]).unwrap();
+            let [mut edited, mut meant, mut patched] = [skimmed.clone(), pod.clone(), pod.clone()];
+            edit(&mut edited);
+            edit(&mut meant);
+            let patch = json_patch::diff(&skimmed, &edited);
+            json_patch::patch(&mut patched, &patch).unwrap();
+            assert_eq!((could_harm(&patch, &skimmed), patched != meant), (harms, harms), "{patch}");
+        }
+    }
 
     #[test]
     fn a_label_with_an_unread_key_is_kept() {

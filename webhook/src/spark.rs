@@ -6,29 +6,34 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchgate_api::{Result, kinds};
+use batchgate_api::Result;
 use batchgate_model::{
+    apis,
     fault::Faults,
     field::Field,
-    job,
-    marks::Marks,
-    object::{self, Reference, label, text},
-    policy::{Route, Wishes},
-    rapids::GpuPods,
-    spark::{
-        pod::{self, APP_ID_LABEL, Kind, ROLE_LABEL},
-        submitted,
+    gang::marks::Marks,
+    kind::{
+        Preferences,
+        spark::{
+            pod::{self, APP_ID_LABEL, Kind, ROLE_LABEL},
+            submitted,
+        },
+        suspension,
     },
-    suspension,
+    marking,
+    object::{self, Reference, label, pod::Pod},
+    queue::{Backend, Route},
+    rapids::GpuPods,
 };
 use serde_json::Value;
 
 use crate::{
-    Webhook, edit,
+    Webhook,
     review::{Allowed, Request, Verdict},
 };
 
-/// Long enough for a burst of executors. No longer, because a driver that is let go loses its marks.
+/// For how long a driver is remembered. That is long enough for a burst of executors. It must stay short,
+/// because a driver that is let go loses its marks.
 const REMEMBERED: Duration = Duration::from_secs(2);
 
 /// What executors take from their driver.
@@ -67,36 +72,39 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
 }
 
 async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
-    let driver = &request.object;
-    if pod::conf_map(driver).is_none() {
+    let (driver, read) = (&request.object, Pod::read(&request.object));
+    if pod::conf_map(&read).is_none() {
         // Nothing could size it, so nothing would ever release it.
-        return Ok(Allowed::with_warning(job::NO_CONF_MAP));
+        return Ok(Allowed::with_warning(pod::NO_CONF_MAP));
     }
-    let application = webhook.api.spark_application(&request.namespace, driver);
+    let application =
+        webhook.api.fetch(|facts| Ok(submitted::application_of(driver, &request.namespace, facts)?.cloned()));
     let (namespace, application) = tokio::try_join!(webhook.namespace(request), application)?;
     let choose = |faults: &Faults| {
-        Route::choose(&namespace, &submitted::wishes(driver, application.as_ref(), faults), faults)
+        Route::choose(&namespace, &submitted::preferences(driver, application.as_ref(), faults), faults)
     };
     let Some(route) = Faults::collect(choose)? else {
         return Ok(Allowed::default());
     };
 
     let mut edited = driver.clone();
-    edit::note_profile(&mut edited, &namespace);
+    marking::note_profile(&mut edited, &namespace);
     if let Some(application) = &application {
-        edit::own(&mut edited, &Reference::to(application), true);
+        marking::own(&mut edited, &Reference::to(application), true);
     }
     let job = pod::application(&edited);
-    let marks = |gang| Marks { gang, route, client_mode: false };
     let marks = match application.as_ref().and_then(suspension::returning_gang) {
-        Some(gang) => webhook.returning(request, marks(gang.to_owned())).await?,
-        None => marks(pod::gang_name(&edited, job.as_ref())),
+        Some(gang) => webhook.returning(request, route.marks(gang.to_owned())).await?,
+        None => route.marks(pod::gang_name(&read, job.as_ref())),
     };
-    if webhook.theirs(request, driver, job.as_ref(), marks.route.backend, Some(&marks.gang)).await?.is_some()
+    if webhook
+        .foreign(request, Backend::of(&marks).unwrap_or(route.backend), driver, job.as_ref())
+        .await?
+        .is_some()
     {
-        edit::leave(&mut edited);
+        marking::leave(&mut edited);
     } else {
-        edit::join(&mut edited, &marks, Kind::Driver.name(), true);
+        marking::join(&mut edited, &marks, Kind::Driver.name(), true);
     }
     Ok(Allowed::edited(edited))
 }
@@ -108,30 +116,28 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
     };
     let mut edited = request.object.clone();
     if let Some(gpu_pods) = &inheritance.gpu_pods {
-        if let Some(main) = pod::main_container(&edited).filter(|_| gpu_pods.adds_gpu) {
-            edit::set(
-                &mut edited["spec"]["containers"][main],
-                &["resources", "limits", &gpu_pods.resource],
-                "1".into(),
-            );
+        if gpu_pods.adds_gpu
+            && let Some(main) = pod::main_container(&Pod::read(&edited))
+        {
+            marking::add_gpu(&mut edited, main, gpu_pods);
         }
-        edit::place_on_gpu(&mut edited, gpu_pods);
+        marking::place_on_gpu(&mut edited, gpu_pods);
     }
     if let Some(marks) = &inheritance.marks {
         if let Some(application) = &inheritance.application {
-            edit::own(&mut edited, application, false);
+            marking::own(&mut edited, application, false);
         }
-        edit::join(&mut edited, marks, Kind::Executor.name(), false);
+        marking::join(&mut edited, marks, Kind::Executor.name(), false);
     } else {
-        edit::leave(&mut edited);
+        marking::leave(&mut edited);
     }
     Ok(Allowed::edited(edited))
 }
 
 /// None in client mode, where there is no driver pod of Spark's making.
 async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inheritance>> {
-    let owner = object::controller(&request.object).map(|owner| text(&owner["uid"]));
-    if let Some(known) = owner.and_then(|owner| webhook.drivers.recall(owner)) {
+    let owner = object::controller(&request.object).map(|owner| owner.uid);
+    if let Some(known) = owner.as_ref().and_then(|owner| webhook.drivers.recall(owner)) {
         return Ok(Some(known));
     }
     let driver = match webhook.owning_pod(request).await? {
@@ -139,17 +145,15 @@ async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inhe
         // With another allocator the owner is a StatefulSet or a ReplicaSet.
         None => one_of_the_same_application(webhook, request, Kind::Driver).await?,
     };
-    let driver = driver.filter(|driver| Kind::of(driver) == Some(Kind::Driver));
-    let Some((driver, conf_map)) = driver.as_ref().and_then(|driver| Some((driver, pod::conf_map(driver)?)))
-    else {
-        return Ok(None);
-    };
-    let conf_map = webhook.api.get(kinds::CONFIG_MAP, &request.namespace, conf_map).await?;
+    let driver = driver.as_ref().filter(|driver| Kind::of(driver) == Some(Kind::Driver));
+    let conf_map = driver.and_then(|driver| pod::conf_map(&Pod::read(driver)).map(str::to_owned));
+    let Some((driver, conf_map)) = driver.zip(conf_map) else { return Ok(None) };
+    let conf_map = webhook.api.get(apis::CONFIG_MAP, &request.namespace, &conf_map).await?;
     let gpu_pods = conf_map.as_ref().and_then(GpuPods::stored_on);
     let inheritance =
         Inheritance { marks: Marks::read(driver), application: pod::application(driver), gpu_pods };
     if let Some(owner) = owner.filter(|_| conf_map.is_some()) {
-        webhook.drivers.remember(owner, &inheritance);
+        webhook.drivers.remember(&owner, &inheritance);
     }
     Ok(Some(inheritance))
 }
@@ -165,20 +169,12 @@ async fn client_mode_marks(
     }
     let namespace = webhook.namespace(request).await?;
     let route = Faults::collect(|faults| {
-        Route::choose(&namespace, &Wishes::of_pod(&Field::new("", executor, faults)), faults)
+        Route::choose(&namespace, &Preferences::of_pod(&Field::new("", executor, faults)), faults)
     })?;
     let Some(route) = route else { return Ok(None) };
-    let marks = Marks { gang: pod::client_gang_name(executor), route, client_mode: true };
-    let theirs = webhook
-        .theirs(
-            request,
-            executor,
-            pod::application(executor).as_ref(),
-            marks.route.backend,
-            Some(&marks.gang),
-        )
-        .await?;
-    Ok(theirs.is_none().then_some(marks))
+    let foreign =
+        webhook.foreign(request, route.backend, executor, pod::application(executor).as_ref()).await?;
+    Ok(foreign.is_none().then(|| Marks { client_mode: true, ..route.marks(pod::client_gang_name(executor)) }))
 }
 
 async fn one_of_the_same_application(
@@ -188,5 +184,5 @@ async fn one_of_the_same_application(
 ) -> Result<Option<Value>> {
     let id = label(&request.object, APP_ID_LABEL).unwrap_or_default();
     let selector = format!("{APP_ID_LABEL}={id},{ROLE_LABEL}={kind}");
-    Ok(webhook.api.list(kinds::POD, &request.namespace, &selector, Some(1)).await?.pop())
+    Ok(webhook.api.list(apis::POD, &request.namespace, &selector, Some(1)).await?.pop())
 }

@@ -1,18 +1,18 @@
 //! Checks batchgate's own parts.
 
 use anyhow::{Context, Result};
-use batchgate_api::{
-    Api,
-    kinds::{self, Kind},
-};
-use batchgate_certs::{SECRET, pem};
+use batchgate_api::Api;
+use batchgate_certs::{SECRET, pem, pem_in};
 use batchgate_model::{
+    apis::{self, ApiKind},
     config::Config,
     names,
-    object::{list, text},
+    object::{
+        self,
+        webhooks::{Webhook, webhooks},
+    },
 };
-use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
+use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::version::Info, jiff::Timestamp};
 
 use super::{Checked, Finding, Installation};
 use crate::config_file::IN_FOLDER;
@@ -20,48 +20,51 @@ use crate::config_file::IN_FOLDER;
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const CERT_MANAGER_SECRET: &str = "batchgate-webhook-issued";
 const CONFIG_MAP: &str = "batchgate-config";
-const POLICY_KINDS: [Kind; 2] = [
-    Kind::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicies"),
-    Kind::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings"),
+const POLICY_KINDS: [ApiKind; 2] = [
+    ApiKind::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicies"),
+    ApiKind::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings"),
 ];
 const REINSTALL: &str = "install the chart, or apply install.yaml, again";
 const DAY: i64 = 24 * 3600;
 
+/// The major and minor of `v1.34.3-eks` or the like.
+pub fn version(text: &str) -> Option<(u32, u32)> {
+    let mut numbers = text.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    numbers.next()?.ok().zip(numbers.next()?.ok())
+}
+
 pub async fn kubernetes(api: &Api) -> Result<Finding> {
-    let version = api
+    let answer = api
         .send(Ok(http::Request::get("/version").body(Vec::new())?))
         .await
         .context("reaching the cluster")?;
-    let version = text(&version["gitVersion"]);
-    Ok(match super::backends::version(version) {
+    let running = object::read::<Info>(&answer).git_version;
+    Ok(match version(&running) {
         Some(found) if found < OLDEST_KUBERNETES => {
-            Finding::error(format!("{version} is too old"), "upgrade to 1.30 or later")
+            Finding::error(format!("{running} is too old"), "upgrade to 1.30 or later")
         }
-        _ => Finding::ok(version),
+        _ => Finding::ok(running),
     })
 }
 
 pub async fn registration(found: &mut Installation<'_>) -> Checked {
     let mut findings = Vec::new();
-    for kind in kinds::WEBHOOKS {
+    for kind in apis::WEBHOOKS {
         match found.api.get(kind, "", names::CONFIGURATION).await? {
-            Some(configuration) => found.webhooks.extend_from_slice(list(&configuration["webhooks"])),
+            Some(configuration) => found.webhooks.extend(webhooks(&configuration)),
             None => findings.push(Finding::error(
                 format!("{}/{} is missing, so jobs skip their queues", kind.plural, names::CONFIGURATION),
                 REINSTALL,
             )),
         }
     }
-    if let Some(home) =
-        found.webhooks.iter().find_map(|webhook| webhook["clientConfig"]["service"]["namespace"].as_str())
-    {
-        found.home = home.to_owned();
+    if let Some(service) = found.webhooks.iter().find_map(|webhook| webhook.client_config.service.as_ref()) {
+        found.home = service.namespace.clone();
     }
     let fails_open =
-        |webhook: &&Value| webhook["failurePolicy"] != "Fail" && !text(&webhook["name"]).contains(".report.");
+        |webhook: &&Webhook| webhook.failure_policy != "Fail" && !webhook.name.contains(".report.");
     if let Some(webhook) = found.webhooks.iter().find(fails_open) {
-        let message =
-            format!("{} fails open, so jobs skip their queues during an outage", text(&webhook["name"]));
+        let message = format!("{} fails open, so jobs skip their queues during an outage", webhook.name);
         findings.push(Finding::warning(message, REINSTALL));
     }
     Ok(or_ok(findings, format!("both webhook configurations exist, for namespace {}", found.home)))
@@ -76,20 +79,15 @@ pub async fn certificate(found: &Installation<'_>) -> Checked {
     let mut verdict = Err(anyhow::anyhow!("there is no Secret {}/{SECRET}", found.home));
     // After a change of issuer both Secrets exist, and either may be the one in use.
     for name in [CERT_MANAGER_SECRET, SECRET] {
-        let Some(secret) =
-            found.api.get(kinds::SECRET, &found.home, name).await?.filter(|_| verdict.is_err())
+        let Some(secret) = found.api.get(apis::SECRET, &found.home, name).await?.filter(|_| verdict.is_err())
         else {
             continue;
         };
-        let verify = |webhook: &Value| {
-            let (client, chain) = (&webhook["clientConfig"], pem(&secret["data"]["tls.crt"]));
-            anyhow::ensure!(
-                !pem(&client["caBundle"]).is_empty(),
-                "{} has no caBundle",
-                text(&webhook["name"])
-            );
+        let verify = |webhook: &Webhook| {
+            let (client, chain) = (&webhook.client_config, pem_in(&secret, "tls.crt"));
+            anyhow::ensure!(!pem(&client.ca_bundle).is_empty(), "{} has no caBundle", webhook.name);
             let host = batchgate_certs::host(client).unwrap_or_default();
-            batchgate_certs::verify(&pem(&client["caBundle"]), &chain, &host, now)
+            batchgate_certs::verify(&pem(&client.ca_bundle), &chain, &host, now)
                 .with_context(|| format!("the API server will not accept the certificate in Secret {name}"))
         };
         verdict = found.webhooks.iter().map(verify).collect::<Result<Vec<_>>>();
@@ -105,9 +103,11 @@ pub async fn certificate(found: &Installation<'_>) -> Checked {
 }
 
 pub async fn controller(found: &Installation<'_>) -> Checked {
-    let lease = found.api.get(kinds::LEASE, &found.home, names::LEASE).await?.unwrap_or_default();
-    let (holder, renewed) = (text(&lease["spec"]["holderIdentity"]), text(&lease["spec"]["renewTime"]));
-    let silent_for = Timestamp::now().duration_since(renewed.parse().unwrap_or_default()).as_secs();
+    let lease = found.api.get(apis::LEASE, &found.home, names::LEASE).await?.unwrap_or_default();
+    let LeaseSpec { holder_identity, renew_time, .. } = object::read(object::spec(&lease));
+    let holder = holder_identity.unwrap_or_default();
+    let silent_for =
+        Timestamp::now().duration_since(renew_time.map(|time| time.0).unwrap_or_default()).as_secs();
     if !holder.is_empty() && silent_for < 30 {
         return Ok(vec![Finding::ok(format!("{holder} leads"))]);
     }
@@ -117,12 +117,12 @@ pub async fn controller(found: &Installation<'_>) -> Checked {
 
 pub async fn config(found: &mut Installation<'_>) -> Checked {
     let name = format!("ConfigMap {}/{CONFIG_MAP}", found.home);
-    let Some(map) = found.api.get(kinds::CONFIG_MAP, &found.home, CONFIG_MAP).await? else {
+    let Some(map) = found.api.get(apis::CONFIG_MAP, &found.home, CONFIG_MAP).await? else {
         return Ok(vec![Finding::error(format!("{name} is missing"), REINSTALL)]);
     };
-    let config = match map["data"][IN_FOLDER].as_str() {
+    let config = match object::data(&map, IN_FOLDER) {
         Some(file) => Config::parse(file).map_err(|error| error.to_string()),
-        None if map["data"].is_null() => Ok(Config::default()),
+        None if object::entries(&map).is_empty() => Ok(Config::default()),
         None => Err(format!("it has no key {IN_FOLDER}")),
     };
     Ok(vec![match config {
@@ -153,4 +153,15 @@ pub async fn policy(found: &Installation<'_>) -> Checked {
 
 pub fn or_ok(findings: Vec<Finding>, all_is_well: String) -> Vec<Finding> {
     if findings.is_empty() { vec![Finding::ok(all_is_well)] } else { findings }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_read_from_a_tag() {
+        let read = ["v1.34.3-eks-1", "1.9", "latest", "5000/scheduler"].map(version);
+        assert_eq!(read, [Some((1, 34)), Some((1, 9)), None, None]);
+    }
 }

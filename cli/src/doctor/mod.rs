@@ -1,6 +1,7 @@
 //! `batchgate doctor`: checks an installation, and names each fix. It changes nothing.
 
 mod backends;
+mod crds;
 mod installation;
 mod namespaces;
 mod probe;
@@ -9,8 +10,8 @@ mod rbac;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use batchgate_api::{Api, kinds};
-use batchgate_model::{config::Config, names};
+use batchgate_api::Api;
+use batchgate_model::{apis, config::Config, names, object::webhooks::Webhook, queue::Backend};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -83,7 +84,7 @@ struct Installation<'a> {
     /// batchgate's own namespace.
     home: String,
     /// The entries of both webhook configurations.
-    webhooks: Vec<Value>,
+    webhooks: Vec<Webhook>,
     /// None if it cannot be read.
     config: Option<Config>,
     /// Those that have opted in.
@@ -134,11 +135,11 @@ async fn examine(api: &Api, only: Option<&str>) -> Result<Report> {
     report.add("kubernetes", Ok(vec![installation::kubernetes(api).await?]));
     let namespaces = match only {
         Some(name) => vec![
-            api.get(kinds::NAMESPACE, "", name)
+            api.get(apis::NAMESPACE, "", name)
                 .await?
                 .ok_or_else(|| anyhow::anyhow!("there is no namespace {name}"))?,
         ],
-        None => api.list(kinds::NAMESPACE, "", names::BACKEND, None).await?,
+        None => api.list(apis::NAMESPACE, "", names::BACKEND, None).await?,
     };
     let mut found =
         Installation { api, home: names::HOME.to_owned(), webhooks: Vec::new(), config: None, namespaces };
@@ -149,9 +150,11 @@ async fn examine(api: &Api, only: Option<&str>) -> Result<Report> {
     report.add("config", installation::config(&mut found).await);
     report.add("policy", installation::policy(&found).await);
     report.add("rbac", rbac::check(&found).await);
-    report.add("operators", backends::operators(&found).await);
-    report.add("kueue", backends::kueue(&found).await);
-    report.add("volcano", backends::volcano(&found).await);
+    report.add("admissions", backends::admissions(&found).await);
+    report.add("operators", crds::operators(&found).await);
+    for backend in Backend::ALL {
+        report.add(backend.name(), backends::check(&found, backend).await);
+    }
     for namespace in &found.namespaces {
         let check = format!("namespace {}", batchgate_model::object::name(namespace));
         report.add(&check, namespaces::check(&found, namespace).await);

@@ -5,11 +5,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use batchgate_api::{Error, kinds};
+use batchgate_api::Error;
 use batchgate_model::{
+    apis,
+    kind::spark::pod::{APP_ID_LABEL, ROLE_LABEL},
     names, object,
-    spark::pod::{APP_ID_LABEL, ROLE_LABEL},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde_json::{Value, json};
 
 use super::{Checked, Finding, Installation, namespaces};
@@ -31,14 +33,14 @@ pub async fn webhook(found: &Installation<'_>) -> Checked {
     let (warnings, answer) = try_out(found, object::name(namespace))
         .await
         .map_err(|error| Error::Unanswered(error.to_string()))?;
-    let refusal = object::text(&answer["message"]);
+    let refusal = object::read::<Status>(&answer).message.unwrap_or_default();
     if warnings.contains("batchgate: ") || refusal.contains(r#".batchgate.io" denied"#) {
         return Ok(vec![Finding::ok("the API server reaches it")]);
     }
-    let message = match refusal {
+    let message = match refusal.as_str() {
         "" => "the API server does not reach it, so nothing is reported or queued".to_owned(),
         _ if refusal.contains("failed calling webhook") => format!("new jobs are being refused: {refusal}"),
-        _ => return Err(Error::Refused { code: 403, message: refusal.to_owned() }),
+        _ => return Err(Error::Refused { code: 403, message: refusal }),
     };
     let fix = format!(
         "see that Deployment {}/batchgate-webhook has ready pods, and that no firewall or NetworkPolicy keeps the \
@@ -56,7 +58,7 @@ async fn try_out(found: &Installation<'_>, namespace: &str) -> Result<(String, V
         "metadata": {"name": "batchgate-doctor", "labels": {ROLE_LABEL: "driver", APP_ID_LABEL: "doctor"}},
         "spec": {"containers": [{"name": "probe", "image": "probe"}]},
     });
-    let request = http::Request::post(kinds::POD.path(namespace) + "?dryRun=All")
+    let request = http::Request::post(apis::POD.path(namespace) + "?dryRun=All")
         .header("content-type", "application/json");
     let (client, request) = (found.api.client(), request.body(driver.to_string().into_bytes().into())?);
     let (head, body) = tokio::time::timeout(PATIENCE, client.send(request)).await??.into_parts();

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use batchgate_hpc::Job;
 use batchgate_model::{
-    backend::{
-        Backend, Priority, Request,
-        builtin::{self, Claim},
-    },
     fault::Refusal,
-    job::{Assessment, Plan},
-    marks::Marks,
+    gang::{
+        member::{Class, Priority},
+        resources::Resources,
+    },
     names,
     object::Reference,
-    resources::Resources,
+    policy::{Assessment, Plan},
+    queue::Request,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -115,38 +114,38 @@ impl Entry {
         Plan { route, gang, injection, caveats }: Plan,
         setting: &Setting,
     ) -> Self {
+        // The real name comes from an id that the job does not have until it runs.
+        let marks = route.marks(names::derive(&job.name, &format!("{}/{}", job.kind, job.name)));
+        let class = route.priority_class.clone().map_or(Class::None, Class::OfBackend);
+        // A manifest that was never applied has no uid to point at.
+        let owner = Some(job).filter(|job| !job.uid.is_empty());
+        let request = Request {
+            priority: Priority { class, value: 0 },
+            ..Request::new(&self.namespace, marks, owner, gang)
+        };
+
         let mut messages: Vec<_> = injection.passed_over.into_iter().chain(caveats).collect();
-        if setting.knows_queues && route.backend == Backend::Builtin {
-            let claim = Claim { queue: route.queue.clone(), shares: gang.shares() };
-            messages.extend(builtin::obstacle(&setting.config, &claim).map(|notice| notice.note));
+        if setting.knows_queues {
+            messages.extend(
+                (route.backend.obstacle_in_config)(&request, &setting.config).map(|notice| notice.note),
+            );
         }
         if let Some(class) = &route.priority_class {
             messages.push(format!("the value of priority class {class} is looked up in the cluster"));
         }
-        let roles = gang.roles.iter();
-        let entry = Self {
+        let roles = request.gang.roles.iter();
+        Self {
             verdict: Verdict::Queued,
             messages,
             spark_conf: injection.conf,
-            queue: Some(route.queue.clone()),
+            queue: Some(route.queue),
             backend: Some(route.backend.name()),
             roles: roles
                 .map(|r| RoleSize { name: r.name.clone(), count: r.count, requests: r.shape.requests() })
                 .collect(),
-            total: Total { pods: gang.pods(), requests: gang.requests() },
+            total: Total { pods: request.gang.pods(), requests: request.gang.requests() },
+            objects: route.backend.object(&request).into_iter().collect(),
             ..self
-        };
-        let priority =
-            route.priority_class.clone().map(|class| Priority { class, of_workload: true, value: 0 });
-        // The real name comes from an id that the job does not have until it runs.
-        let marks = Marks {
-            gang: names::derive(&job.name, &format!("{}/{}", job.kind, job.name)),
-            route,
-            client_mode: false,
-        };
-        // A manifest that was never applied has no uid to point at.
-        let owner = Some(job).filter(|job| !job.uid.is_empty());
-        let request = Request { priority, ..Request::new(&entry.namespace, marks, owner, gang) };
-        Self { objects: request.object().into_iter().collect(), ..entry }
+        }
     }
 }

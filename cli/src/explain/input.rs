@@ -8,22 +8,15 @@ use std::{
 
 use anyhow::{Context, Error, Result, ensure};
 use batchgate_model::{
-    object, ray,
-    spark::{
-        application,
-        submit::{Command, Files},
+    kind::{
+        JobKind,
+        spark::submit::{Command, Files},
     },
-    yaml,
+    object, yaml,
 };
 use serde_json::Value;
 
 const MAX_FILE_MIB: u64 = 64;
-const JOB_KINDS: [(&str, &str); 4] = [
-    (application::API_VERSION, application::KIND),
-    (ray::API_VERSION, ray::CLUSTER),
-    (ray::API_VERSION, ray::JOB),
-    (ray::API_VERSION, ray::SERVICE),
-];
 
 /// The objects of all the files that can be read, and an error for each that cannot.
 pub fn read_all(paths: &[PathBuf]) -> (Vec<Value>, Vec<Error>) {
@@ -83,13 +76,13 @@ fn manifests(text: &str) -> Result<Vec<Value>> {
             anyhow::bail!("document {number} has no {missing}");
         }
         let (group, kind) = object::group_kind(document);
-        if let Some((right_group, right_kind)) =
-            JOB_KINDS.iter().find(|(_, known)| known.eq_ignore_ascii_case(kind))
+        if let Some(JobKind { name, api, .. }) =
+            JobKind::all().find(|known| known.name.eq_ignore_ascii_case(kind))
         {
             ensure!(
-                kind == *right_kind && group.contains('.'),
-                "document {number} is no kind that a cluster knows: write kind {right_kind} and \
-                 apiVersion {right_group}"
+                kind == *name && group.contains('.'),
+                "document {number} is no kind that a cluster knows: write kind {name} and apiVersion {}",
+                api.api_version
             );
         }
     }

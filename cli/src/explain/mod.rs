@@ -13,13 +13,13 @@ use std::{
 use anyhow::Result;
 use batchgate_hpc::Job;
 use batchgate_model::{
-    backend::Backend,
     config::{Config, Scheduler},
     fault::Problem,
-    job::Venue,
+    kind::spark::Version,
     names,
     object::Reference,
-    spark::Version,
+    policy::Policy,
+    queue::Backend,
 };
 use clap::ArgGroup;
 use entry::{Entry, Verdict};
@@ -98,8 +98,8 @@ impl Setting {
         Scheduler::of(&self.namespace)
     }
 
-    pub fn venue(&self) -> Venue<'_> {
-        Venue { rapids: self.rapids.as_deref(), ..Venue::new(&self.namespace, &self.config) }
+    pub fn policy(&self) -> Policy<'_> {
+        Policy { rapids: self.rapids.as_deref(), ..Policy::new(&self.namespace, &self.config) }
     }
 }
 
@@ -124,14 +124,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 fn command(args: &Args, setting: &Setting) -> Result<Entry> {
     let command = input::command(&args.command)?;
-    let (venue, version) = (setting.venue(), args.spark_version.unwrap_or(Version::ASSUMED));
+    let (policy, version) = (setting.policy(), args.spark_version.unwrap_or(Version::ASSUMED));
     let job = Reference::to(&json!({"kind": "spark-submit", "metadata": {"name": command.name}}));
     Ok(match setting.scheduler() {
         Some(scheduler) => Entry::in_allocation(
             &command.namespace,
             &job,
-            Job::of_command(venue, scheduler, &command, version),
+            Job::of_command(policy, scheduler, &command, version),
         ),
-        None => Entry::new(&command.namespace, job, venue.assess_command(&command, version), setting),
+        None => {
+            let assessment = policy.assess_with(|context, faults| command.read(version, context, faults));
+            Entry::new(&command.namespace, job, assessment, setting)
+        }
     })
 }

@@ -2,7 +2,7 @@
 
 use batchgate_model::{
     config::Scheduler,
-    resources::{CPU, MEMORY, Resources},
+    gang::resources::{CPU, MEMORY, Resources},
 };
 use comfy_table::{CellAlignment, Table, presets};
 

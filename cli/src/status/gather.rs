@@ -1,42 +1,39 @@
 //! Reads the pods, reservations and Events that `status` is made from.
 
-use std::collections::{BTreeMap, HashMap};
-
-use batchgate_api::{
-    Api, Error, Result,
-    kinds::{self, Kind},
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
 };
+
+use batchgate_api::{Api, Error, Result};
 use batchgate_hpc::SITE_LABEL;
 use batchgate_model::{
-    fault::Faults,
-    gang::Key,
-    member::Member,
-    names,
-    object::{self, text},
-    ray,
-    spark::{self, submitted},
+    apis::{self, ApiKind},
+    gang::{Key, lifecycle::Size, member::Part, pods},
+    kind::{self, Measured, Subject, spark::application},
+    marking, names,
+    object::{self, Reference},
+    queue::{Backend, Listing},
+    view::{Details, Event, Job, Snapshot, State},
 };
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future::join_all};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{
-    job::{Declared, Details, Event, Found, Job, State},
-    sites,
-};
+use super::sites;
 
 const PARALLEL_JOBS: usize = 16;
 /// The standard `view` role may read Events only in this older form.
-const EVENT: Kind = Kind::new("v1", "events");
+const EVENT: ApiKind = ApiKind::new("v1", "events");
 
 pub struct Gatherer<'a> {
     api: &'a Api,
     namespace: &'a str,
     /// The one job to show in full.
     wanted: Option<&'a str>,
-    /// A Spark job's size never changes, so `--watch` reads it once.
-    sized: HashMap<Key, Declared>,
+    /// The sizes that cannot change, so that `--watch` reads each once. By the uid of the gang's first pod.
+    sized: HashMap<String, Measured>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -49,24 +46,23 @@ impl<'a> Gatherer<'a> {
     /// Those that run come first, then the longest wait.
     pub async fn jobs(&mut self) -> Result<Vec<Job>> {
         let (mut gangs, events) = tokio::try_join!(self.gangs(), self.events())?;
-        gangs.retain(|_, found| self.wanted.is_some() || found.is_live());
+        gangs.retain(|gang| self.wanted.is_some() || gang.is_live());
+        let now = Timestamp::now();
         let sized = futures::stream::iter(&gangs)
-            .map(async |(key, found)| Ok::<_, Error>((key, found, self.declared(key, found).await?)));
+            .map(async |gang| Ok::<_, Error>((gang, self.measure(gang, now).await?)));
         let sized: Vec<_> = sized.buffered(PARALLEL_JOBS).try_collect().await?;
 
-        let (mut jobs, now) = (Vec::new(), Timestamp::now());
+        let mut jobs = Vec::new();
         self.sized.clear();
-        for (key, found, declared) in sized {
-            let events =
-                found.job(&declared).and_then(|job| events.get(&job.uid)).map_or(&[][..], Vec::as_slice);
-            let Some(mut job) = Job::new(key, found, &declared, events, now) else { continue };
-            if self.wanted.is_none_or(|wanted| is_named(wanted, key, found, &declared)) {
-                job.details = self.wanted.map(|_| Details::new(found, &declared, events));
-                jobs.push(job);
+        for (gang, measured) in sized {
+            let Some(job) = gang.job(measured.as_ref()) else { continue };
+            if self.wanted.is_none_or(|wanted| job.name == wanted || is_named(gang, wanted)) {
+                let events = events.get(&job.uid).map_or(&[][..], Vec::as_slice);
+                let details = self.wanted.map(|_| Details::new(gang, measured.as_ref(), events));
+                jobs.push(Job { details, ..Job::new(gang, job, measured.as_ref(), events, now) });
             }
-            if declared.gang.is_some() && found.leader().is_some_and(|(pod, _)| pod.is_driver()) {
-                self.sized.insert(key.clone(), declared);
-            }
+            let fixed = measured.filter(|measured| matches!(measured.size, Size::Fixed(_)));
+            self.sized.extend(pods::speaker(&gang.pods).map(|pod| pod.uid.clone()).zip(fixed));
         }
         jobs.extend(self.on_sites(&events, now).await?);
         jobs.sort_by_key(|job| (job.namespace.clone(), job.state, std::cmp::Reverse(job.waited_seconds)));
@@ -76,11 +72,11 @@ impl<'a> Gatherer<'a> {
     async fn on_sites(&self, events: &HashMap<String, Vec<Event>>, now: Timestamp) -> Result<Vec<Job>> {
         let (mut jobs, mut namespace) = (Vec::new(), Value::Null);
         for application in
-            if_allowed(self.api.list(kinds::SPARK_APPLICATION, self.namespace, SITE_LABEL, None)).await?
+            if_allowed(self.api.list(application::API, self.namespace, SITE_LABEL, None)).await?
         {
             let home = object::namespace(&application);
             if object::name(&namespace) != home {
-                namespace = if_allowed(self.api.get(kinds::NAMESPACE, "", home)).await?.unwrap_or_default();
+                namespace = if_allowed(self.api.get(apis::NAMESPACE, "", home)).await?.unwrap_or_default();
             }
             let events = events.get(object::uid(&application)).cloned().unwrap_or_default();
             let job = sites::job(&application, &namespace, &events, now);
@@ -94,98 +90,83 @@ impl<'a> Gatherer<'a> {
         Ok(jobs)
     }
 
-    async fn gangs(&self) -> Result<BTreeMap<Key, Found>> {
+    async fn gangs(&self) -> Result<Vec<Snapshot>> {
         let (api, namespace) = (self.api, self.namespace);
-        let (pods, workloads, groups) = tokio::try_join!(
-            api.list(kinds::POD, namespace, names::GANG, None),
-            if_allowed(api.workloads(namespace, names::GANG)),
-            if_allowed(api.list(kinds::POD_GROUP, namespace, names::GANG, None)),
-        )?;
-        let mut gangs: BTreeMap<Key, Found> = BTreeMap::new();
-        for pod in pods {
-            if let Some((key, member)) = Key::of(&pod).zip(Member::read(&pod)) {
-                let found = gangs.entry(key).or_default();
-                found.members.push(member);
-                found.pods.push(pod);
+        // A backend that cannot be read hides no job, since each has its pods and its Events.
+        let of_backend = async |backend: Backend| {
+            let listed = if_allowed(api.list_newest(backend.versions(), namespace, names::GANG)).await;
+            listed
+                .inspect_err(|error| eprintln!("batchgate: cannot read the {backend} backend: {error}"))
+                .ok()?
+        };
+        let pods = api.list(apis::POD, namespace, names::GANG, None).await?;
+        let reservations = join_all(Backend::ALL.map(of_backend)).await;
+        let mut gangs = BTreeMap::new();
+        for (key, pod) in pods.iter().filter_map(|pod| Key::of(pod).zip(marking::member(pod))) {
+            let gang = gangs.entry(key).or_insert_with_key(|key| Snapshot::new(key.clone()));
+            if pod.unreadable.is_some() { &mut gang.unreadable } else { Arc::make_mut(&mut gang.pods) }
+                .push(pod);
+        }
+        for (backend, listed) in Backend::ALL.into_iter().zip(reservations) {
+            let Some((kind, objects)) = listed else { continue };
+            let mut by_gang = BTreeMap::<Key, BTreeMap<_, _>>::new();
+            for reservation in objects.into_iter().filter_map(|object| backend.read(kind, object)) {
+                let (key, slot) = reservation.id.clone();
+                by_gang.entry(key).or_default().insert(slot, reservation);
+            }
+            for (key, by_slot) in by_gang {
+                let gang = gangs.entry(key).or_insert_with_key(|key| Snapshot::new(key.clone()));
+                gang.listings.push((backend, Listing::Listed(kind, by_slot)));
             }
         }
-        for reservation in workloads.into_iter().chain(groups) {
-            if let Some(key) = Key::of(&reservation).filter(|_| names::slot_of(&reservation) == Some(None)) {
-                gangs.entry(key).or_default().reservation = Some(reservation);
-            }
-        }
-        Ok(gangs)
+        Ok(gangs.into_values().collect())
     }
 
     /// Ours, by the uid of their job, oldest first.
     async fn events(&self) -> Result<HashMap<String, Vec<Event>>> {
+        batchgate_model::typed! {
+            struct Stored { event_time: String, reason: String, message: String, involved_object: Reference }
+        }
         let ours = ListParams::default().fields(&format!("reportingComponent={}", names::REPORTER));
-        let mut events = if_allowed(self.api.select(EVENT, self.namespace, ours)).await?.unwrap_or_default();
-        events.sort_by(|a, b| text(&a["eventTime"]).cmp(text(&b["eventTime"])));
+        let events = if_allowed(self.api.select(EVENT, self.namespace, ours)).await?.unwrap_or_default();
+        let mut events: Vec<Stored> = events.iter().map(object::read).collect();
+        events.sort_by(|a, b| a.event_time.cmp(&b.event_time));
         let mut by_job: HashMap<_, Vec<_>> = HashMap::new();
-        for event in events {
-            let [time, reason, message] =
-                ["eventTime", "reason", "message"].map(|key| text(&event[key]).to_owned());
-            by_job.entry(text(&event["involvedObject"]["uid"]).to_owned()).or_default().push(Event {
-                time,
-                reason,
-                message,
-            });
+        for Stored { event_time: time, reason, message, involved_object: job } in events {
+            by_job.entry(job.uid).or_default().push(Event { time, reason, message });
         }
         Ok(by_job)
     }
 
     /// Sizes a job as the controller does, where its reservation does not say enough.
-    async fn declared(&self, key: &Key, found: &Found) -> Result<Declared> {
-        let is_needed = match self.wanted {
-            Some(wanted) => {
-                is_named(wanted, key, found, &Declared::default())
-                    || (found.reservation.is_none()
-                        && found.leader().is_some_and(|(pod, _)| !pod.is_driver()))
-            }
-            None => found.reservation.is_none(),
-        };
-        match self.sized.get(key) {
-            Some(known) => Ok(known.clone()),
-            None if is_needed => if_allowed(size(self.api, &key.namespace, found)).await,
-            None => Ok(Declared::default()),
+    async fn measure(&self, gang: &Snapshot, now: Timestamp) -> Result<Option<Measured>> {
+        let Some(speaker) = pods::speaker(&gang.pods) else { return Ok(None) };
+        if let Some(known) = self.sized.get(&speaker.uid) {
+            return Ok(Some(known.clone()));
         }
+        let is_needed = match self.wanted {
+            // A driver names its job. Any other pod's may have a parent, which only measuring finds.
+            Some(wanted) => {
+                is_named(gang, wanted) || (gang.first().is_none() && speaker.part != Part::Driver)
+            }
+            None => gang.first().is_none(),
+        };
+        if !is_needed {
+            return Ok(None);
+        }
+        let subject =
+            Subject { namespace: &gang.key.namespace, pods: &gang.pods, speaker, is_reserved: false, now };
+        self.api.fetch_what_is_allowed(|facts| kind::measure(&subject, facts)).await.map(Some)
     }
 }
 
-async fn size(api: &Api, namespace: &str, found: &Found) -> Result<Declared> {
-    let mut declared = Declared::default();
-    let Some((leader, pod)) = found.leader() else { return Ok(declared) };
-    if let Some(name) = spark::pod::conf_map(pod).filter(|_| leader.is_driver())
-        && let Some(conf_map) = api.get(kinds::CONFIG_MAP, namespace, name).await?
-    {
-        declared.spark_conf = submitted::injected(text(&conf_map["data"][submitted::PROPERTIES_KEY]));
-        let submitted = api.submitted(pod.clone(), conf_map).await?;
-        declared.gang = Faults::collect(|faults| submitted.gang(faults)).ok();
-    } else if leader.job.kind == ray::CLUSTER
-        && let Some(cluster) = api.follow(namespace, &leader.job).await?
-    {
-        declared.parent = ray::parent(&cluster);
-        let ray_job = api.ray_job(&cluster).await?;
-        declared.gang = ray::size_now(&cluster, ray_job.as_ref(), leader.gpu_pods.as_deref()).ok().flatten();
-    }
-    if let Some(gang) = &mut declared.gang {
-        if_allowed(async { api.apply_cluster_defaults(namespace, gang).await.map(drop) }).await?;
-    }
-    Ok(declared)
-}
-
-fn is_named(wanted: &str, key: &Key, found: &Found, declared: &Declared) -> bool {
-    let job = found.job(declared);
-    let pods = found.members.iter().flat_map(|pod| [&pod.name, &pod.job.name]);
-
-    pods.chain([&key.gang]).chain(job.as_ref().map(|job| &job.name)).any(|name| name == wanted)
+fn is_named(gang: &Snapshot, wanted: &str) -> bool {
+    gang.key.gang == wanted
+        || gang.job(None).is_some_and(|job| job.name == wanted)
+        || gang.all_pods().any(|pod| pod.name == wanted || pod.job.name == wanted)
 }
 
 /// What the user may not read is left out.
 async fn if_allowed<T: Default>(read: impl Future<Output = Result<T>>) -> Result<T> {
-    match read.await {
-        Err(Error::Refused { code: 403, .. }) => Ok(T::default()),
-        read => read,
-    }
+    read.await.or_else(|error| if error.is_forbidden() { Ok(T::default()) } else { Err(error) })
 }

@@ -1,7 +1,6 @@
 //! `batchgate status`: who runs, who waits and why. It needs only the user's own right to read.
 
 mod gather;
-mod job;
 mod sites;
 mod text;
 
@@ -9,8 +8,8 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use batchgate_api::Api;
+use batchgate_model::view::Job;
 use gather::Gatherer;
-use job::Job;
 
 use crate::{
     cluster,

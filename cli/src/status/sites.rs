@@ -3,13 +3,12 @@
 use batchgate_hpc::{self as hpc, Record};
 use batchgate_model::{
     config::{Config, Scheduler},
-    job::Venue,
-    object::{self, text},
+    object,
+    policy::Policy,
+    view::{Event, Job, State},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
-
-use super::job::{Event, Job, State};
 
 /// `namespace` is null if the user may not read it. The size is then unknown, as it is for a job
 /// whose RAPIDS profile is in the admin's config.
@@ -23,13 +22,13 @@ pub fn job(application: &Value, namespace: &Value, events: &[Event], now: Timest
     };
     let scheduler = Scheduler::of(namespace);
     let size = |scheduler| {
-        hpc::Job::of_manifest(Venue::new(namespace, &Config::default()), scheduler, application).ok()?
+        hpc::Job::of_manifest(Policy::new(namespace, &Config::default()), scheduler, application).ok()?
     };
     let started =
         events.iter().find(|event| event.reason == "Admitted").and_then(|event| event.time.parse().ok());
-    let created: Timestamp = text(&application["metadata"]["creationTimestamp"]).parse().ok()?;
+    let created = object::created(application)?;
     Some(Job {
-        kind: batchgate_model::spark::application::KIND.to_owned(),
+        kind: object::group_kind(application).1.to_owned(),
         namespace: object::namespace(application).to_owned(),
         name: object::name(application).to_owned(),
         gang: record.job_id.map_or(record.site.clone(), |id| format!("{}/{id}", record.site)),

@@ -1,6 +1,7 @@
 //! `status` for people.
 
-use super::job::Job;
+use batchgate_model::view::Job;
+
 use crate::output::{self, plain};
 
 pub fn table(jobs: &[Job], with_namespaces: bool) -> String {

@@ -1,6 +1,9 @@
 //! RayClusters, RayJobs and RayServices.
 
-use batchgate_model::{backend::kueue, object::list};
+use batchgate_model::{
+    object::list,
+    queue::{Backend, kueue},
+};
 use serde_json::{Value, json};
 
 use crate::{assert_rejected, explain, manifest, recorded::report, total};
@@ -99,7 +102,10 @@ fn more_groups_than_a_workload_has_pod_sets_keep_their_exact_total() {
         let workload = &entry["objects"][0];
         let sets = list(&workload["spec"]["podSets"]);
         assert_eq!((sets.len(), &entry["total"]), (18, &total(81, "1641", "21Gi")));
-        assert_eq!(kueue::size(workload).to_string(), "cpu 1641, memory 21Gi, pods 81");
+        assert_eq!(
+            Backend::Kueue.read(kueue::WORKLOADS[0], workload.clone()).unwrap().size.to_string(),
+            "cpu 1641, memory 21Gi, pods 81"
+        );
         assert_eq!(sets.iter().filter_map(|set| set["count"].as_u64()).sum::<u64>(), 81);
         let unplaced = sets.iter().filter(|set| set["template"]["spec"]["nodeSelector"].is_null()).count();
         assert_eq!(unplaced, if selectors == 40 { 3 } else { 2 }, "only unlike groups lose their selector");

@@ -1,6 +1,6 @@
 //! Results that were recorded from real programs, or worked out from users' reports.
 
-use batchgate_model::quantity::Quantity;
+use batchgate_model::gang::quantity::Quantity;
 use serde_json::{Value, json};
 
 use crate::{application, assert_rejected, explain, manifest, repository, submit, total};

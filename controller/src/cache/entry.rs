@@ -3,10 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use batchgate_model::{
-    backend::Backend,
-    gang::{Key, Slot},
-    member::{Member, Phase},
-    names, object,
+    apis::{self, ApiKind},
+    gang::{
+        Key, Slot,
+        member::{Member, Phase},
+    },
+    kind::JobKind,
+    marking, names,
+    object::{self, Reference},
+    queue::{self, Backend, Reservation},
+    view::Snapshot,
 };
 use serde_json::Value;
 
@@ -15,15 +21,43 @@ use serde_json::Value;
 pub enum Source {
     Pods,
     Reservations(Backend),
+    /// The jobs of this kind that we have suspended.
+    Suspended(ApiKind),
+}
+
+impl Source {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let reservations = Backend::ALL.into_iter().filter(|backend| backend.objects().is_some());
+        let suspended = JobKind::suspendable().map(|kind| Self::Suspended(kind.api));
+        [Self::Pods].into_iter().chain(reservations.map(Self::Reservations)).chain(suspended)
+    }
+
+    /// Newest first.
+    pub fn versions(self) -> Vec<ApiKind> {
+        match self {
+            Self::Pods => vec![apis::POD],
+            Self::Reservations(backend) => backend.versions().to_vec(),
+            Self::Suspended(kind) => vec![kind],
+        }
+    }
+
+    /// The label that its objects have.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Pods | Self::Reservations(_) => names::GANG,
+            Self::Suspended(_) => names::SUSPENDED,
+        }
+    }
 }
 
 /// One watched object.
 pub enum Item {
     Pod(Box<Member>),
-    Reservation(Reservation),
+    Reservation(Packed),
+    Suspended(ApiKind, Reference),
 }
 
-pub struct Reservation {
+pub struct Packed {
     backend: Backend,
     slot: Slot,
     uid: String,
@@ -33,25 +67,41 @@ pub struct Reservation {
 }
 
 impl Item {
-    /// None for an object that has our gang label but is not ours.
+    /// None for an object that is not ours.
     pub fn read(source: Source, object: &Value) -> Option<(Key, Self)> {
-        let item = match source {
-            Source::Pods => Self::Pod(Member::read(object)?.into()),
-            Source::Reservations(backend) => Self::Reservation(Reservation {
-                backend,
-                slot: names::slot_of(object)?,
-                uid: object::uid(object).to_owned(),
-                version: object::text(&object["metadata"]["resourceVersion"]).parse().ok(),
-                json: serde_json::to_string(object).ok()?.as_str().into(),
-            }),
-        };
-        Some((Key::of(object)?, item))
+        Some(match source {
+            Source::Pods => (Key::of(object)?, Self::Pod(marking::member(object)?.into())),
+            Source::Reservations(backend) => {
+                let packed = Packed {
+                    backend,
+                    slot: queue::slot_of(object)?,
+                    uid: object::uid(object).to_owned(),
+                    version: object::version(object).and_then(|version| version.parse().ok()),
+                    json: serde_json::to_string(object).ok()?.as_str().into(),
+                };
+                (Key::of(object)?, Self::Reservation(packed))
+            }
+            Source::Suspended(kind) => {
+                let gang =
+                    object::annotation(object, names::SUSPENDED).filter(|gang| names::is_dns_label(gang))?;
+                (Key::new(object::namespace(object), gang), Self::Suspended(kind, Reference::to(object)))
+            }
+        })
     }
 
     pub fn uid(&self) -> &str {
         match self {
             Self::Pod(pod) => &pod.uid,
             Self::Reservation(reservation) => &reservation.uid,
+            Self::Suspended(_, job) => &job.uid,
+        }
+    }
+
+    fn source(&self) -> Source {
+        match self {
+            Self::Pod(_) => Source::Pods,
+            Self::Reservation(reservation) => Source::Reservations(reservation.backend),
+            Self::Suspended(kind, _) => Source::Suspended(*kind),
         }
     }
 }
@@ -59,61 +109,95 @@ impl Item {
 #[derive(Default)]
 pub struct Entry {
     /// In order of their uids. A look shares them, and they are copied only if they change during it.
-    pub pods: Arc<Vec<Member>>,
-    reservations: Vec<Reservation>,
+    pods: Arc<Vec<Member>>,
+    /// Reservations, suspended jobs, and pods that cannot be read.
+    others: Vec<Item>,
 }
 
 impl Entry {
     pub fn is_empty(&self) -> bool {
-        self.pods.is_empty() && self.reservations.is_empty()
+        self.pods.is_empty() && self.others.is_empty()
     }
 
-    pub fn reservations(&self, backend: Backend) -> BTreeMap<Slot, Value> {
-        let own = self.reservations.iter().filter(|reservation| reservation.backend == backend);
-        own.filter_map(|found| Some((found.slot.clone(), serde_json::from_str(&found.json).ok()?))).collect()
+    /// With no listings yet.
+    pub fn snapshot(&self, key: &Key) -> Snapshot {
+        let mut gang = Snapshot { pods: self.pods.clone(), ..Snapshot::new(key.clone()) };
+        for item in &self.others {
+            match item {
+                Item::Pod(pod) => gang.unreadable.push(Member::clone(pod)),
+                Item::Suspended(_, job) => gang.suspended.push(job.clone()),
+                Item::Reservation(_) => {}
+            }
+        }
+        gang
+    }
+
+    pub fn reservations(&self, backend: Backend, kind: ApiKind) -> BTreeMap<Slot, Reservation> {
+        let unpack = |item: &Item| match item {
+            Item::Reservation(own) if own.backend == backend => {
+                Some((own.slot.clone(), backend.read(kind, serde_json::from_str(&own.json).ok()?)?))
+            }
+            _ => None,
+        };
+        self.others.iter().filter_map(unpack).collect()
     }
 
     pub fn uids(&self, source: Source) -> impl Iterator<Item = &str> {
-        let pods = self.pods.iter().filter(move |_| source == Source::Pods).map(|pod| &pod.uid);
-        let reservations =
-            self.reservations.iter().filter(move |found| source == Source::Reservations(found.backend));
-        pods.chain(reservations.map(|found| &found.uid)).map(String::as_str)
+        let pods = self.pods.iter().filter(move |_| source == Source::Pods).map(|pod| pod.uid.as_str());
+        pods.chain(self.others.iter().filter(move |item| item.source() == source).map(Item::uid))
     }
 
-    /// Drops a copy that is older than what is known. Our own writes overtake the watch.
+    /// Drops a copy that is older than what is known, because our own writes overtake the watch.
     pub fn insert(&mut self, item: Item) {
         match item {
-            Item::Pod(new) => match self.pods.binary_search_by(|pod| pod.uid.cmp(&new.uid)) {
-                // A gate never comes back.
-                Ok(at) if new.phase == Phase::Held && self.pods[at].occupies() => {}
-                Ok(at) => Arc::make_mut(&mut self.pods)[at] = *new,
-                Err(_) if self.pods.is_empty() => self.pods = vec![*new].into(),
-                Err(at) => Arc::make_mut(&mut self.pods).insert(at, *new),
-            },
+            Item::Pod(new) if new.unreadable.is_none() => {
+                self.others.retain(|other| other.uid() != new.uid);
+                match self.position(&new.uid) {
+                    // A gate never comes back.
+                    Ok(at) if new.phase == Phase::Held && self.pods[at].occupies() => {}
+                    Ok(at) => Arc::make_mut(&mut self.pods)[at] = *new,
+                    Err(_) if self.pods.is_empty() => self.pods = vec![*new].into(),
+                    Err(at) => Arc::make_mut(&mut self.pods).insert(at, *new),
+                }
+            }
             Item::Reservation(new) => {
-                match self
-                    .reservations
-                    .iter_mut()
-                    .find(|known| (known.backend, &known.slot) == (new.backend, &new.slot))
-                {
+                let rival = self.others.iter_mut().find_map(|other| match other {
+                    Item::Reservation(known) if (known.backend, &known.slot) == (new.backend, &new.slot) => {
+                        Some(known)
+                    }
+                    _ => None,
+                });
+                match rival {
                     Some(known) if new.version < known.version => {}
                     Some(known) => *known = new,
-                    None => self.reservations.push(new),
+                    None => self.push(Item::Reservation(new)),
                 }
+            }
+            other => {
+                self.remove(other.uid());
+                self.push(other);
             }
         }
     }
 
     pub fn is_held(&self, uid: &str) -> bool {
-        self.pods
-            .binary_search_by(|pod| pod.uid.as_str().cmp(uid))
-            .is_ok_and(|at| self.pods[at].phase == Phase::Held)
+        self.position(uid).is_ok_and(|at| self.pods[at].phase == Phase::Held)
     }
 
     pub fn remove(&mut self, uid: &str) {
-        match self.pods.binary_search_by(|pod| pod.uid.as_str().cmp(uid)) {
+        match self.position(uid) {
             Ok(at) => drop(Arc::make_mut(&mut self.pods).remove(at)),
-            Err(_) => self.reservations.retain(|reservation| reservation.uid != uid),
+            Err(_) => self.others.retain(|other| other.uid() != uid),
         }
+    }
+
+    fn position(&self, uid: &str) -> Result<usize, usize> {
+        self.pods.binary_search_by(|pod| pod.uid.as_str().cmp(uid))
+    }
+
+    fn push(&mut self, item: Item) {
+        // Most gangs have just one, and a vector would make room for four.
+        self.others.reserve_exact(usize::from(self.others.is_empty()));
+        self.others.push(item);
     }
 }

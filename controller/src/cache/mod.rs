@@ -1,17 +1,19 @@
-//! The marked pods and our reservations, by gang.
+//! The marked pods, our reservations and the jobs that we have suspended, by gang.
 
 mod entry;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::{Arc, Mutex},
+    collections::{HashMap, HashSet},
+    sync::Mutex,
 };
 
-use batchgate_api::kinds::Kind;
 use batchgate_model::{
-    backend::Backend,
-    gang::{Key, Slot},
-    member::Member,
+    apis::ApiKind,
+    gang::Key,
+    queue::{Backend, Listing},
+    view::Snapshot,
 };
 use entry::Entry;
 pub use entry::{Item, Source};
@@ -25,7 +27,10 @@ struct State {
     gangs: HashMap<Key, Entry>,
     /// The gang of each object, by its uid. An object's own labels may have changed.
     homes: HashMap<String, Key>,
-    served: HashMap<Source, Option<Kind>>,
+    /// For each source that has been listed, its version. None if the cluster does not serve it.
+    served: HashMap<Source, Option<ApiKind>>,
+    /// Why a source cannot be followed.
+    troubles: HashMap<Source, String>,
     /// The namespaces that queue their jobs. None until they have been listed.
     enforced: Option<HashSet<String>>,
 }
@@ -37,31 +42,44 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn pods(&self, key: &Key) -> Arc<Vec<Member>> {
-        lock(&self.state).gangs.get(key).map(|entry| entry.pods.clone()).unwrap_or_default()
+    /// With no listings yet.
+    pub fn gang(&self, key: &Key) -> Snapshot {
+        lock(&self.state)
+            .gangs
+            .get(key)
+            .map_or_else(|| Snapshot::new(key.clone()), |entry| entry.snapshot(key))
     }
 
-    pub fn reservations(&self, backend: Backend, key: &Key) -> BTreeMap<Slot, Value> {
-        lock(&self.state).gangs.get(key).map(|entry| entry.reservations(backend)).unwrap_or_default()
+    pub fn listing(&self, backend: Backend, key: &Key) -> Listing {
+        let (state, source) = (lock(&self.state), Source::Reservations(backend));
+        match (state.troubles.get(&source), state.served.get(&source)) {
+            (Some(why), _) => Listing::Unreadable(why.clone()),
+            (None, None) => Listing::Pending,
+            (None, Some(None)) => Listing::NotInstalled,
+            (None, Some(Some(kind))) => {
+                let own = state.gangs.get(key).map(|entry| entry.reservations(backend, *kind));
+                Listing::Listed(*kind, own.unwrap_or_default())
+            }
+        }
     }
 
     pub fn keys(&self) -> HashSet<Key> {
         lock(&self.state).gangs.keys().cloned().collect()
     }
 
-    /// Whether the source has been listed, or found not to be served.
-    pub fn knows(&self, source: Source) -> bool {
-        lock(&self.state).served.contains_key(&source)
-    }
-
-    /// The version in which the cluster serves the source.
-    pub fn served_as(&self, source: Source) -> Option<Kind> {
-        lock(&self.state).served.get(&source).copied().flatten()
+    /// Returns the gangs to look at.
+    pub fn set_trouble(&self, source: Source, trouble: Option<String>) -> HashSet<Key> {
+        let before = match &trouble {
+            Some(why) => lock(&self.state).troubles.insert(source, why.clone()),
+            None => lock(&self.state).troubles.remove(&source),
+        };
+        if before == trouble { HashSet::new() } else { self.keys() }
     }
 
     /// Waits for the pods. Before they are known, every reservation would look like an orphan.
     pub async fn filled(&self) {
-        while !self.knows(Source::Pods) || lock(&self.state).enforced.is_none() {
+        let is_filled = |state: &State| state.served.contains_key(&Source::Pods) && state.enforced.is_some();
+        while !is_filled(&lock(&self.state)) {
             self.listed.notified().await;
         }
     }
@@ -94,9 +112,12 @@ impl Cache {
         left.into_iter().chain(key).collect()
     }
 
-    /// Takes in what our own write returned. The watch will say so too, but too late for the budget: a
-    /// pod could take a seat that was just filled, or given back.
-    pub fn note_written(&self, source: Source, written: &Value) {
+    /// Takes in what our own write returned. The watch will bring it too, but a look that came before
+    /// that could give a pod a seat which has just been filled, or given back.
+    pub fn note_written(&self, kind: ApiKind, written: &Value) {
+        let counts_seats =
+            |source: &Source| !matches!(source, Source::Suspended(_)) && source.versions().contains(&kind);
+        let Some(source) = Source::all().find(counts_seats) else { return };
         let Some((key, item)) = Item::read(source, written) else { return };
         let mut state = lock(&self.state);
         let is_known = state.homes.get(item.uid()) == Some(&key);
@@ -110,18 +131,17 @@ impl Cache {
     pub fn replace(
         &self,
         source: Source,
-        served_as: Option<Kind>,
+        served_as: Option<ApiKind>,
         listing: Vec<(Key, Item)>,
     ) -> HashSet<Key> {
-        let mut touched = self.keys();
+        // Every gang may have been waiting to learn that it has no pods, or no reservation.
+        let mut touched = if matches!(source, Source::Suspended(_)) { HashSet::new() } else { self.keys() };
         let mut state = lock(&self.state);
         state.served.insert(source, served_as);
         let listed: HashSet<_> = listing.iter().map(|(_, item)| item.uid()).collect();
         let known = state.gangs.values().flat_map(|entry| entry.uids(source));
         let gone: Vec<_> = known.filter(|uid| !listed.contains(uid)).map(str::to_owned).collect();
-        for uid in gone {
-            state.remove(&uid);
-        }
+        touched.extend(gone.iter().filter_map(|uid| state.remove(uid)));
         drop(state);
         for (key, item) in listing {
             let uid = item.uid().to_owned();

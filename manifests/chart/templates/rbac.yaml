@@ -86,13 +86,13 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters, rayservices]
     verbs: [get]
-  # `list` and `patch` are for suspending and resuming an evicted job.
+  # `list`, `watch` and `patch` are for suspending and resuming an evicted job.
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [ray.io]
     resources: [rayjobs]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

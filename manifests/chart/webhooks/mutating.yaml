@@ -18,10 +18,11 @@
       expression: has(object.data) && 'spark.properties' in object.data
     - name: is-new-or-has-new-data
       expression: oldObject == null || object.?data != oldObject.?data
-    - name: is-named-as-a-drivers
-      expression: >-
-        has(object.metadata.name) && object.metadata.name.endsWith('-conf-map') &&
-        (object.metadata.name.startsWith('spark-drv-') || object.metadata.name.contains('-spark-drv'))
+    # Which map is a driver's own is for the webhook to say. This only leaves out what cannot be.
+    - name: belongs-to-a-pod
+      expression: has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner, owner.kind == 'Pod')
+    - name: is-not-for-executors
+      expression: has(object.metadata.name) && !object.metadata.name.startsWith('spark-exec-')
 - name: spark-pod-groups
   path: /mutate/spark-pod-group
   rules:

@@ -15,7 +15,7 @@ fn main() {
         .filter(|project| *project != backend.name());
     cluster.install_crds(&others.collect::<Vec<_>>());
     cluster.namespace("team-a", &json!({"batchgate.io/backend": backend.name()}));
-    cluster.create_queue(backend, "team-a", backend.default_queue(), &json!({"cpu": "4", "memory": "8Gi"}));
+    cluster.create_queue(backend, "team-a", backend.default_queue, &json!({"cpu": "4", "memory": "8Gi"}));
     let server = cluster.kubectl(&["config", "view", "-o", "jsonpath={.clusters[0].cluster.server}"]);
     println!(
         "

@@ -7,12 +7,11 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::Backend,
     object::{self, label, text},
+    queue::Backend,
 };
-use batchgate_tests::{Cluster, Process, interrupted, spark};
+use batchgate_tests::{Cluster, Process, interrupted, kinds, spark};
 use serde_json::{Value, json};
 
 const NAMESPACE: &str = "team-a";
@@ -40,8 +39,8 @@ fn main() -> ExitCode {
 fn run(cluster: &Cluster, backend: Backend, screen: &mut Screen) -> Result<()> {
     cluster.run_backend(backend);
     cluster.namespace(NAMESPACE, &json!({"batchgate.io/backend": backend.name()}));
-    cluster.create_queue(backend, NAMESPACE, backend.default_queue(), &json!({"cpu": "4", "memory": "4Gi"}));
-    screen.say("cluster", &format!("{backend} queue {} has cpu 4, memory 4Gi", backend.default_queue()));
+    cluster.create_queue(backend, NAMESPACE, backend.default_queue, &json!({"cpu": "4", "memory": "4Gi"}));
+    screen.say("cluster", &format!("{backend} queue {} has cpu 4, memory 4Gi", backend.default_queue));
     screen.say("cluster", &format!("namespace {NAMESPACE} is labelled batchgate.io/backend={backend}"));
 
     let mut submits = BTreeMap::new();

@@ -1,9 +1,8 @@
 //! What the webhook does to objects as the API server admits them.
 
-use batchgate_api::kinds;
 use batchgate_model::{names, object::label};
 use batchgate_tests::{
-    spark, stays,
+    kinds, spark, stays,
     team::{gang, is_gated},
 };
 use serde_json::{Value, json};
@@ -154,4 +153,27 @@ fn a_bad_job_from_before_the_label_can_still_be_relabelled_and_suspended() {
     });
     team.merge(&stored, &json!({"metadata": {"labels": {"team": "a"}}}));
     team.merge(&stored, &json!({"spec": {"suspend": true}}));
+    team.merge(&stored, &json!({"spec": {"timeToLiveSeconds": 60}}));
+}
+
+#[test]
+fn whatever_a_held_drivers_conf_map_is_called_it_is_judged_and_no_other_map_is() {
+    let team = crate::team("conf-map-names", "builtin");
+    let dynamic = "spark.dynamicAllocation.enabled=true";
+    for (app, name) in [
+        ("a", "spark-drv-a-conf-map"),
+        ("b", "b-spark-drv-conf-map"),
+        ("c", "c-driver-conf-map"),
+        ("d", "own"),
+    ] {
+        let mut driver = spark::driver_pod(team.name, app);
+        driver["spec"]["volumes"][0]["configMap"]["name"] = name.into();
+        let driver = team.create(&driver);
+        let mut conf_map = spark::conf_map(&driver, dynamic);
+        assert!(is_gated(&driver) && team.refusal(&conf_map).contains("fixed size"), "{name}");
+        for other in ["spark-exec", "spark-drv-not-mounted"] {
+            conf_map["metadata"]["name"] = format!("{other}-{app}-conf-map").into();
+            team.create(&conf_map);
+        }
+    }
 }

@@ -1,6 +1,5 @@
 //! Input that is malformed, too large or secret.
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{self, text},
@@ -8,7 +7,7 @@ use batchgate_model::{
 use batchgate_tests::{
     Component,
     https::{self, Connection},
-    ray, spark,
+    kinds, ray, spark,
     team::gang,
 };
 use serde_json::{Value, json};

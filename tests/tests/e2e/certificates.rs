@@ -6,10 +6,9 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_api::kinds;
-use batchgate_certs::{SECRET, pem};
+use batchgate_certs::{SECRET, pem_in};
 use batchgate_model::names;
-use batchgate_tests::{Cluster, Component, eventually, https::Connection, stays};
+use batchgate_tests::{Cluster, Component, eventually, https::Connection, kinds, stays};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 /// Runs `change` while admissions never pause. Returns those that failed.
@@ -38,7 +37,7 @@ fn a_ca_rotation_and_a_rolling_restart_fail_no_admission_and_a_blanked_bundle_is
     let old_ca = cluster.ca_bundle();
     let rotate_and_roll = || {
         cluster.delete(&secret().unwrap());
-        let both = eventually("a new CA", || Some(pem(&secret()?["data"]["ca.crt"])));
+        let both = eventually("a new CA", || Some(pem_in(&secret()?, "ca.crt")));
         let new_ca = both.strip_suffix(&old_ca).expect("the old CA is still trusted");
         for replica in cluster.replicas(Component::Webhook) {
             eventually("a certificate of the new CA", || Connection::open(replica.port, new_ca).ok());
@@ -61,7 +60,7 @@ fn a_ca_rotation_and_a_rolling_restart_fail_no_admission_and_a_blanked_bundle_is
     );
 
     cluster.point_at_the_service(None);
-    eventually("the repair", || (cluster.ca_bundle() == pem(&secret()?["data"]["ca.crt"])).then_some(()));
+    eventually("the repair", || (cluster.ca_bundle() == pem_in(&secret()?, "ca.crt")).then_some(()));
     cluster.wait_until_the_webhook_is_called();
 }
 

@@ -1,8 +1,7 @@
 //! `batchgate doctor`, on an installation that is broken in one way after another.
 
-use batchgate_api::kinds;
-use batchgate_model::{backend::kueue, names, object::text};
-use batchgate_tests::{Cluster, Component, binary, eventually, spark, team::Team};
+use batchgate_model::{names, object::text, queue::kueue};
+use batchgate_tests::{Cluster, Component, binary, eventually, kinds, spark, team::Team};
 use serde_json::{Value, json};
 
 fn findings(cluster: &Cluster) -> (Option<i32>, Vec<Value>) {

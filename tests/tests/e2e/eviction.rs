@@ -1,13 +1,11 @@
 //! Kueue takes its quota back. These tests play Kueue and the operators.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::kueue::holds,
     names,
-    object::{annotation, list, uid},
+    object::{annotation, holds, list, uid},
 };
 use batchgate_tests::{
-    Cluster, eventually, ray, spark, stays,
+    Cluster, eventually, kinds, ray, spark, stays,
     team::{Team, gang},
 };
 use serde_json::{Value, json};

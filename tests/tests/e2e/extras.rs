@@ -1,12 +1,11 @@
 //! Pods that the first reservation does not cover, and parts of it that no pod can use.
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{annotation, uid},
 };
 use batchgate_tests::{
-    eventually, ray, spark,
+    eventually, kinds, ray, spark,
     team::{Team, gang, is_gated},
 };
 use serde_json::{Value, json};
@@ -43,7 +42,7 @@ fn executors_that_code_made_larger_trade_their_seats_for_extras() {
     }
     team.stays_held(&executor);
     assert_eq!(kueue::reserved(&kueue::admit_to(&team, &extra, &json!({}))), "cpu 1, memory 2Gi, pods 1");
-    team.until(&extra, "ready", |extra| batchgate_model::backend::kueue::holds(extra, "PodsReady"));
+    team.until(&extra, "ready", |extra| batchgate_model::object::holds(extra, "PodsReady"));
     team.end(&executor, "Succeeded");
     team.gone(&extra);
 }

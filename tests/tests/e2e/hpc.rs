@@ -5,9 +5,8 @@ mod chart;
 
 use std::{net::TcpListener, sync::LazyLock};
 
-use batchgate_api::kinds;
 use batchgate_model::{names, object};
-use batchgate_tests::{Client, Cluster, eventually, spark, stays, team::Team};
+use batchgate_tests::{Client, Cluster, eventually, kinds, spark, stays, team::Team};
 use chart::annotation;
 use serde_json::{Value, json};
 

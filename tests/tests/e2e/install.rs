@@ -1,13 +1,12 @@
 //! The chart, the examples, and leaving nothing behind.
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{self, label, text},
     yaml,
 };
 use batchgate_tests::{
-    Cluster, Component, repository, spark,
+    Cluster, Component, kinds, repository, spark,
     team::{Team, is_gated},
     tool,
 };

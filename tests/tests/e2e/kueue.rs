@@ -1,17 +1,16 @@
 //! The life of a Workload. These tests play Kueue.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::kueue::{self, holds},
-    gang::Share,
-    lifecycle::Standing,
-    object::{list, uid},
+    gang::{Share, lifecycle::Admission},
+    object::{holds, list, uid},
+    queue::{Backend, kueue},
 };
 pub use batchgate_tests::playing::{admission, condition};
-use batchgate_tests::{playing, spark};
+use batchgate_tests::{
+    kinds, playing, spark,
+    team::{Team, gang},
+};
 use serde_json::{Value, json};
-
-use batchgate_tests::team::{Team, gang};
 
 fn of_type<'a>(workload: &'a Value, kind: &str) -> &'a Value {
     list(&workload["status"]["conditions"])
@@ -29,7 +28,9 @@ pub fn admit(team: &Team, pod: &Value) -> Value {
 }
 
 pub fn reserved(admitted: &Value) -> String {
-    let Standing::Admitted(shares) = kueue::standing(admitted) else { panic!("not admitted: {admitted}") };
+    let admission =
+        Backend::Kueue.read(kinds::WORKLOAD, admitted.clone()).expect("a Workload of ours").admission;
+    let Admission::Admitted(shares) = admission else { panic!("not admitted: {admitted}") };
     Share::sum(&shares).to_string()
 }
 

@@ -1,12 +1,11 @@
 //! What an admin sets on a namespace, and the policy that guards our marks.
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{self, label},
 };
 use batchgate_tests::{
-    Client, eventually, ray, spark,
+    Client, eventually, kinds, ray, spark,
     team::{Team, gang, is_gated},
 };
 use serde_json::{Value, json};

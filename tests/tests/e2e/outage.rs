@@ -1,11 +1,8 @@
 //! Tests that kill batchgate or need a bare cluster, and so have one of their own.
 
-use batchgate_api::kinds;
 use batchgate_model::names;
-use batchgate_tests::{Cluster, Component, spark};
+use batchgate_tests::{Cluster, Component, kinds, spark, team::Team};
 use serde_json::json;
-
-use batchgate_tests::team::Team;
 
 #[test]
 fn a_killed_controller_carries_on_from_what_is_in_the_cluster() {

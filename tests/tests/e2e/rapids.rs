@@ -1,12 +1,11 @@
 //! RAPIDS injection in a cluster. No test here has a GPU.
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{self, label, list, text},
 };
 use batchgate_tests::{
-    eventually, ray, spark,
+    eventually, kinds, ray, spark,
     team::{SLOW, Team, requests},
     within,
 };
@@ -89,7 +88,10 @@ fn executors_keep_the_profile_that_their_job_started_with() {
     team.label(names::RAPIDS, "off");
     team.create(&spark::conf_map(&driver, ""));
 
-    let executor = team.create(&spark::executor_pod(&driver, 1));
+    let (mut executor, env) = (spark::executor_pod(&driver, 1), json!([{"name": "OWN", "value": "kept"}]));
+    executor["spec"]["containers"][0]["env"] = env.clone();
+    let executor = team.create(&executor);
+    assert_eq!(executor["spec"]["containers"][0]["env"], env);
     assert_eq!(executor["spec"]["containers"][0]["resources"]["requests"][slice], "1");
     assert_eq!(executor["spec"]["nodeSelector"], json!({"pool": "mig"}));
     assert!(driver["spec"]["nodeSelector"].is_null());

@@ -1,13 +1,12 @@
 //! Ray gangs. These tests play KubeRay.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::{kueue::holds, volcano},
     names,
-    object::{self, annotation, label},
+    object::{self, annotation, holds, label},
+    queue::volcano,
 };
 use batchgate_tests::{
-    eventually, ray, spark, stays,
+    eventually, kinds, ray, spark, stays,
     team::{Team, gang, is_gated},
 };
 use serde_json::{Value, json};

@@ -2,9 +2,8 @@
 
 use std::sync::Mutex;
 
-use batchgate_api::kinds;
 use batchgate_tests::{
-    Process, repository, spark,
+    Process, kinds, repository, spark,
     team::{SLOW, Team, requests},
     within,
 };
@@ -37,9 +36,7 @@ fn the_workload_equals_the_pods_that_spark_creates() {
     let pods = team.run_to_the_end(submit, |_| {});
     assert_eq!(kueue::reserved(&workload), format!("{}, pods {}", requests(&pods), pods.len()));
     assert_eq!(kueue::reserved(&workload), "cpu 2100m, memory 8428Mi, pods 3");
-    team.until(&workload, "finished", |workload| {
-        batchgate_model::backend::kueue::holds(workload, "Finished")
-    });
+    team.until(&workload, "finished", |workload| batchgate_model::object::holds(workload, "Finished"));
 }
 
 #[test]

@@ -2,10 +2,9 @@
 
 use std::os::unix::fs::symlink;
 
-use batchgate_api::kinds;
 use batchgate_model::names;
 use batchgate_tests::{
-    Process, binary, ray, spark,
+    Process, binary, kinds, ray, spark,
     team::{Team, gang},
     tool,
 };

@@ -1,15 +1,15 @@
 //! The life of a PodGroup. These tests play Volcano.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::volcano,
     names,
     object::{annotation, label},
+    queue::volcano,
 };
-use batchgate_tests::{playing, spark, stays};
+use batchgate_tests::{
+    kinds, playing, spark, stays,
+    team::{Team, gang, is_gated},
+};
 use serde_json::{Value, json};
-
-use batchgate_tests::team::{Team, gang, is_gated};
 
 pub fn create_queue(team: &Team, capability: &Value) {
     let spec = json!({"capability": capability});

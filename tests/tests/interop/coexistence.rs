@@ -1,12 +1,11 @@
 //! However the others are set up, each job is counted once.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::{Backend, kueue},
     names,
     object::{self, label},
+    queue::{Backend, kueue},
 };
-use batchgate_tests::{Cluster, eventually, ray, stays, team::Team};
+use batchgate_tests::{Cluster, eventually, kinds, ray, stays, team::Team};
 use serde_json::{Value, json};
 
 use crate::{apply, running_pods, start, team, workloads};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use batchgate_model::{backend::Backend, object::label};
+use batchgate_model::{object::label, queue::Backend};
 use batchgate_tests::{Cluster, ray, spark, stays, team::is_gated};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ fn finished_of_eight(cluster: &Cluster, namespace: &str, patience: Duration) -> 
     }
     let (mut finished, mut last_change) = (0, Instant::now());
     while finished < JOBS && last_change.elapsed() < patience {
-        let pods = cluster.list(batchgate_api::kinds::POD, namespace);
+        let pods = cluster.list(batchgate_tests::kinds::POD, namespace);
         let runs = |pod: &&Value| pod["status"]["phase"] == "Running";
         for driver in pods.iter().filter(runs).filter(|pod| label(pod, "spark-role") == Some("driver")) {
             let is_its_executor =

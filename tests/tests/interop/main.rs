@@ -6,14 +6,13 @@ mod contention;
 mod preemption;
 mod unedited;
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::{Backend, kueue, volcano},
+    gang::resources::{PODS, Resources},
     object::{list, text},
-    resources::{PODS, Resources},
+    queue::Backend,
 };
 use batchgate_tests::{
-    Cluster, eventually, peers,
+    Cluster, eventually, kinds, peers,
     team::{SLOW, Team},
     within,
 };
@@ -63,7 +62,7 @@ fn reserved(team: &Team, backend: Backend) -> Resources {
         Backend::Volcano => {
             let groups = team.list(kinds::POD_GROUP, team.name).into_iter();
             groups
-                .filter(volcano::is_admitted)
+                .filter(batchgate_tests::playing::is_enqueued)
                 .map(|mut group| group["spec"]["minResources"].take())
                 .collect()
         }
@@ -110,5 +109,5 @@ fn state(team: &Team, application: &Value) -> String {
 /// The namespace's Workloads that have not finished, whoever made them.
 fn workloads(team: &Team) -> Vec<Value> {
     let all = team.list(team.kueue_kind("workloads"), team.name).into_iter();
-    all.filter(|workload| !kueue::holds(workload, "Finished")).collect()
+    all.filter(|workload| !batchgate_model::object::holds(workload, "Finished")).collect()
 }

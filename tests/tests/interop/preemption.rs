@@ -1,10 +1,10 @@
 //! Real Kueue takes its quota back.
 
 use batchgate_model::{
-    backend::{Backend, kueue::holds},
+    gang::quantity::Quantity,
     names,
-    object::{self, uid},
-    quantity::Quantity,
+    object::{self, holds, uid},
+    queue::Backend,
 };
 use batchgate_tests::{
     Cluster, eventually, ray, spark, stays,
@@ -180,7 +180,11 @@ fn the_pods_ready_timeout_spares_a_running_job_and_admission_checks_are_obeyed()
         workload
     };
     let retried = answer("Retry", json!([]));
-    checked.until(&retried, "evicted", batchgate_model::backend::kueue::was_evicted);
+    checked.until(&retried, "evicted", |workload| {
+        Backend::Kueue
+            .read(batchgate_tests::kinds::WORKLOAD, workload.clone())
+            .is_some_and(|read| read.origin.was_evicted)
+    });
     answer("Ready", json!([{"name": "driver", "labels": {"checked": "yes"}}, {"name": "executor"}]));
     assert_eq!(object::label(&checked.running(&driver), "checked"), Some("yes"));
 }

@@ -1,6 +1,6 @@
 //! Unedited jobs run, and what is reserved for them is what they take.
 
-use batchgate_model::{backend::Backend, object};
+use batchgate_model::{object, queue::Backend};
 use batchgate_tests::{
     eventually, ray, spark, stays,
     team::{Team, requests},

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use batchgate_api::kinds;
-use batchgate_model::{backend::kueue::holds, names, object};
-use batchgate_tests::{eventually, stays};
+use batchgate_model::{
+    names,
+    object::{self, holds},
+};
+use batchgate_tests::{eventually, kinds, stays};
 use serde_json::Value;
 
 use crate::{

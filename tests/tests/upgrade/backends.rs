@@ -1,12 +1,11 @@
 //! One round of Kueue, and one of Volcano. They do their own sums, and charge every reservation that they admit.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::kueue::holds,
     names,
-    object::{self, annotation, list, text},
+    object::{self, annotation, holds, list, text},
 };
 use batchgate_tests::{
+    kinds,
     playing::{self, condition},
     team::{Team, is_gated},
 };

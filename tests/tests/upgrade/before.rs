@@ -1,12 +1,10 @@
 //! What happens under the released batchgate.
 
-use batchgate_api::kinds;
 use batchgate_model::{
-    backend::kueue::holds,
     names,
-    object::{annotation, uid},
+    object::{annotation, holds, uid},
 };
-use batchgate_tests::team::is_gated;
+use batchgate_tests::{kinds, team::is_gated};
 
 use crate::{
     backends,

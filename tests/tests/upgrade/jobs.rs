@@ -1,8 +1,11 @@
 //! The jobs that live through the upgrade. Each declares two pods of one cpu.
 
-use batchgate_api::kinds::{self, Kind};
 use batchgate_model::object::{self, label};
-use batchgate_tests::{ray, spark, team::Team};
+use batchgate_tests::{
+    kinds::{self, Kind},
+    ray, spark,
+    team::Team,
+};
 use serde_json::{Value, json};
 
 pub const BACKENDS: [&str; 3] = ["builtin", "kueue", "volcano"];

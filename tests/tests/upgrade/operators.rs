@@ -1,8 +1,7 @@
 //! One round of Spark's drivers, of spark-operator and of KubeRay. All that they know is in the cluster.
 
-use batchgate_api::kinds;
 use batchgate_model::object::{self, label, text};
-use batchgate_tests::{ray, spark, team::Team};
+use batchgate_tests::{kinds, ray, spark, team::Team};
 use serde_json::{Value, json};
 
 use crate::jobs::{ONE_EXECUTOR, is_driver, is_running};
@@ -78,7 +77,7 @@ fn run(job: &Value) -> String {
 }
 
 fn is_made_by(owner: &Value, object: &Value) -> bool {
-    object::controller(object).is_some_and(|reference| reference["uid"] == object::uid(owner))
+    object::controller(object).is_some_and(|reference| reference.uid == object::uid(owner))
 }
 
 fn made_by<'a>(owner: &Value, objects: &'a [Value]) -> impl Iterator<Item = &'a Value> {

@@ -2,12 +2,11 @@
 
 use std::{fs, path::PathBuf};
 
-use batchgate_api::kinds;
 use batchgate_model::{
     names,
     object::{self, annotation, label, list, text},
 };
-use batchgate_tests::{Cluster, eventually, repository};
+use batchgate_tests::{Cluster, eventually, kinds, repository};
 use serde_json::Value;
 
 use crate::jobs::{BACKENDS, has_ended};

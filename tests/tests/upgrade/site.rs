@@ -2,8 +2,7 @@
 
 use std::{cell::Cell, ops::Deref};
 
-use batchgate_api::kinds;
-use batchgate_tests::{Cluster, eventually, team::Team};
+use batchgate_tests::{Cluster, eventually, kinds, team::Team};
 use serde_json::{Value, json};
 
 use crate::{

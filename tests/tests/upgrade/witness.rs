@@ -5,15 +5,17 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use batchgate_api::{
-    kinds::{self, Kind},
-    watch::Event,
-};
+use batchgate_api::watch::Event;
 use batchgate_model::{
     names,
     object::{self, annotation, label, list, text},
 };
-use batchgate_tests::{Cluster, eventually, lock, team::is_gated};
+use batchgate_tests::{
+    Cluster, eventually,
+    kinds::{self, Kind},
+    lock,
+    team::is_gated,
+};
 use serde_json::Value;
 
 use crate::{

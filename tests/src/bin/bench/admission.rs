@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use batchgate_api::kinds;
-use batchgate_model::backend::kueue::holds;
-use batchgate_tests::{Cluster, playing, spark, team::Team};
+use batchgate_model::object::holds;
+use batchgate_tests::{Cluster, kinds, playing, spark, team::Team};
 use serde_json::{Value, json};
 
 use crate::{Figures, measure, queue::Gates};

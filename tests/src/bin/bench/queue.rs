@@ -6,10 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchgate_api::{kinds, watch::Event};
+use batchgate_api::watch::Event;
 use batchgate_model::object;
 use batchgate_tests::{
-    Cluster, Component, lock,
+    Cluster, Component, kinds, lock,
     team::{Team, is_gated},
     within,
 };

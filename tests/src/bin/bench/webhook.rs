@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use batchgate_model::{backend::kueue, names};
+use batchgate_model::{names, queue::kueue};
 use batchgate_tests::{
     Cluster, Component, eventually,
     https::{self, Connection},

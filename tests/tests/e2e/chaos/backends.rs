@@ -1,17 +1,14 @@
 //! One round of Kueue's side, and one of Volcano's. Both admit in order of age, as far as quota goes.
 
-use batchgate_api::{Result, kinds};
+use batchgate_api::Result;
 use batchgate_model::{
-    backend::{
-        kueue::{holds, size},
-        volcano,
-    },
-    object::{self, annotation, text},
-    quantity::Quantity,
-    resources::Resources,
+    gang::{quantity::Quantity, resources::Resources},
+    object::{self, annotation, holds, text},
+    queue::volcano,
 };
 use batchgate_tests::{
-    playing,
+    kinds,
+    playing::{self, is_enqueued, size},
     team::{Team, is_gated},
 };
 use serde_json::{Value, json};
@@ -46,8 +43,8 @@ pub fn kueue(team: &Team, invariants: &Invariants, random: &mut fastrand::Rng) -
 
 pub fn volcano(team: &Team) -> Result<()> {
     let (admitted, waiting): (Vec<_>, Vec<_>) =
-        team.try_list(kinds::POD_GROUP, team.name, "")?.into_iter().partition(volcano::is_admitted);
-    if let Some(group) = next(&admitted, &waiting, volcano::min_resources) {
+        team.try_list(kinds::POD_GROUP, team.name, "")?.into_iter().partition(is_enqueued);
+    if let Some(group) = next(&admitted, &waiting, size) {
         team.try_merge(group, "", &json!({"status": {"phase": "Inqueue"}}))?;
     }
     let is_admitted = |pod: &Value| {

@@ -5,13 +5,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use batchgate_api::{kinds, watch::Event};
+use batchgate_api::watch::Event;
 use batchgate_model::{
-    backend::kueue::holds,
     names,
-    object::{self, annotation, label, text},
+    object::{self, annotation, holds, label, text},
 };
-use batchgate_tests::{Cluster, eventually, lock, team::is_gated};
+use batchgate_tests::{Cluster, eventually, kinds, lock, team::is_gated};
 use serde_json::Value;
 
 use super::{BACKENDS, CPU};

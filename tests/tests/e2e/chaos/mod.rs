@@ -12,9 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use batchgate_api::kinds;
 use batchgate_model::names;
-use batchgate_tests::{Cluster, Component, Replica, eventually, lock, spark, team::Team};
+use batchgate_tests::{Cluster, Component, Replica, eventually, kinds, lock, spark, team::Team};
 use invariants::Invariants;
 use nix::sys::signal::Signal;
 use serde_json::json;

@@ -1,0 +1,112 @@
+//! The one place that fetches what a decision needs, and that sends the writes which follow from it.
+
+use std::time::{Duration, Instant};
+
+use batchgate_model::{
+    facts::{Facts, Known, Lookup, Query},
+    object::Reference,
+    write::{Verb, Write},
+};
+use futures::StreamExt;
+use kube::api::{Patch, PatchParams, Preconditions};
+use serde_json::Value;
+
+use crate::{Api, Error, Result, at, found, patching};
+
+const SHARED_FOR: Duration = Duration::from_secs(2);
+const PARALLEL_WRITES: usize = 8;
+
+/// The answers to [`Lookup::Shared`] of a moment ago.
+pub(crate) type Shared = tokio::sync::Mutex<Vec<(Query, Instant, Option<Value>)>>;
+
+impl Api {
+    /// Calls `read` until it has been given all that it asks for.
+    pub async fn fetch<T>(&self, read: impl Fn(&Facts) -> Known<T>) -> Result<T> {
+        self.fetch_unless(|_| false, read).await
+    }
+
+    /// The same, but what the caller may not read counts as missing.
+    pub async fn fetch_what_is_allowed<T>(&self, read: impl Fn(&Facts) -> Known<T>) -> Result<T> {
+        self.fetch_unless(Error::is_forbidden, read).await
+    }
+
+    /// The very pod or job that is referred to.
+    pub async fn follow(&self, namespace: &str, reference: &Reference) -> Result<Option<Value>> {
+        self.fetch(|facts| Ok(batchgate_model::kind::follow(facts, namespace, reference)?.cloned())).await
+    }
+
+    async fn fetch_unless<T>(
+        &self,
+        is_missing: fn(&Error) -> bool,
+        read: impl Fn(&Facts) -> Known<T>,
+    ) -> Result<T> {
+        let mut facts = Facts::default();
+        loop {
+            let query = match read(&facts) {
+                Ok(known) => return Ok(known),
+                Err(query) => *query,
+            };
+            let answer = self
+                .answer(&query)
+                .await
+                .or_else(|error| if is_missing(&error) { Ok(None) } else { Err(error) })?;
+            facts.answer(query, answer);
+        }
+    }
+
+    async fn answer(&self, query: &Query) -> Result<Option<Value>> {
+        let Query { kind, namespace, what } = query;
+        match what {
+            Lookup::Named(name) => self.get(*kind, namespace, name).await,
+            Lookup::Labelled(labels) => {
+                Ok(self.list_if_served(*kind, namespace, labels, None).await?.map(Value::from))
+            }
+            Lookup::DryRun(name, patch) => {
+                let options = PatchParams { dry_run: true, ..patching() };
+                found(self.object(at(*kind, namespace).patch(name, &options, &Patch::Merge(patch))).await)
+            }
+            Lookup::Shared(name) => {
+                let mut shared = self.shared.lock().await;
+                shared.retain(|(_, read, _)| read.elapsed() < SHARED_FOR);
+                if let Some((.., answer)) = shared.iter().find(|(asked, ..)| asked == query) {
+                    return Ok(answer.clone());
+                }
+                let answer = self.get(*kind, namespace, name).await?;
+                shared.push((query.clone(), Instant::now(), answer.clone()));
+                Ok(answer)
+            }
+        }
+    }
+
+    /// Returns the object as it was stored. None after a deletion, and if the object is gone.
+    pub async fn write(&self, Write { kind, namespace, name, verb }: &Write) -> Result<Option<Value>> {
+        let delete = async |uid: Option<&String>, version: Option<&String>| {
+            let only = Preconditions { uid: uid.cloned(), resource_version: version.cloned() };
+            self.delete_if(*kind, namespace, name, only).await.map(|()| None)
+        };
+        match verb {
+            Verb::Create(object) => self.create(*kind, object).await.map(Some),
+            Verb::Patch(patch) => found(self.merge(*kind, namespace, name, patch).await),
+            Verb::PatchStatus(patch) => found(self.merge_status(*kind, namespace, name, patch).await),
+            Verb::PatchOrCreate { patch, object } => {
+                match found(self.merge(*kind, namespace, name, patch).await)? {
+                    None => found(self.create(*kind, object).await),
+                    patched => Ok(patched),
+                }
+            }
+            Verb::DeleteUid(uid) => delete(Some(uid), None).await,
+            Verb::DeleteVersion(version) => delete(None, Some(version)).await,
+        }
+    }
+
+    /// Sends all of them, whichever fail, and hands each stored object to `written` at once.
+    pub async fn write_together(&self, writes: &[Write], written: impl Fn(&Write, &Value)) -> Result<()> {
+        let send = async |write| {
+            self.write(write).await?.inspect(|object| written(write, object));
+            Ok(())
+        };
+        let results: Vec<_> =
+            futures::stream::iter(writes).map(send).buffer_unordered(PARALLEL_WRITES).collect().await;
+        results.into_iter().collect()
+    }
+}

@@ -1,0 +1,50 @@
+//! Small edits to a raw object, which change nothing when they are made a second time.
+
+use serde_json::{Map, Value};
+
+use crate::object::list;
+
+/// Sets or removes an annotation.
+pub fn annotate(object: &mut Value, key: &str, value: Option<&str>) {
+    match value {
+        Some(value) => set(object, &["metadata", "annotations", key], value.into()),
+        None => remove(object, "annotations", key),
+    }
+}
+
+/// Sets a field, and makes a mapping of whatever on the way to it is not one.
+pub fn set(object: &mut Value, path: &[&str], value: Value) {
+    let field = path.iter().fold(object, |parent, key| {
+        if !parent.is_object() {
+            *parent = Map::new().into();
+        }
+        &mut parent[*key]
+    });
+    *field = value;
+}
+
+/// Appends to a list that does not have the item yet.
+pub fn add(object: &mut Value, path: &[&str], item: Value) {
+    let items = list(path.iter().fold(&*object, |parent, key| &parent[*key]));
+    if !items.contains(&item) {
+        let items = items.iter().cloned().chain([item]).collect();
+        set(object, path, items);
+    }
+}
+
+pub fn unlabel(object: &mut Value, key: &str) {
+    remove(object, "labels", key);
+}
+
+fn remove(object: &mut Value, map: &str, key: &str) {
+    if let Some(Value::Object(map)) = object.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)) {
+        map.remove(key);
+    }
+}
+
+/// Keeps only some items of the list at a JSON pointer.
+pub fn retain(object: &mut Value, pointer: &str, keep: impl FnMut(&Value) -> bool) {
+    if let Some(Value::Array(items)) = object.pointer_mut(pointer) {
+        items.retain(keep);
+    }
+}

@@ -1,0 +1,68 @@
+//! What has been read from the cluster for one decision.
+//!
+//! A pure function asks [`Facts`] for an object as if it were there. If it is not, the function returns
+//! the [`Query`] with `?`. The fetcher in the `api` crate then answers that and calls the function again.
+
+use serde_json::Value;
+
+use crate::{apis::ApiKind, names, object};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Query {
+    pub kind: ApiKind,
+    pub namespace: String,
+    pub what: Lookup,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Lookup {
+    Named(String),
+    /// The object of this name, for which many jobs ask. A copy that is a moment old will do.
+    Shared(String),
+    /// A list of the objects that match this label selector.
+    Labelled(String),
+    /// The object of this name, as this merge patch would leave it.
+    DryRun(String, Value),
+}
+
+/// A result, or the next thing that has to be read for it.
+pub type Known<T> = Result<T, Box<Query>>;
+
+/// Each answer is None if the cluster has no such object or no such kind.
+#[derive(Debug, Default)]
+pub struct Facts(Vec<(Query, Option<Value>)>);
+
+impl Facts {
+    pub fn answer(&mut self, query: Query, answer: Option<Value>) {
+        self.0.push((query, answer));
+    }
+
+    pub fn look_up(&self, kind: ApiKind, namespace: &str, what: Lookup) -> Known<Option<&Value>> {
+        // Names come from users' labels and specs, and end up in a URL.
+        if matches!(&what, Lookup::Named(name) | Lookup::Shared(name) if !names::is_object_name(name)) {
+            return Ok(None);
+        }
+        let query = Query { kind, namespace: namespace.to_owned(), what };
+        let known = self.0.iter().find(|(asked, _)| *asked == query);
+        known.map(|(_, answer)| answer.as_ref()).ok_or_else(|| query.into())
+    }
+
+    pub fn get(&self, kind: ApiKind, namespace: &str, name: &str) -> Known<Option<&Value>> {
+        self.look_up(kind, namespace, Lookup::Named(name.to_owned()))
+    }
+
+    /// For a cluster-wide object that many jobs name, such as a queue.
+    pub fn get_shared(&self, kind: ApiKind, name: &str) -> Known<Option<&Value>> {
+        self.look_up(kind, "", Lookup::Shared(name.to_owned()))
+    }
+
+    /// Lists the first of `versions` that the cluster serves. Empty if it serves none.
+    pub fn list(&self, versions: &[ApiKind], namespace: &str, labels: &str) -> Known<&[Value]> {
+        for kind in versions {
+            if let Some(found) = self.look_up(*kind, namespace, Lookup::Labelled(labels.to_owned()))? {
+                return Ok(object::list(found));
+            }
+        }
+        Ok(&[])
+    }
+}

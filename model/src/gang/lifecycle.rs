@@ -1,0 +1,264 @@
+//! The life of a gang on any backend: its next steps, from its pods and its reservations.
+//!
+//! A gang has a first reservation, made for the size that its job declares. A pod that this does
+//! not cover gets an extra reservation of its own, which goes when the pod does.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{
+    Gang, Share, Slot,
+    member::{Member, Outcome, Part, Phase},
+    notice::Notice,
+    origin::Origin,
+    pods::{self, has_started},
+    resources::Resources,
+    seats::Seating,
+};
+
+/// A backend's answer to a reservation, in the terms that all backends share.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Admission {
+    /// There is no reservation.
+    Absent,
+    /// There is no first reservation, and none is due: nothing declares the job's size.
+    PodByPod,
+    /// With the reason, once there is one.
+    Waiting(Option<Notice>),
+    /// Gates may open as far as these shares reach.
+    Admitted(Vec<Share>),
+    /// The backend's own scheduler holds the pods from here on, so no gate need stay.
+    Delegated { reserved: Resources, is_admitted: bool },
+    /// The backend wants the pods stopped. `waiting` is set once it has its quota back.
+    Evicted { why: Notice, waiting: Option<Notice> },
+    /// The reservation exists, but will never hold quota again.
+    Spent,
+}
+
+impl Admission {
+    /// Whether gates may open.
+    pub fn lets_pods_start(&self) -> bool {
+        matches!(self, Self::PodByPod | Self::Admitted(_) | Self::Delegated { .. })
+    }
+
+    /// The quota that the backend has granted.
+    pub fn granted(&self) -> Resources {
+        match self {
+            Self::Admitted(shares) => Share::sum(shares),
+            Self::Delegated { reserved, is_admitted: true } => reserved.clone(),
+            _ => Resources::default(),
+        }
+    }
+}
+
+/// What is known of a job's size.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Size {
+    /// The first reservation was made for these very pods, so it is the record of their size.
+    AsReserved,
+    /// It is settled before the job starts.
+    Fixed(Gang),
+    /// It can change while the job runs, and this is what it is now.
+    Current(Gang),
+    /// What states it does not exist yet, or is on its way out.
+    Pending,
+    Unknown(Notice),
+}
+
+impl Size {
+    pub fn gang(&self) -> Option<&Gang> {
+        match self {
+            Self::Fixed(gang) | Self::Current(gang) => Some(gang),
+            Self::AsReserved | Self::Pending | Self::Unknown(_) => None,
+        }
+    }
+}
+
+/// Why an evicted gang that has no pods will have some again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comeback {
+    /// We suspended its job, and will resume that when the gang is admitted again.
+    WhenResumed,
+    /// Its operator is about to make the pods again.
+    ByItself,
+}
+
+pub struct Situation<'a> {
+    pub pods: &'a [Member],
+    pub first: &'a Admission,
+    /// Of the first reservation.
+    pub origin: &'a Origin,
+    /// By the uid of their pod.
+    pub extras: BTreeMap<&'a str, &'a Admission>,
+    pub size: &'a Size,
+    pub comeback: Option<Comeback>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step<'a> {
+    /// Join the queue.
+    Reserve,
+    ReserveExtra(&'a Member),
+    /// The first reservation is for another size than the job has now: queue again at the true size.
+    Replace,
+    /// This driver is another run than the gang's own: give it a gang to itself.
+    Separate(&'a Member),
+    Tell(Notice),
+    /// Open this pod's gate, on the strength of this reservation.
+    Ungate(&'a Member, Slot),
+    /// Keep only this many pods of each of these roles in the first reservation.
+    Shrink(Vec<(String, u32)>),
+    /// Stop the whole job.
+    Stop(Notice),
+    Delete(&'a Member),
+    /// Hand back the quota of an evicted reservation whose pods are stopped, and queue again.
+    Requeue(Slot),
+    Resume,
+    /// The gang has ended: give the quota back.
+    Finish(Outcome),
+    /// Delete a reservation.
+    Withdraw(Slot),
+}
+
+/// The steps are in an order in which any of them may be the last that is taken.
+pub fn next_steps<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
+    let is_alive = seen.pods.iter().any(Member::leads);
+    let may_grow = is_alive && seen.first.lets_pods_start();
+    let needs_extra = |pod: &&Member| pod.occupies() || (may_grow && pod.waits());
+    let used: HashSet<_> = seen.pods.iter().filter(needs_extra).map(|pod| pod.uid.as_str()).collect();
+    let unused = seen.extras.keys().filter(|uid| !used.contains(*uid));
+    let mut steps: Vec<_> = unused.map(|uid| Step::Withdraw(Some(*uid).into())).collect();
+    steps.extend(if is_alive { other_runs(seen).unwrap_or_else(|| live(seen)) } else { wind_down(seen) });
+    steps
+}
+
+/// A reservation serves one run. None if no held driver is a stranger to it.
+fn other_runs<'a>(seen: &Situation<'a>) -> Option<Vec<Step<'a>>> {
+    let drivers = || seen.pods.iter().filter(|pod| pod.part == Part::Driver);
+    // After an eviction the job's next driver is meant to take the reservation over.
+    let sized_for = seen.origin.driver.as_ref().filter(|_| !seen.origin.was_evicted);
+    let own =
+        sized_for.or_else(|| Some(&drivers().find(|pod| pod.occupies()).or(pods::leader(seen.pods))?.uid));
+    let is_stranger = |pod: &Member| pod.part == Part::Driver && pod.waits() && Some(&pod.uid) != own;
+    drivers().find(|pod| is_stranger(pod))?;
+    Some(if seen.pods.iter().all(|pod| pod.has_ended() || is_stranger(pod)) {
+        vec![Step::Withdraw(Slot::First)]
+    } else {
+        drivers().filter(|pod| is_stranger(pod)).map(Step::Separate).collect()
+    })
+}
+
+fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
+    match (seen.first, seen.size) {
+        (Admission::Spent, _) => vec![Step::Withdraw(Slot::First)],
+        (Admission::Evicted { why, .. }, _) if has_started(seen.pods) => {
+            let why = why.clone().while_stopping("the job");
+            vec![Step::Tell(why.clone()), Step::Stop(why)]
+        }
+        (Admission::Evicted { waiting: None, .. }, _) => vec![Step::Requeue(Slot::First)],
+        (_, Size::Pending) => Vec::new(),
+        (_, Size::Unknown(why)) => vec![Step::Tell(why.clone())],
+        (Admission::Absent, _) => vec![Step::Reserve],
+        _ if is_for_another_size(seen) => vec![Step::Replace],
+        (Admission::Delegated { .. }, _) => {
+            seen.pods.iter().filter(|pod| pod.waits()).map(|pod| Step::Ungate(pod, Slot::First)).collect()
+        }
+        (Admission::PodByPod, _) => run(seen, &[]),
+        (Admission::Admitted(shares), _) => run(seen, shares),
+        (waiting, _) => Vec::from_iter(wait(waiting, Slot::First)),
+    }
+}
+
+/// A reservation that waits is simply resized, and one whose pods run grows by extras. This is the case
+/// between those two: it is admitted, and no pod has started on it yet.
+fn is_for_another_size(seen: &Situation) -> bool {
+    let granted = seen.first.granted().without_pods();
+    !granted.is_empty()
+        && !has_started(seen.pods)
+        && match seen.size {
+            Size::Fixed(gang) => gang.requests() != granted,
+            // What it no longer needs is given back as it starts.
+            Size::Current(gang) => !gang.requests().within(&granted),
+            Size::AsReserved | Size::Pending | Size::Unknown(_) => false,
+        }
+}
+
+/// The step for a reservation that holds no running pod and is not admitted.
+fn wait<'a>(admission: &Admission, slot: Slot) -> Option<Step<'a>> {
+    match admission {
+        Admission::Evicted { waiting: None, .. } => Some(Step::Requeue(slot)),
+        Admission::Evicted { waiting: notice, .. } | Admission::Waiting(notice) => {
+            notice.clone().map(Step::Tell)
+        }
+        _ => None,
+    }
+}
+
+/// Seats each pod in the first reservation if that has room, and otherwise in an extra.
+fn run<'a>(seen: &Situation<'a>, shares: &[Share]) -> Vec<Step<'a>> {
+    let extra = |pod: &Member| seen.extras.get(pod.uid.as_str()).copied().unwrap_or(&Admission::Absent);
+    // The order of seating: pods that already run on the first reservation, then pods that run on an
+    // extra and could move over, then held pods.
+    let mut pods: Vec<_> = seen.pods.iter().filter(|pod| pod.needs_quota()).collect();
+    pods.sort_by_cached_key(|pod| {
+        (pod.waits(), pod.occupies() && *extra(pod) != Admission::Absent, pod.age_order())
+    });
+
+    let mut seating = Seating::new(shares);
+    let (mut steps, mut told) = (Vec::new(), false);
+    for pod in pods {
+        let (extra, slot) = (extra(pod), Slot::Extra(pod.uid.clone()));
+        let from = match extra {
+            Admission::Admitted(own) if pod.occupies() => own.first().map(|share| share.nodes.as_str()),
+            _ => None,
+        };
+        let must_stop = pod.occupies() && matches!(extra, Admission::Evicted { .. });
+        if !must_stop && seating.seat(pod, from) {
+            steps.extend((*extra != Admission::Absent).then_some(Step::Withdraw(slot)));
+            steps.extend(pod.waits().then_some(Step::Ungate(pod, Slot::First)));
+            continue;
+        }
+        let step = match extra {
+            _ if pod.terminating => None,
+            Admission::Absent => Some(Step::ReserveExtra(pod)),
+            Admission::Spent => Some(Step::Withdraw(slot)),
+            Admission::Admitted(_) => pod.waits().then_some(Step::Ungate(pod, slot)),
+            Admission::Evicted { why, .. } if must_stop => {
+                steps.push(Step::Tell(why.clone().while_stopping(&format!("pod {}", pod.name))));
+                Some(Step::Delete(pod))
+            }
+            waiting => wait(waiting, slot),
+        };
+        steps.extend(match step {
+            // One Event speaks for all the pods that wait.
+            Some(Step::Tell(_)) if std::mem::replace(&mut told, true) => None,
+            Some(Step::Tell(notice)) => Some(Step::Tell(notice.about_extra(&pod.role))),
+            step => step,
+        });
+    }
+    // Giving back comes first, because the extras may need that very quota.
+    let surplus = Some(seating.surplus(seen.size.gang())).filter(|surplus| !surplus.is_empty());
+    surplus.map(Step::Shrink).into_iter().chain(steps).collect()
+}
+
+fn wind_down<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
+    let core_is_stopping = seen.pods.iter().any(|pod| pod.part.is_core() && pod.occupies());
+    let is_evicted = matches!(seen.first, Admission::Evicted { .. });
+    // A running executor exits by itself once its driver is gone. Not deleting it keeps its log.
+    let is_stranded = |pod: &&Member| match (pod.part, pod.phase) {
+        _ if pod.terminating || core_is_stopping => false,
+        (Part::Dependent, Phase::Held | Phase::Starting) => true,
+        _ => is_evicted && pod.occupies(),
+    };
+    let stranded: Vec<_> = seen.pods.iter().filter(is_stranded).map(Step::Delete).collect();
+    if !stranded.is_empty() || has_started(seen.pods) {
+        return stranded;
+    }
+    Vec::from_iter(match (seen.first, seen.comeback, pods::outcome(seen.pods)) {
+        (Admission::Absent | Admission::PodByPod, ..) | (Admission::Spent, _, Some(_)) => None,
+        (Admission::Spent, ..) | (_, None, None) => Some(Step::Withdraw(Slot::First)),
+        (_, Some(Comeback::WhenResumed), _) if is_for_another_size(seen) => Some(Step::Replace),
+        (Admission::Admitted(_), Some(Comeback::WhenResumed), _) => Some(Step::Resume),
+        (waiting, Some(_), _) => wait(waiting, Slot::First),
+        (_, None, Some(outcome)) => Some(Step::Finish(outcome)),
+    })
+}

@@ -1,0 +1,230 @@
+//! One pod of a gang, cut down to what the lifecycle and `status` need.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    marks::Marks,
+    notice::{Notice, Reason},
+    shape::PodShape,
+};
+use crate::{
+    names,
+    object::{
+        self, Condition, Reference,
+        pod::{Named, Pod},
+    },
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// Behind our gate.
+    Held,
+    /// Past our gate, and not yet running.
+    Starting,
+    Running,
+    Ended(Outcome),
+}
+
+/// What a pod means for the life of its gang.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    /// The one pod that a run stands and falls with. It is never deleted: to be stopped, it is failed.
+    Driver,
+    /// The gang lives as long as one such pod does, as with the head and workers of a Ray cluster.
+    Peer,
+    /// Of no use by itself, and nobody would replace it: an executor that its driver made.
+    Dependent,
+    /// Of no use by itself, but its own controller would replace it.
+    Managed,
+}
+
+impl Part {
+    /// Whether such a pod keeps its gang alive.
+    pub fn is_core(self) -> bool {
+        matches!(self, Self::Driver | Self::Peer)
+    }
+}
+
+/// What only a pod's job kind can say about it.
+pub struct Identity {
+    pub role: String,
+    pub part: Part,
+    /// What the user knows as the job, as far as the pod tells.
+    pub job: Reference,
+    /// How its work ended, where the pod's own phase does not say so truly.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Priority {
+    pub class: Class,
+    pub value: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Class {
+    #[default]
+    None,
+    /// A PriorityClass.
+    OfPods(String),
+    /// A class of the backend's own, such as Kueue's WorkloadPriorityClass.
+    OfBackend(String),
+}
+
+/// What an admission adds to a pod as its gate opens.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Placement {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub node_selector: Vec<(String, String)>,
+    pub tolerations: Vec<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Member {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub created: Timestamp,
+    pub marks: Marks,
+    pub role: String,
+    pub part: Part,
+    pub job: Reference,
+    pub phase: Phase,
+    pub terminating: bool,
+    /// Its scheduler has tried to place it, and could not.
+    pub unschedulable: bool,
+    pub node: Option<String>,
+    /// When it was given its node.
+    pub placed: Option<Timestamp>,
+    /// The scheduling gates of others.
+    pub other_gates: Vec<Named>,
+    pub shape: PodShape,
+    pub priority: Priority,
+    /// The annotation that says what its RAPIDS profile does to pods.
+    pub gpu_pods: Option<Box<str>>,
+    /// Why we cannot make sense of it. Such a pod takes no part in its gang's life.
+    pub unreadable: Option<&'static str>,
+}
+
+impl Member {
+    pub fn new(pod: &Pod, marks: Marks, Identity { role, part, job, outcome }: Identity) -> Self {
+        let Pod { raw, spec, status } = pod;
+        let (ours, other_gates): (Vec<_>, _) =
+            spec.scheduling_gates.iter().cloned().partition(|gate| gate.name == names::GATE);
+        let phase = match status.phase.as_str() {
+            "Succeeded" => Phase::Ended(Outcome::Succeeded),
+            "Failed" => Phase::Ended(Outcome::Failed),
+            _ if !ours.is_empty() => Phase::Held,
+            "Running" => Phase::Running,
+            _ => Phase::Starting,
+        };
+        let scheduled = Condition::find(&status.conditions, "PodScheduled");
+        let class = spec.priority_class_name.clone();
+        Self {
+            name: object::name(raw).to_owned(),
+            uid: object::uid(raw).to_owned(),
+            resource_version: object::version(raw).unwrap_or_default().to_owned(),
+            created: object::created(raw).unwrap_or_default(),
+            marks,
+            role,
+            part,
+            job,
+            phase: outcome.map_or(phase, Phase::Ended),
+            terminating: object::is_terminating(raw),
+            unschedulable: scheduled.is_some_and(|condition| condition.reason == "Unschedulable"),
+            node: spec.node_name.clone(),
+            placed: scheduled.filter(|condition| condition.is_true()).and_then(|at| at.last_transition_time),
+            other_gates,
+            shape: PodShape::stored(raw),
+            priority: class
+                .map(|class| Priority { class: Class::OfPods(class), value: spec.priority })
+                .unwrap_or_default(),
+            gpu_pods: object::annotation(raw, names::GPU_PODS).map(Box::from),
+            unreadable: None,
+        }
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference::pod(&self.name, &self.uid)
+    }
+
+    /// Whether the pod takes room on a node, or may at any moment.
+    pub fn occupies(&self) -> bool {
+        matches!(self.phase, Phase::Starting | Phase::Running)
+    }
+
+    /// Whether the pod waits for its gate to open.
+    pub fn waits(&self) -> bool {
+        self.phase == Phase::Held && !self.terminating
+    }
+
+    pub fn needs_quota(&self) -> bool {
+        self.occupies() || self.waits()
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.phase {
+            Phase::Ended(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.outcome().is_some()
+    }
+
+    /// Whether the pod keeps its gang alive.
+    pub fn leads(&self) -> bool {
+        self.part.is_core() && !self.terminating && !self.has_ended()
+    }
+
+    /// The merge patch that opens our gate. It replaces whole lists, so it names the
+    /// resourceVersion from which they were read.
+    pub fn ungating_patch(&self, placement: &Placement) -> Result<Value, Notice> {
+        let mut placed = self.shape.clone();
+        for (key, value) in &placement.node_selector {
+            let selected = placed.node_selector.entry(key.clone()).or_insert_with(|| value.clone());
+            if selected != value {
+                let note = format!(
+                    "The pods of role {} select nodes with {key}={selected}, but they were admitted to nodes \
+                     with {key}={value}. Change the job's node selector or the queue's flavors.",
+                    self.role,
+                );
+                return Err(Notice::new(Reason::CannotPlace, note));
+            }
+        }
+        placed.tolerate(&placement.tolerations);
+        Ok(json!({
+            "metadata": {
+                "resourceVersion": self.resource_version,
+                "labels": placement.labels,
+                "annotations": placement.annotations,
+            },
+            "spec": {
+                "schedulingGates": self.other_gates,
+                "nodeSelector": placed.node_selector,
+                "tolerations": placed.tolerations,
+            },
+        }))
+    }
+
+    pub fn age(&self, now: Timestamp) -> Duration {
+        now.duration_since(self.created).try_into().unwrap_or_default()
+    }
+
+    /// Sorts older pods first. Timestamps are whole seconds, so the resourceVersion breaks ties:
+    /// a held pod still has the one it was created with.
+    pub fn age_order(&self) -> (Timestamp, u64) {
+        (self.created, self.resource_version.parse().unwrap_or_default())
+    }
+}

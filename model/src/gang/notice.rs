@@ -1,0 +1,115 @@
+//! What a user reads on their job: the Events, and above all why it waits.
+
+use super::{marks::Marks, member::Member};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    Queued,
+    Admitted,
+    NoSuchQueue,
+    NeverFits,
+    BackendNotInstalled,
+    BackendUnreadable,
+    PodUnreadable,
+    ConfMapMissing,
+    CannotSize,
+    NoSuchPriorityClass,
+    ReservationRefused,
+    CannotPlace,
+    Unplaced,
+    Stalled,
+    Evicted,
+    RapidsNotApplied,
+    ReservationTooSmall,
+    QuotaExhausted,
+    LetGo,
+    WouldQueue,
+    WouldRefuse,
+    Completed,
+    Failed,
+}
+
+impl Reason {
+    /// Whether somebody has to act before the job can go on.
+    pub fn blocks(self) -> bool {
+        self.is_warning() && self != Self::Evicted
+    }
+
+    /// Whether it is true only once the writes that come with it have been made.
+    pub fn tells_of_a_write(self) -> bool {
+        matches!(self, Self::Admitted | Self::LetGo)
+    }
+
+    /// Whether its Event has the type Warning.
+    pub fn is_warning(self) -> bool {
+        !matches!(
+            self,
+            Self::Queued
+                | Self::Admitted
+                | Self::RapidsNotApplied
+                | Self::Unplaced
+                | Self::LetGo
+                | Self::WouldQueue
+                | Self::Completed
+        )
+    }
+
+    /// Whether it is said in report mode, in which nothing else is.
+    pub fn is_report(self) -> bool {
+        matches!(self, Self::WouldQueue | Self::WouldRefuse)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Notice {
+    pub reason: Reason,
+    pub note: String,
+}
+
+impl Notice {
+    pub fn new(reason: Reason, note: impl Into<String>) -> Self {
+        Self { reason, note: note.into() }
+    }
+
+    pub fn admitted(Marks { queue, gang, .. }: &Marks) -> Self {
+        Self::new(Reason::Admitted, format!("Admitted by queue {queue} as gang {gang}."))
+    }
+
+    /// `why` is the API server's answer, or what is wrong with the data.
+    pub fn backend_unreadable(backend: &str, why: &str) -> Self {
+        let note = format!("Waiting: batchgate cannot read its reservations on the {backend} backend: {why}");
+        Self::new(Reason::BackendUnreadable, note)
+    }
+
+    /// None if the pod can be read.
+    pub fn pod_unreadable(pod: &Member) -> Option<Self> {
+        let note = format!(
+            "Pod {} has batchgate's marks, but cannot be queued, because {}. Delete it, or create it without them.",
+            pod.name, pod.unreadable?
+        );
+        Some(Self::new(Reason::PodUnreadable, note))
+    }
+
+    /// For a failure of our own, which the admin has to mend.
+    pub fn stalled(error: &str) -> Self {
+        Self::new(Reason::Stalled, format!("Waiting: batchgate keeps failing to move this job on: {error}"))
+    }
+
+    pub(crate) fn while_stopping(self, what: &str) -> Self {
+        Self::new(self.reason, format!("Stopping {what}, because {}", self.note))
+    }
+
+    pub fn cannot_size(why: impl std::fmt::Display) -> Self {
+        Self::new(Reason::CannotSize, format!("Waiting: this job cannot run as a gang: {why}"))
+    }
+
+    pub(crate) fn about_extra(self, role: &str) -> Self {
+        Self::new(
+            self.reason,
+            format!(
+                "Pods of role {role} need quota beyond what the job reserved at its start. {}",
+                self.note
+            ),
+        )
+    }
+}

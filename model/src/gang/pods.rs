@@ -1,0 +1,53 @@
+//! What the pods of a gang say about it, taken together.
+
+use super::{
+    Share,
+    member::{Member, Outcome, Phase},
+    notice::{Notice, Reason},
+    resources::Resources,
+};
+
+/// The pod that speaks for a gang: the oldest that keeps it alive.
+pub fn leader(pods: &[Member]) -> Option<&Member> {
+    pods.iter().filter(|pod| pod.leads()).min_by_key(|pod| pod.age_order())
+}
+
+/// The leader, or for a gang that has none the pod that says most about its job.
+pub fn speaker(pods: &[Member]) -> Option<&Member> {
+    leader(pods).or_else(|| pods.iter().max_by_key(|pod| (pod.part.is_core(), pod.age_order())))
+}
+
+/// How the gang's run ended, if a pod still tells.
+pub fn outcome(pods: &[Member]) -> Option<Outcome> {
+    speaker(pods).filter(|pod| pod.part.is_core())?.outcome()
+}
+
+pub fn has_started(pods: &[Member]) -> bool {
+    pods.iter().any(Member::occupies)
+}
+
+pub fn running(pods: &[Member]) -> usize {
+    pods.iter().filter(|pod| pod.phase == Phase::Running).count()
+}
+
+/// What the pods that have not ended ask for, with their number as one more resource.
+pub fn present(pods: &[Member]) -> Resources {
+    let live = pods.iter().filter(|pod| !pod.has_ended());
+    Share::sum(&live.map(|pod| Share::new(Vec::new(), 1, &pod.shape)).collect::<Vec<_>>())
+}
+
+/// Whether all the pods that must start together are running.
+pub fn is_ready(pods: &[Member], must_start: u32) -> bool {
+    let running = pods.iter().filter(|pod| pod.leads() && pod.phase == Phase::Running);
+    running.count() >= must_start as usize
+}
+
+/// The notice names no pod and no count, so that it stays the same Event while pods come and go.
+pub fn unplaced(pods: &[Member]) -> Option<Notice> {
+    let stuck = pods.iter().filter(|pod| pod.phase == Phase::Starting && pod.unschedulable);
+    let role = stuck.map(|pod| &pod.role).min()?;
+    let note = format!(
+        "Pods of role {role} are released, but their scheduler has no room for them yet. Their own Events say why."
+    );
+    Some(Notice::new(Reason::Unplaced, note))
+}

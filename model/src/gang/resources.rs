@@ -1,0 +1,141 @@
+//! A set of named quantities: a container's requests, a gang's total, a queue's capacity.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::Value;
+
+use super::quantity::Quantity;
+use crate::{
+    fault::{Faults, Problem},
+    field::Field,
+};
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+/// The name under which a queue limits the number of pods.
+pub const PODS: &str = "pods";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Resources(BTreeMap<String, Quantity>);
+
+impl Resources {
+    pub fn read(field: &Field) -> Self {
+        let entries = field.entries().into_iter();
+        entries.filter_map(|(name, amount)| Some((name, amount.parse(str::parse)?))).collect()
+    }
+
+    pub fn stored(amounts: &Value) -> Self {
+        Field::stored(amounts, Self::read)
+    }
+
+    pub fn get(&self, name: &str) -> Option<Quantity> {
+        self.0.get(name).copied()
+    }
+
+    pub fn set(&mut self, name: &str, amount: Quantity) {
+        self.0.insert(name.to_owned(), amount);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn plus(self, other: &Self) -> Self {
+        self.merge(other, Quantity::plus)
+    }
+
+    pub fn at_least(self, other: &Self) -> Self {
+        self.merge(other, Quantity::max)
+    }
+
+    /// Takes from `defaults` what is not named here.
+    pub fn or(self, defaults: &Self) -> Self {
+        self.merge(defaults, |own, _| own)
+    }
+
+    pub fn times(&self, count: u32) -> Self {
+        self.iter().map(|(name, amount)| (name, amount.times(count))).collect()
+    }
+
+    pub fn split(&self, count: u32) -> Self {
+        self.iter().map(|(name, amount)| (name, amount.split(count))).collect()
+    }
+
+    /// Whether `reserved` covers this. What it does not name, it does not have.
+    pub fn within(&self, reserved: &Self) -> bool {
+        self.iter().all(|(name, amount)| amount <= reserved.get(name).unwrap_or_default())
+    }
+
+    /// The amounts that are above `limits`. What they do not name is unlimited.
+    pub fn above(&self, limits: &Self) -> Self {
+        self.iter().filter(|(name, amount)| limits.get(name).is_some_and(|l| *amount > l)).collect()
+    }
+
+    /// The amounts of the resources that `other` names.
+    pub fn named_in(&self, other: &Self) -> Self {
+        self.iter().filter(|(name, _)| other.get(name).is_some()).collect()
+    }
+
+    /// The requests alone, without the number of pods.
+    pub fn without_pods(&self) -> Self {
+        self.iter().filter(|(name, _)| *name != PODS).collect()
+    }
+
+    pub fn spelled(&self) -> impl Iterator<Item = (&str, String)> {
+        self.iter().map(|(name, amount)| {
+            let bytes = name == MEMORY || name.ends_with("storage") || name.starts_with("hugepages-");
+            (name, if bytes { amount.as_bytes() } else { amount.as_count() })
+        })
+    }
+
+    fn merge(mut self, other: &Self, both: impl Fn(Quantity, Quantity) -> Quantity) -> Self {
+        for (name, amount) in other.iter() {
+            self.set(name, self.get(name).map_or(amount, |own| both(own, amount)));
+        }
+        self
+    }
+}
+
+impl<'a> FromIterator<(&'a str, Quantity)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Quantity)>>(amounts: I) -> Self {
+        Self(amounts.into_iter().map(|(name, amount)| (name.to_owned(), amount)).collect())
+    }
+}
+
+impl std::iter::Sum for Resources {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| sum.plus(&part))
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<_> = self.spelled().map(|(name, amount)| format!("{name} {amount}")).collect();
+        f.write_str(&if parts.is_empty() { "nothing".to_owned() } else { parts.join(", ") })
+    }
+}
+
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.spelled())
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        Faults::collect(|faults| {
+            let field = Field::new("resource", &value, faults);
+            for (_, amount) in field.entries().iter().filter(|(_, amount)| !amount.is_set()) {
+                amount.refuse(Problem::new("an amount belongs here", "write one, or remove the line"));
+            }
+            Self::read(&field)
+        })
+        .map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,104 @@
+//! The size of a gang that is in the cluster. The controller reserves this, and `status` shows it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Context, ENGINES, JobKind, Reading};
+use crate::{
+    apis,
+    facts::{Facts, Known},
+    fault::Faults,
+    gang::{
+        Gang, lifecycle::Size, member::Member, notice::Notice, origin::Origin, resources::Resources,
+        shape::Requirements,
+    },
+    object::{self, Reference},
+};
+
+/// A gang to be measured.
+pub struct Subject<'a> {
+    pub namespace: &'a str,
+    pub pods: &'a [Member],
+    /// The pod that speaks for it.
+    pub speaker: &'a Member,
+    /// Its reservation was made for these very pods, so a size that cannot change need not be read again.
+    pub is_reserved: bool,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Measured {
+    /// What the user knows as the job.
+    pub job: Reference,
+    /// Whether the job is to own the first reservation. A pod that other pods may outlive is not.
+    pub job_owns_reservation: bool,
+    pub size: Size,
+    pub origin: Origin,
+    /// The conf that we have added to the job.
+    pub added_conf: BTreeMap<String, String>,
+    /// A step that making this job smaller takes, to be added to a `NeverFits` notice.
+    pub advice: &'static str,
+    /// When the size may have changed with no change to any pod.
+    pub recheck: Option<Duration>,
+}
+
+impl Measured {
+    pub fn new(job: &Reference, size: Size) -> Self {
+        Self {
+            job: job.clone(),
+            job_owns_reservation: true,
+            size,
+            origin: Origin::default(),
+            added_conf: BTreeMap::new(),
+            advice: "",
+            recheck: None,
+        }
+    }
+}
+
+pub fn measure(subject: &Subject, facts: &Facts) -> Known<Measured> {
+    let own = ENGINES.iter().find_map(|engine| (engine.measure)(subject, facts).transpose()).transpose()?;
+    let mut measured = own.unwrap_or_else(|| of_orphans(subject));
+    if subject.is_reserved && measured.size.gang().is_none() {
+        measured.size = Size::AsReserved;
+    }
+    Ok(measured)
+}
+
+/// Pods whose job has gone and left them behind are all that there will be.
+fn of_orphans(Subject { pods, speaker, .. }: &Subject) -> Measured {
+    let mut gang = Gang::of_pods(pods.iter().filter(|pod| pod.needs_quota()));
+    gang.grow_to(pods);
+    Measured { job_owns_reservation: false, ..Measured::new(&speaker.job, Size::Current(gang)) }
+}
+
+/// For a job that has no pods. None if its manifest does not tell.
+pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<Option<Gang>> {
+    match Faults::collect(|faults| Some((JobKind::of(job)?.read)(job, context, faults))) {
+        Ok(Some(Reading::Gang(draft))) => Ok(as_stored(draft.gang, object::namespace(job), facts)?.ok()),
+        _ => Ok(None),
+    }
+}
+
+/// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.
+/// The notice says that it would then refuse a pod.
+pub(super) fn as_stored(mut gang: Gang, namespace: &str, facts: &Facts) -> Known<Result<Gang, Notice>> {
+    crate::typed! {
+        struct RuntimeClass { overhead: Overhead }
+        struct Overhead { pod_fixed: Value }
+    }
+    let ranges = facts.list(&[apis::LIMIT_RANGE], namespace, "")?;
+    for role in &mut gang.roles {
+        for range in ranges {
+            role.shape.apply_defaults(&Requirements::defaults_of(range));
+        }
+        if let Some(name) = &role.shape.runtime_class_name
+            && let Some(class) = facts.get(apis::RUNTIME_CLASS, "", name)?
+        {
+            role.shape.overhead = Resources::stored(&object::read::<RuntimeClass>(class).overhead.pod_fixed);
+        }
+    }
+    Ok(Faults::collect(|faults| gang.check_limits(faults)).map(|()| gang).map_err(Notice::cannot_size))
+}

@@ -1,0 +1,165 @@
+//! The ways to start a job, and the registry of them. Only this folder knows Spark from Ray.
+//!
+//! An [`Engine`] answers for the pods that Spark or Ray makes, and a [`JobKind`] for one custom resource.
+
+mod measure;
+mod preferences;
+pub mod ray;
+pub mod spark;
+pub mod suspension;
+
+use std::collections::BTreeMap;
+
+pub use measure::{Measured, Subject, measure, measure_manifest};
+pub use preferences::Preferences;
+use serde_json::Value;
+
+use crate::{
+    apis::{self, ApiKind, Right},
+    facts::{Facts, Known},
+    fault::{Faults, Setting},
+    gang::{Gang, member::Identity, origin::Origin},
+    names, namespace,
+    object::{self, Reference, pod::Pod},
+    rapids::{self, Choice, Injection, Profile},
+};
+
+pub const ENGINES: [&Engine; 2] = [&spark::ENGINE, &ray::ENGINE];
+
+pub struct Engine {
+    /// The program that runs its custom resources.
+    pub operator: &'static str,
+    /// The first release of that whose jobs can be suspended.
+    pub suspends_from: &'static str,
+    /// The first of these is the one that all others come down to.
+    pub jobs: &'static [JobKind],
+    /// A label selector for one pod of each job.
+    pub first_pods: &'static str,
+    pub rights: &'static [Right],
+    /// None for a pod that is not this engine's.
+    pub identify: fn(&Pod) -> Option<Identity>,
+    /// Sizes a gang from what is in the cluster. None for a gang that is not this engine's.
+    pub measure: fn(&Subject, &Facts) -> Known<Option<Measured>>,
+    /// Whether something in this namespace will replace the deleted pods of a reservation.
+    pub remakes_pods: fn(&Facts, &str, &Origin) -> Known<bool>,
+    /// For `explain`: an object that is none of `jobs`, such as a pod, given all the objects of the input.
+    pub read_other: fn(&Value, &[Value], Context, &Faults) -> Option<Reading>,
+}
+
+pub struct JobKind {
+    pub name: &'static str,
+    pub api: ApiKind,
+    pub read: fn(&Value, Context, &Faults) -> Reading,
+    /// The resource that made this one, and that the user knows as the job.
+    pub parent: fn(&Value) -> Option<Reference>,
+    /// Whether an edit, given as the new object and the old, leaves the job's present run going.
+    pub keeps_its_run: fn(&Value, &Value) -> bool,
+    /// None for a kind that we never suspend.
+    pub progress: Option<fn(&Value) -> suspension::Progress>,
+}
+
+impl JobKind {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        ENGINES.into_iter().flat_map(|engine| engine.jobs)
+    }
+
+    pub fn suspendable() -> impl Iterator<Item = &'static Self> {
+        Self::all().filter(|kind| kind.progress.is_some())
+    }
+
+    pub fn named(group_kind: (&str, &str)) -> Option<&'static Self> {
+        Self::all().find(|kind| (kind.api.group(), kind.name) == group_kind)
+    }
+
+    pub fn of(object: &Value) -> Option<&'static Self> {
+        Self::named(object::group_kind(object))
+    }
+
+    pub fn is(&self, reference: &Reference) -> bool {
+        reference.group_kind() == (self.api.group(), self.name)
+    }
+}
+
+/// What bears on a job's size besides the job itself.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub namespace: &'a Value,
+    pub profiles: &'a BTreeMap<String, Profile>,
+    /// A `batchgate.io/rapids` label that stands in for the job's own.
+    pub rapids: Option<&'a str>,
+}
+
+impl<'a> Context<'a> {
+    pub fn namespace_profile(self) -> Option<Setting> {
+        namespace::setting(self.namespace, names::RAPIDS)
+    }
+
+    /// The job's own RAPIDS profile, and failing that the one of its namespace.
+    pub fn choose_profile(
+        self,
+        preferences: &Preferences,
+        of_namespace: Option<Setting>,
+        faults: &Faults,
+    ) -> Option<Choice<'a>> {
+        let stand_in = self.rapids.map(|name| Setting::new(format!("label {}", names::RAPIDS), name));
+        rapids::choose(stand_in.or(preferences.label(names::RAPIDS)), of_namespace, self.profiles, faults)
+    }
+}
+
+/// What a job comes to, before it has a queue.
+pub enum Reading {
+    Gang(Box<Draft>),
+    /// Why it has no gang of its own.
+    Skipped(&'static str),
+}
+
+pub struct Draft {
+    pub gang: Gang,
+    pub injection: Injection,
+    pub preferences: Preferences,
+    /// What may make the real job differ.
+    pub caveats: Vec<String>,
+}
+
+impl From<Draft> for Reading {
+    fn from(draft: Draft) -> Self {
+        Self::Gang(draft.into())
+    }
+}
+
+/// None for a pod of no engine.
+pub fn identify(pod: &Pod) -> Option<Identity> {
+    ENGINES.iter().find_map(|engine| (engine.identify)(pod))
+}
+
+pub fn parent(job: &Value) -> Option<Reference> {
+    (JobKind::of(job)?.parent)(job)
+}
+
+/// False also if `old` is null, as it is for a new object.
+pub fn keeps_its_run(job: &Value, old: &Value) -> bool {
+    !old.is_null() && JobKind::of(job).is_some_and(|kind| (kind.keeps_its_run)(job, old))
+}
+
+/// The very pod or job that is referred to, and not another of its name. None for any other kind.
+pub fn follow<'a>(facts: &'a Facts, namespace: &str, reference: &Reference) -> Known<Option<&'a Value>> {
+    let kind = match JobKind::named(reference.group_kind()) {
+        Some(kind) => kind.api,
+        None if reference.is_pod() => apis::POD,
+        None => return Ok(None),
+    };
+    Ok(facts.get(kind, namespace, &reference.name)?.filter(|found| object::uid(found) == reference.uid))
+}
+
+/// One object of `explain`'s input, among all the others. None if it is neither a job nor a pod.
+pub fn read_input(object: &Value, input: &[Value], context: Context, faults: &Faults) -> Option<Reading> {
+    let is_in_input = |parent: Reference| input.iter().any(|other| object::uid(other) == parent.uid);
+    if parent(object).is_some_and(is_in_input) {
+        return Some(Reading::Skipped("this cluster is counted with the resource that made it"));
+    }
+    let of_job = JobKind::of(object).map(|kind| (kind.read)(object, context, faults));
+    let of_other = || ENGINES.iter().find_map(|engine| (engine.read_other)(object, input, context, faults));
+    let is_pod = Reference::to(object).is_pod();
+    let unseen = Reading::Skipped("it is not a Spark or Ray pod, so batchgate never sees it");
+    of_job.or_else(of_other).or(is_pod.then_some(unseen))
+}

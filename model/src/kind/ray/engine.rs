@@ -1,0 +1,82 @@
+//! Ray's entry in the registry of job kinds.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{CLUSTER, CRON_JOB, Cluster, JOB, SERVICE, job, pod};
+use crate::{
+    apis::Right,
+    facts::{Facts, Known},
+    fault::Faults,
+    gang::{lifecycle::Size, member::Outcome, notice::Notice, origin::Origin, pods::has_started},
+    kind::{self, Context, Engine, Measured, Reading, Subject, measure::as_stored, suspension},
+    object::{self, Reference, pod::Pod},
+    rapids::GpuPods,
+};
+
+/// A RayJob can end with no change to any pod, and its submitter's share is then given back.
+const RAY_JOB_POLL: Duration = Duration::from_secs(20);
+
+pub const ENGINE: Engine = Engine {
+    operator: "KubeRay",
+    suspends_from: "1.0",
+    jobs: &[CLUSTER, JOB, SERVICE, CRON_JOB],
+    first_pods: "ray.io/node-type=head",
+    rights: &[
+        Right::of_webhook(CLUSTER.api, &["get"]),
+        Right::of_webhook(JOB.api, &["get"]),
+        Right::of_controller(CLUSTER.api, &["get"]),
+        Right::of_controller(SERVICE.api, &["get"]),
+        Right::of_controller(JOB.api, &["get", "list", "watch", "patch"]),
+    ],
+    identify: pod::identify,
+    measure,
+    remakes_pods,
+    read_other,
+};
+
+/// A RayCluster can change its size, so it is read at each look.
+fn measure(Subject { namespace, pods, speaker, .. }: &Subject, facts: &Facts) -> Known<Option<Measured>> {
+    if !CLUSTER.is(&speaker.job) {
+        return Ok(None);
+    }
+    let Some(cluster) = kind::follow(facts, namespace, &speaker.job)? else {
+        return Ok(Some(Measured::new(&speaker.job, Size::Pending)));
+    };
+    let submitters = || pods.iter().filter(|pod| pod.role == pod::SUBMITTER);
+    let has_submitted = submitters().any(|pod| pod.outcome() == Some(Outcome::Succeeded));
+    let ray_job = if has_submitted { None } else { job::of_cluster(cluster, facts)? };
+    let gpu_pods = speaker.gpu_pods.as_deref().and_then(GpuPods::from_annotation);
+    let declared = |faults: &Faults| Cluster::of(cluster, faults).made_by(ray_job).gang(gpu_pods.as_ref());
+    let mut gang = match Faults::collect(declared) {
+        Ok(gang) => as_stored(gang, namespace, facts)?,
+        Err(refusal) => Err(Notice::cannot_size(refusal)),
+    };
+    gang.iter_mut().for_each(|gang| gang.grow_to(pods));
+    let holds_an_idle_seat = gang.iter().flat_map(|gang| &gang.roles).any(|role| role.name == pod::SUBMITTER)
+        && has_started(pods)
+        && !submitters().any(|pod| pod.occupies());
+    let job = super::parent(cluster).unwrap_or_else(|| speaker.job.clone());
+    Ok(Some(Measured {
+        origin: Origin {
+            cluster: Some(speaker.job.name.clone()),
+            job_digest: ray_job.map(suspension::digest),
+            ..Origin::default()
+        },
+        advice: " After a change to a pod template, delete the held pods: KubeRay does not replace them.",
+        recheck: holds_an_idle_seat.then_some(RAY_JOB_POLL),
+        ..Measured::new(&job, gang.map_or_else(Size::Unknown, Size::Current))
+    }))
+}
+
+fn remakes_pods(facts: &Facts, namespace: &str, origin: &Origin) -> Known<bool> {
+    let Some(name) = &origin.cluster else { return Ok(false) };
+    let cluster = facts.get(CLUSTER.api, namespace, name)?;
+    Ok(cluster.is_some_and(|cluster| !object::is_terminating(cluster) && !suspension::is_suspended(cluster)))
+}
+
+fn read_other(object: &Value, _: &[Value], _: Context, _: &Faults) -> Option<Reading> {
+    (Reference::to(object).is_pod() && pod::role(&Pod::read(object)).is_some())
+        .then_some(Reading::Skipped("a Ray pod is counted with its RayCluster"))
+}

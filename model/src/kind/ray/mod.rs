@@ -1,0 +1,141 @@
+//! Ray under KubeRay. However it is started, it comes down to a RayCluster, which is one gang.
+
+mod engine;
+pub mod job;
+pub mod pod;
+mod size;
+
+pub use engine::ENGINE;
+use serde_json::Value;
+
+use super::{Context, Draft, JobKind, Preferences, Reading};
+use crate::{
+    apis::ApiKind,
+    fault::{Faults, Problem},
+    field::Field,
+    gang::Gang,
+    object::{self, Reference},
+    rapids::{GpuPods, Injection},
+};
+
+pub const CLUSTER: JobKind = JobKind { parent, ..job_kind("RayCluster", "rayclusters") };
+pub const JOB: JobKind = JobKind { progress: Some(job::progress), ..job_kind("RayJob", "rayjobs") };
+pub const SERVICE: JobKind = job_kind("RayService", "rayservices");
+const CRON_JOB: JobKind = job_kind("RayCronJob", "raycronjobs");
+
+const fn job_kind(name: &'static str, plural: &'static str) -> JobKind {
+    JobKind {
+        name,
+        api: ApiKind::new("ray.io/v1", plural),
+        read: |object, context, faults| Cluster::of(object, faults).read(Preferences::default(), context),
+        parent: |_| None,
+        // A cluster that runs can be scaled, and KubeRay starts nothing again for an edit.
+        keeps_its_run: |_, _| true,
+        progress: None,
+    }
+}
+
+/// The cluster that a resource of any of KubeRay's kinds describes.
+pub struct Cluster<'a> {
+    object: Field<'a>,
+    spec: Field<'a>,
+    /// The spec of the RayJob that runs on it, for as long as that needs a submitter.
+    job: Option<Field<'a>>,
+    faults: &'a Faults,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn of(object: &'a Value, faults: &'a Faults) -> Self {
+        let (_, kind) = object::group_kind(object);
+        let object = Field::new("", object, faults);
+        let own = object.get("spec");
+        let (spec, job) = match () {
+            () if kind == SERVICE.name => (own.get("rayClusterConfig"), None),
+            () if kind == JOB.name => (own.get("rayClusterSpec"), Some(own)),
+            () if kind == CRON_JOB.name => {
+                (own.get("jobTemplate").get("rayClusterSpec"), Some(own.get("jobTemplate")))
+            }
+            () => (own, None),
+        };
+        Self { object, spec, job, faults }
+    }
+
+    /// Adds the submitter of the RayJob that made this RayCluster.
+    pub fn made_by(mut self, ray_job: Option<&'a Value>) -> Self {
+        let job = ray_job.filter(|job| !job::progress(job).has_ended);
+        self.job = job.map(|job| Field::new("RayJob spec", object::spec(job), self.faults));
+        self
+    }
+
+    /// `of_pod` fills in what the resource itself does not say.
+    pub fn read(&self, of_pod: Preferences, context: Context) -> Reading {
+        let preferences = self.preferences().or(of_pod);
+        if let Some(why) = self.exemption() {
+            return Reading::Skipped(why);
+        }
+        let choice = context.choose_profile(&preferences, context.namespace_profile(), self.faults);
+        let pods = choice.map(|choice| choice.profile.gpu_pods());
+        let gang = self.gang(pods.as_ref());
+        let injection = Injection { pods, ..Injection::default() };
+        Draft { gang, injection, preferences, caveats: self.caveats() }.into()
+    }
+
+    /// Why this resource has no gang of its own.
+    fn exemption(&self) -> Option<&'static str> {
+        if self.job.as_ref().is_some_and(|job| job::uses_existing_cluster(job.value())) {
+            return Some("this RayJob runs on an existing cluster, which already holds the quota");
+        }
+        let manager = self.object.get("spec").get("managedBy").text();
+        (manager.as_deref() == Some("kueue.x-k8s.io/multikueue"))
+            .then_some("MultiKueue runs this on another cluster")
+    }
+
+    /// The pods that KubeRay will create.
+    pub fn gang(&self, gpu_pods: Option<&GpuPods>) -> Gang {
+        if !self.spec.is_set() {
+            self.spec
+                .refuse(Problem::new("there is no cluster without it", "add it, or check its indentation"));
+            return Gang::new(Vec::new(), self.faults);
+        }
+        let mut roles = size::roles(&self.spec, self.job.as_ref());
+        for role in &mut roles {
+            gpu_pods.inspect(|gpu_pods| gpu_pods.place(&mut role.shape));
+        }
+        Gang::new(roles, self.faults)
+    }
+
+    fn preferences(&self) -> Preferences {
+        let groups =
+            [self.spec.get("headGroupSpec")].into_iter().chain(self.spec.get("workerGroupSpecs").items());
+        let scheduler = |group: Field| group.get("template").get("spec").get("schedulerName").setting();
+        let mut preferences = Preferences {
+            labels: self.object.get("metadata").get("labels").text_map(),
+            schedulers: groups.filter_map(scheduler).collect(),
+            ..Preferences::default()
+        };
+        preferences.priority_class = preferences.label("ray.io/priority-class-name");
+        preferences
+    }
+
+    /// What may make the real cluster differ from this manifest.
+    fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if self.spec.get("enableInTreeAutoscaling").flag() {
+            caveats.push(
+                "this is the size at the start; workers that the autoscaler adds queue as they come"
+                    .to_owned(),
+            );
+        }
+        if object::group_kind(self.object.value()).1 == SERVICE.name {
+            caveats.push(
+                "an upgrade runs a second cluster beside this one, and needs quota for both".to_owned(),
+            );
+        }
+        caveats
+    }
+}
+
+/// The RayJob or RayService that made a RayCluster.
+pub fn parent(cluster: &Value) -> Option<Reference> {
+    object::controller(cluster).filter(|owner| JOB.is(owner) || SERVICE.is(owner))
+}

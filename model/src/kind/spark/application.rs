@@ -1,0 +1,227 @@
+//! spark-operator's SparkApplication, translated to the conf that the operator would submit.
+//!
+//! Follows `internal/controller/sparkapplication/submission.go` in spark-operator 2.5.2.
+
+use serde_json::Value;
+
+use super::{
+    Job, Language, Version,
+    conf::Conf,
+    pod::Kind,
+    template::{Additions, Template},
+};
+use crate::{
+    apis::ApiKind,
+    edit,
+    fault::{Faults, Problem, Setting},
+    field::Field,
+    kind::{Context, JobKind, Preferences, Reading, suspension::Progress},
+    object::{self, Object},
+};
+
+pub const GROUP: &str = "sparkoperator.k8s.io";
+pub const API_VERSION: &str = "sparkoperator.k8s.io/v1beta2";
+pub const KIND: &str = "SparkApplication";
+const SIZE_FIELDS: [&str; 8] =
+    ["cores", "coreRequest", "coreLimit", "memory", "memoryOverhead", "instances", "gpu", "sidecars"];
+const SCHEDULED_KIND: &str = "ScheduledSparkApplication";
+
+pub const API: ApiKind = ApiKind::new(API_VERSION, "sparkapplications");
+pub const APPLICATION: JobKind =
+    JobKind { name: KIND, api: API, read, parent: |_| None, keeps_its_run, progress: Some(progress) };
+pub const SCHEDULED: JobKind = JobKind {
+    name: SCHEDULED_KIND,
+    api: ApiKind::new(API_VERSION, "scheduledsparkapplications"),
+    progress: None,
+    ..APPLICATION
+};
+
+/// A SparkApplication, or the template of a ScheduledSparkApplication.
+pub struct Application<'a> {
+    object: Field<'a>,
+    spec: Field<'a>,
+}
+
+impl<'a> Application<'a> {
+    pub fn of(object: &'a Value, faults: &'a Faults) -> Option<Self> {
+        let root = Field::new("", object, faults);
+        let spec = match object::group_kind(object) {
+            (GROUP, KIND) => root.get("spec"),
+            (GROUP, SCHEDULED_KIND) => root.get("spec").get("template"),
+            _ => return None,
+        };
+        if !spec.is_set() {
+            spec.refuse(Problem::new("there is no job without it", "add it, or check its indentation"));
+        }
+        Some(Self { object: root, spec })
+    }
+
+    /// In client mode the driver runs inside the operator's own pod.
+    pub fn has_driver_pod(&self) -> bool {
+        let has_pod = self.spec.get("mode").parse(|mode| match mode {
+            "cluster" | "" => Ok(true),
+            "client" | "in-cluster-client" => Ok(false),
+            _ => Err(Problem::new("spark-operator has no such mode", "write cluster or client")),
+        });
+        has_pod.unwrap_or(true)
+    }
+
+    pub fn spec(&self) -> &Field<'a> {
+        &self.spec
+    }
+
+    pub fn job(&self) -> Job {
+        let template = |kind: Kind| Template {
+            additions: self.additions(kind),
+            ..Template::read(&self.spec.get(kind.name()).get("template"), kind, Some(&kind.container()))
+        };
+        Job {
+            conf: self.conf(),
+            version: self.version().unwrap_or(Version::ASSUMED),
+            language: Language::of_file(&self.spec.get("mainApplicationFile").text().unwrap_or_default()),
+            driver: template(Kind::Driver),
+            executor: template(Kind::Executor),
+            gpu_pods: None,
+        }
+    }
+
+    pub fn preferences(&self) -> Preferences {
+        let options = self.spec.get("batchSchedulerOptions");
+        self.job().preferences().or(Preferences {
+            labels: self.object.get("metadata").get("labels").text_map(),
+            queue: options.get("queue").setting(),
+            priority_class: options.get("priorityClassName").setting(),
+            schedulers: Vec::new(),
+        })
+    }
+
+    /// What may make the real job differ from this manifest.
+    pub fn caveats(&self) -> Vec<String> {
+        let conf = self.conf();
+        let mut caveats = Vec::new();
+        if conf.setting("spark.executor.instances").is_none() && object::uid(self.object.value()).is_empty() {
+            caveats.push(format!(
+                "{}.executor.instances is not set: this counts Spark's default of 2, but spark-operator's \
+                 own webhook, where it is on, fills in 1",
+                self.spec.path(),
+            ));
+        }
+        for (name, field) in Kind::ALL.iter().flat_map(|kind| self.spec.get(kind.name()).entries()) {
+            let spelt =
+                |name: &str| name.to_lowercase().replace(['_', '-'], "").trim_end_matches('s').to_owned();
+            if let Some(meant) =
+                SIZE_FIELDS.iter().find(|meant| **meant != name && spelt(meant) == spelt(name))
+            {
+                caveats.push(format!("{} is not a field, so it is not counted; write {meant}", field.path()));
+            }
+        }
+        for template in Kind::ALL.iter().filter_map(|kind| conf.setting(&kind.template_key())) {
+            caveats.push(format!(
+                "{} is not counted here: spark-operator 2.4 and later ignore it",
+                template.field
+            ));
+        }
+        caveats
+    }
+
+    /// The operator makes no use of this field, so an odd value is no fault.
+    pub(super) fn version(&self) -> Option<Version> {
+        self.spec.get("sparkVersion").text()?.parse().ok()
+    }
+
+    pub(super) fn additions(&self, kind: Kind) -> Additions {
+        Additions::read(&self.spec, kind)
+    }
+
+    /// Weakest first, in the order in which the operator passes them to `spark-submit`.
+    fn conf(&self) -> Conf {
+        let mut conf = Conf::default();
+        let mut set = |key: &str, field: &Field| {
+            if let Some(value) = field.text() {
+                conf.set(key, Setting::new(field.path(), value));
+            }
+        };
+        let factor = self.spec.get("memoryOverheadFactor");
+        if factor.nonempty_text().is_some() {
+            set("spark.kubernetes.memoryOverheadFactor", &factor);
+        }
+        set("spark.kubernetes.container.image", &self.spec.get("image"));
+        let mut set_all = |prefix: &str, map: &Field| {
+            for (key, field) in map.entries() {
+                set(&format!("{prefix}{key}"), &field);
+            }
+        };
+        let driver = self.spec.get("driver");
+        set_all("", &self.spec.get("sparkConf"));
+        set_all("spark.kubernetes.driver.label.", &self.object.get("metadata").get("labels"));
+        set_all("spark.kubernetes.driver.label.", &driver.get("labels"));
+        set_all("spark.kubernetes.driverEnv.", &driver.get("envVars"));
+        set_all("spark.kubernetes.node.selector.", &self.spec.get("nodeSelector"));
+        for kind in Kind::ALL {
+            let role = self.spec.get(kind.name());
+            for name in ["cores", "memory", "memoryOverhead"] {
+                set(&format!("spark.{kind}.{name}"), &role.get(name));
+            }
+            set(&format!("spark.{kind}.extraJavaOptions"), &role.get("javaOptions"));
+            set(&format!("spark.kubernetes.{kind}.request.cores"), &role.get("coreRequest"));
+            set(&format!("spark.kubernetes.{kind}.limit.cores"), &role.get("coreLimit"));
+            set(&format!("spark.kubernetes.{kind}.container.image"), &role.get("image"));
+            for (key, annotation) in role.get("annotations").entries() {
+                set(&format!("spark.kubernetes.{kind}.annotation.{key}"), &annotation);
+            }
+        }
+        set("spark.executor.instances", &self.spec.get("executor").get("instances"));
+        // `enabled: false` passes nothing on, so it does not undo a key in sparkConf.
+        let dynamic = self.spec.get("dynamicAllocation");
+        if dynamic.get("enabled").flag() {
+            for name in ["minExecutors", "initialExecutors"] {
+                set(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
+            }
+            conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
+        }
+        conf
+    }
+}
+
+fn read(object: &Value, context: Context, faults: &Faults) -> Reading {
+    match Application::of(object, faults).filter(Application::has_driver_pod) {
+        Some(own) => own
+            .job()
+            .draft(own.preferences(), context, context.namespace_profile(), own.caveats(), faults)
+            .into(),
+        None => Reading::Skipped(super::CLIENT_MODE),
+    }
+}
+
+/// spark-operator kills the run at any other change to the spec (`event_filter.go`).
+fn keeps_its_run(job: &Value, old: &Value) -> bool {
+    let [new, old] = [job, old].map(|job| {
+        let mut spec = object::spec(job).clone();
+        for field in ["suspend", "timeToLiveSeconds"] {
+            edit::set(&mut spec, &[field], Value::Null);
+        }
+        spec
+    });
+    new == old
+}
+
+/// Such as `RUNNING`. Empty until the operator has written a status.
+pub fn state(application: &Value) -> String {
+    crate::typed! {
+        struct Status { application_state: State }
+        struct State { state: String }
+    }
+    Object::<(), Status>::read(application).status.application_state.state
+}
+
+fn progress(application: &Value) -> Progress {
+    let state = state(application);
+    Progress {
+        has_ended: matches!(state.as_str(), "COMPLETED" | "FAILED"),
+        heeds_suspend: true,
+        // Any write while spark-operator runs `spark-submit` makes its own status update conflict. It then
+        // submits a second time, finds the driver there, and fails the job.
+        is_being_submitted: matches!(state.as_str(), "RESUMING" | "PENDING_RERUN" | "SUBMISSION_FAILED"),
+        may_be_new: state.is_empty(),
+    }
+}

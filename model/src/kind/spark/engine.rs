@@ -1,0 +1,125 @@
+//! Spark's entry in the registry of job kinds.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{
+    application,
+    pod::{self, Kind},
+    submitted::{self, Submitted},
+};
+use crate::{
+    apis::{self, Right},
+    facts::{Facts, Known},
+    fault::Faults,
+    gang::{
+        Gang,
+        lifecycle::Size,
+        member::Part,
+        notice::{Notice, Reason},
+        origin::Origin,
+    },
+    kind::{self, Context, Engine, Measured, Reading, Subject, measure::as_stored, suspension},
+    object::{self, Reference, pod::Pod},
+};
+
+/// `spark-submit` creates the conf map about a second after the pod.
+const CONF_MAP_DEADLINE: Duration = Duration::from_secs(20);
+const CONF_MAP_POLL: Duration = Duration::from_millis(100);
+
+pub const ENGINE: Engine = Engine {
+    operator: "spark-operator",
+    suspends_from: "2.4",
+    jobs: &[application::APPLICATION, application::SCHEDULED],
+    first_pods: "spark-role=driver",
+    rights: &[
+        Right::of_webhook(application::API, &["get"]),
+        Right::of_controller(application::API, &["get", "list", "watch", "patch"]),
+        // For a job that runs on Slurm or HTCondor.
+        Right::to_patch_status(application::API),
+    ],
+    identify: pod::identify,
+    measure,
+    remakes_pods: |_, _, _| Ok(false),
+    read_other,
+};
+
+fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
+    let Subject { speaker, is_reserved, .. } = subject;
+    let is_client = speaker.marks.client_mode;
+    Ok(match () {
+        () if speaker.part != Part::Driver && !is_client => None,
+        () if *is_reserved => Some(Measured::new(&speaker.job, Size::AsReserved)),
+        // In client mode the number of executors is unknown. A backend that needs some group for them
+        // gets one of a single executor.
+        () if is_client => Some(Measured {
+            job_owns_reservation: speaker.job.uid != speaker.uid,
+            ..Measured::new(&speaker.job, Size::Fixed(Gang::alone(speaker)))
+        }),
+        () => Some(measure_driver(subject, facts)?),
+    })
+}
+
+fn measure_driver(Subject { namespace, speaker, now, .. }: &Subject, facts: &Facts) -> Known<Measured> {
+    let measured = |size| Measured::new(&speaker.job, size);
+    let Some(driver) = kind::follow(facts, namespace, &speaker.reference())? else {
+        return Ok(measured(Size::Pending));
+    };
+    let Some(name) = pod::conf_map(&Pod::read(driver)).map(str::to_owned) else {
+        return Ok(measured(Size::Unknown(Notice::cannot_size("the driver mounts no conf map"))));
+    };
+    let Some(conf_map) = facts.get(apis::CONFIG_MAP, namespace, &name)? else {
+        let waited = speaker.age(*now);
+        if waited < CONF_MAP_DEADLINE {
+            return Ok(Measured { recheck: Some(CONF_MAP_POLL.max(waited / 10)), ..measured(Size::Pending) });
+        }
+        let note = format!(
+            "Waiting: the driver's conf map {name} never came, so the job's size is unknown. spark-submit \
+             probably stopped half way: delete this job and submit it again."
+        );
+        return Ok(measured(Size::Unknown(Notice::new(Reason::ConfMapMissing, note))));
+    };
+    let job = Submitted::gather(driver, conf_map, facts)?;
+    let gang = match Faults::collect(|faults| job.gang(faults)) {
+        Ok(gang) => as_stored(gang, namespace, facts)?,
+        Err(refusal) => Err(Notice::cannot_size(refusal)),
+    };
+    Ok(Measured {
+        origin: Origin {
+            driver: Some(speaker.uid.clone()),
+            job_digest: job.application.as_ref().map(suspension::digest),
+            ..Origin::default()
+        },
+        added_conf: submitted::injected(submitted::properties(conf_map)),
+        ..measured(gang.map_or_else(Size::Unknown, Size::Fixed))
+    })
+}
+
+fn read_other(object: &Value, input: &[Value], context: Context, faults: &Faults) -> Option<Reading> {
+    if object::group_kind(object) == ("spark.apache.org", application::KIND) {
+        return Some(Reading::Skipped(
+            "explain cannot size this operator's manifests; in a cluster its driver pod queues like any other",
+        ));
+    }
+    let kind = Kind::of(object).filter(|_| Reference::to(object).is_pod())?;
+    let namespace = |object| Some(object::namespace(object)).filter(|name| !matches!(*name, "" | "default"));
+    let find = |kind: &str, name: Option<&str>| {
+        let is_it = |other: &&Value| object::group_kind(other).1 == kind && Some(object::name(other)) == name;
+        input.iter().filter(is_it).find(|other| namespace(other) == namespace(object)).cloned()
+    };
+    let pod = Pod::read(object);
+    let application = find(application::KIND, pod::application_name(object));
+    let why = match find("ConfigMap", pod::conf_map(&pod)) {
+        _ if kind == Kind::Executor => "an executor is counted with its driver",
+        _ if application.is_some() => "this driver is counted with its SparkApplication",
+        _ if pod::conf_map(&pod).is_none() => pod::NO_CONF_MAP,
+        None => "a driver's size is in its conf map: add the pod's ConfigMaps to the input",
+        Some(conf_map) => {
+            let template_map = find("ConfigMap", pod::template_map(&pod));
+            let job = Submitted { driver: object.clone(), conf_map, template_map, application };
+            return Some(job.read(context, faults));
+        }
+    };
+    Some(Reading::Skipped(why))
+}

@@ -1,0 +1,162 @@
+//! Spark in cluster mode. However a job is started, it comes down to a conf and two pod templates.
+//!
+//! [`application`], [`submit`] and [`submitted`] each read one way of stating a job into a [`Job`].
+
+pub mod application;
+mod conf;
+mod engine;
+mod java_options;
+pub mod pod;
+mod properties;
+mod rapids;
+mod rules;
+mod size;
+mod standalone;
+pub mod submit;
+pub mod submitted;
+mod template;
+mod values;
+
+pub use engine::ENGINE;
+pub use properties::line as property;
+pub(crate) use rapids::pinned_mebibytes;
+pub use rules::Elasticity;
+pub use standalone::Process;
+pub use values::Version;
+
+use super::{Context, Draft, Preferences};
+use crate::{
+    fault::{Faults, Setting},
+    gang::{Gang, Role},
+    rapids::{GpuPods, Injection},
+};
+use conf::Conf;
+use pod::Kind;
+use template::Template;
+
+const CLIENT_MODE: &str =
+    "in client mode nothing states the job's size; its executors queue one by one as they come";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Language {
+    Jvm,
+    Python,
+    R,
+}
+
+impl Language {
+    /// Spark goes by the main file's name, whatever the manifest's `type` says.
+    fn of_file(file: &str) -> Self {
+        match file.rsplit_once('.') {
+            Some((_, "py")) => Self::Python,
+            Some((_, "R" | "r")) => Self::R,
+            _ => Self::Jvm,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    conf: Conf,
+    version: Version,
+    language: Language,
+    driver: Template,
+    executor: Template,
+    gpu_pods: Option<GpuPods>,
+}
+
+impl Job {
+    /// `profile` is the namespace's.
+    fn draft(
+        mut self,
+        preferences: Preferences,
+        context: Context,
+        profile: Option<Setting>,
+        caveats: Vec<String>,
+        faults: &Faults,
+    ) -> Draft {
+        let injection = self.apply_profile(&preferences, context, profile, faults);
+        let gang = self.gang(Elasticity::of(context.namespace, faults), faults);
+        Draft { gang, injection, preferences, caveats }
+    }
+
+    /// Applies the job's own RAPIDS profile, and failing that the namespace's `profile`.
+    pub fn apply_profile(
+        &mut self,
+        preferences: &Preferences,
+        context: Context,
+        profile: Option<Setting>,
+        faults: &Faults,
+    ) -> Injection {
+        let choice = context.choose_profile(preferences, profile, faults);
+        choice.map(|choice| self.inject(&choice, faults)).unwrap_or_default()
+    }
+
+    /// The pods that Spark will create. Whatever it would refuse or die of becomes a fault.
+    pub fn gang(&self, elasticity: Elasticity, faults: &Faults) -> Gang {
+        let in_driver = self.conf_in_driver();
+        rules::check(&in_driver, self.version, elasticity, faults);
+        let role = |kind: Kind, conf: &Conf, count, must_start| Role {
+            name: kind.name().to_owned(),
+            count,
+            must_start,
+            shape: size::pod(self, conf, kind, faults),
+            annotations: self.annotations(conf, kind),
+        };
+        let executors = size::executor_count(&in_driver, faults);
+        Gang::new(
+            vec![role(Kind::Driver, &self.conf, 1, 1), role(Kind::Executor, &in_driver, executors, 0)],
+            faults,
+        )
+    }
+
+    /// The labels and schedulers that the job's pods will carry.
+    pub fn preferences(&self) -> Preferences {
+        let mut labels = self.driver.labels.clone();
+        labels.extend(self.conf.map_at("spark.kubernetes.driver.label."));
+        let scheduler = |kind: Kind| -> Option<Setting> {
+            let template = self.template(kind);
+            let in_conf = || {
+                let own = self.conf.setting(&format!("spark.kubernetes.{kind}.scheduler.name"));
+                own.or(self.conf.setting("spark.kubernetes.scheduler.name"))
+            };
+            template.additions.scheduler.as_ref().or_else(in_conf).or(template.scheduler.as_ref()).cloned()
+        };
+        Preferences {
+            labels,
+            schedulers: Kind::ALL.into_iter().filter_map(scheduler).collect(),
+            ..Preferences::default()
+        }
+    }
+
+    fn annotations(&self, conf: &Conf, kind: Kind) -> std::collections::BTreeMap<String, String> {
+        let mut annotations = self.template(kind).annotations.clone();
+        annotations.extend(conf.map_at(&format!("spark.kubernetes.{kind}.annotation.")));
+        annotations
+    }
+
+    fn image(&self, kind: Kind) -> Option<String> {
+        let own = self.conf.expanded(&format!("spark.kubernetes.{kind}.container.image"));
+        own.or(self.conf.expanded("spark.kubernetes.container.image")).or(self.template(kind).image.clone())
+    }
+
+    fn template(&self, kind: Kind) -> &Template {
+        match kind {
+            Kind::Driver => &self.driver,
+            Kind::Executor => &self.executor,
+        }
+    }
+
+    /// The conf as the running driver sees it, which is what shapes the executors: the driver's
+    /// `-Dspark.…` flags fill in the keys that are otherwise unset.
+    fn conf_in_driver(&self) -> Conf {
+        let mut conf = self.conf.clone();
+        for (key, flag) in java_options::spark_flags(&self.conf, &self.driver) {
+            // `spark-submit` always sets the shared factor, so a flag never can.
+            if self.conf.setting(&key).is_none() && key != "spark.kubernetes.memoryOverheadFactor" {
+                conf.set(&key, flag);
+            }
+        }
+        conf
+    }
+}

@@ -1,0 +1,161 @@
+//! Recognises the pods that Spark creates.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::application;
+use crate::{
+    gang::member::{Identity, Outcome, Part},
+    names,
+    object::{self, Condition, Reference, annotation, label, pod::Pod},
+};
+
+pub const ROLE_LABEL: &str = "spark-role";
+pub const APP_ID_LABEL: &str = "spark-app-selector";
+pub const NO_CONF_MAP: &str =
+    "this driver mounts no conf map from spark-submit, so only its executors will queue";
+const OPERATOR_APP_LABEL: &str = "sparkoperator.k8s.io/app-name";
+const OPERATOR_RUN_LABEL: &str = "sparkoperator.k8s.io/submission-id";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Driver,
+    Executor,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::Driver, Self::Executor];
+
+    pub fn of(pod: &Value) -> Option<Self> {
+        label(pod, APP_ID_LABEL)?;
+        Self::ALL.into_iter().find(|kind| label(pod, ROLE_LABEL) == Some(kind.name()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Driver => "driver",
+            Self::Executor => "executor",
+        }
+    }
+
+    pub(super) fn container(self) -> String {
+        format!("spark-kubernetes-{self}")
+    }
+
+    pub(super) fn template_key(self) -> String {
+        format!("spark.kubernetes.{self}.podTemplateFile")
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+pub(super) fn identify(pod: &Pod) -> Option<Identity> {
+    let kind = Kind::of(pod.raw)?;
+    let part = match kind {
+        _ if annotation(pod.raw, names::CLIENT_MODE).is_some() => Part::Peer,
+        Kind::Driver => Part::Driver,
+        Kind::Executor if object::controller(pod.raw).is_none_or(|owner| owner.is_pod()) => Part::Dependent,
+        Kind::Executor => Part::Managed,
+    };
+    Some(Identity { role: kind.name().to_owned(), part, job: job(pod.raw), outcome: outcome(pod) })
+}
+
+/// One gang for each run. An operator's re-run has the same pod name but a new application id, and a copy
+/// of a driver's YAML has the same application id but new names.
+pub fn gang_name(driver: &Pod, application: Option<&Reference>) -> String {
+    let readable = application_name(driver.raw).or(label(driver.raw, "spark-app-name")).unwrap_or("spark");
+    let identity = [
+        label(driver.raw, APP_ID_LABEL),
+        label(driver.raw, OPERATOR_RUN_LABEL),
+        application.map(|job| job.uid.as_str()),
+        Some(object::name(driver.raw)),
+        conf_map(driver),
+    ];
+    names::derive(readable, &identity.map(Option::unwrap_or_default).join("/"))
+}
+
+/// For executors that have no driver pod of Spark's making.
+pub fn client_gang_name(executor: &Value) -> String {
+    names::derive(
+        label(executor, "spark-app-name").unwrap_or("spark"),
+        label(executor, APP_ID_LABEL).unwrap_or_default(),
+    )
+}
+
+/// The name of the spark-operator SparkApplication that launched this pod.
+pub fn application_name(pod: &Value) -> Option<&str> {
+    label(pod, OPERATOR_APP_LABEL).filter(|name| names::is_object_name(name))
+}
+
+/// The SparkApplication, of either operator, that controls this driver.
+pub fn application(driver: &Value) -> Option<Reference> {
+    object::controller(driver).filter(|owner| owner.kind == application::KIND)
+}
+
+/// What the user knows as the job.
+pub fn job(pod: &Value) -> Reference {
+    // In client mode the executors' owner, if they have one, is the notebook or the server.
+    let notebook = || object::controller(pod).filter(|_| Kind::of(pod) == Some(Kind::Executor));
+    application(pod).or_else(notebook).unwrap_or_else(|| Reference::pod(object::name(pod), object::uid(pod)))
+}
+
+/// The ConfigMap that will hold `spark.properties`. It is created after the pod that names it.
+pub fn conf_map<'a>(driver: &'a Pod) -> Option<&'a str> {
+    mounted_map(driver, |volume, map| {
+        let is_named_so =
+            map.ends_with("-conf-map") && (map.starts_with("spark-drv-") || map.contains("-spark-drv"));
+        is_named_so || volume.starts_with("spark-conf-volume")
+    })
+}
+
+/// The ConfigMap that holds the executors' pod template.
+pub fn template_map<'a>(driver: &'a Pod) -> Option<&'a str> {
+    mounted_map(driver, |volume, _| volume == "pod-template-volume")
+}
+
+/// `is_it` is given the names of a volume and of its ConfigMap.
+fn mounted_map<'a>(pod: &'a Pod, is_it: impl Fn(&str, &str) -> bool) -> Option<&'a str> {
+    pod.spec.volumes.iter().find_map(|volume| {
+        let map = volume.config_map.as_ref()?.name.as_str();
+        (names::is_object_name(map) && is_it(&volume.name, map)).then_some(map)
+    })
+}
+
+/// The index of Spark's own container, which is neither always the first nor always the last.
+pub fn main_container(pod: &Pod) -> Option<usize> {
+    let (containers, kind) = (&pod.spec.containers, Kind::of(pod.raw)?);
+    let by_name = containers.iter().position(|container| container.name == kind.container());
+    let by_arguments = || {
+        containers
+            .iter()
+            .position(|container| container.args.first().is_some_and(|first| first == kind.name()))
+    };
+    by_name.or_else(by_arguments).or((containers.len() == 1).then_some(0))
+}
+
+/// How Spark's work ended. The pod's phase does not always say: a sidecar can keep the pod Running for
+/// ever, and a process that is told to stop may exit 0.
+fn outcome(pod: &Pod) -> Option<Outcome> {
+    let exit_code = || {
+        let name =
+            &pod.spec.containers[main_container(pod).filter(|_| pod.spec.restart_policy == "Never")?].name;
+        let status = pod.status.container_statuses.iter().find(|status| status.name == *name)?;
+        Some(status.state.terminated.as_ref()?.exit_code)
+    };
+    let code = exit_code().or((pod.status.phase == "Succeeded").then_some(0))?;
+    Some(if code == 0 && !was_stopped(pod) { Outcome::Succeeded } else { Outcome::Failed })
+}
+
+/// By us, by a scheduler or a drain, by its kubelet, or by whoever deleted it.
+fn was_stopped(Pod { raw, status, .. }: &Pod) -> bool {
+    let holds = |kind| Condition::find(&status.conditions, kind).is_some_and(Condition::is_true);
+    holds(names::STOPPED)
+        || holds("DisruptionTarget")
+        || (status.phase == "Failed" && !status.reason.is_empty())
+        || object::has_grace_period(raw)
+}

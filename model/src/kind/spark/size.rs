@@ -1,0 +1,281 @@
+//! The requests that Spark writes into its pods.
+//!
+//! Follows `BasicDriverFeatureStep`, `BasicExecutorFeatureStep` and
+//! `ResourceProfile.getResourcesForClusterManager` in Spark 3.5 to 4.3.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Job, Language,
+    conf::Conf,
+    pod::Kind,
+    values::{self, MIB, Version},
+};
+use crate::{
+    fault::{Faults, Problem},
+    gang::{
+        quantity::Quantity,
+        resources::{CPU, MEMORY, Resources},
+        shape::PodShape,
+    },
+};
+
+const DEFAULT_EXECUTORS: u32 = 2;
+const DEFAULT_HEAP_MIB: u64 = 1024;
+const MIN_OVERHEAD_MIB: u64 = 384;
+/// One and a half times the 300 MiB that `UnifiedMemoryManager` keeps for itself.
+const MIN_HEAP_MIB: u64 = 450;
+
+/// How many executors the job starts with. Follows `SchedulerBackendUtils`.
+pub fn executor_count(conf: &Conf, faults: &Faults) -> u32 {
+    let is_dynamic = conf.read("spark.dynamicAllocation.enabled", values::boolean, faults) == Some(true);
+    let instances = conf.read_verbatim(
+        "spark.executor.instances",
+        |text| values::whole(text, u32::from(!is_dynamic)),
+        faults,
+    );
+    if !is_dynamic {
+        return instances.unwrap_or(DEFAULT_EXECUTORS);
+    }
+    let bound = |name: &str| {
+        conf.read(&format!("spark.dynamicAllocation.{name}Executors"), |text| values::whole(text, 0), faults)
+    };
+    instances.max(bound("min")).max(bound("initial")).unwrap_or(0)
+}
+
+/// None if the value is at fault.
+pub fn cores(conf: &Conf, kind: Kind, faults: &Faults) -> Option<u32> {
+    let key = format!("spark.{kind}.cores");
+    match conf.setting(&key) {
+        Some(_) => conf.read_verbatim(&key, |text| values::whole(text, 1), faults),
+        None => Some(1),
+    }
+}
+
+/// Spark still honours YARN's old name for the overhead, on Kubernetes too.
+pub fn overhead_key(conf: &Conf, kind: Kind) -> String {
+    let (key, old) = (format!("spark.{kind}.memoryOverhead"), format!("spark.yarn.{kind}.memoryOverhead"));
+    if conf.setting(&key).is_none() && conf.setting(&old).is_some() { old } else { key }
+}
+
+/// The custom resources that `spark.{owner}.resource.NAME.*` keys speak of.
+pub fn resource_names(conf: &Conf, owner: &str) -> BTreeSet<String> {
+    let prefix = format!("spark.{owner}.resource.");
+    conf.with_prefix(&prefix).filter_map(|(rest, _)| rest.split('.').next()).map(str::to_owned).collect()
+}
+
+pub fn pod(job: &Job, conf: &Conf, kind: Kind, faults: &Faults) -> PodShape {
+    let sizer = Sizer::new(job, conf, kind, faults);
+    let template = job.template(kind);
+    let mut main = template.main.clone();
+    let own = &mut main.resources;
+
+    let memory = Quantity::mebibytes(sizer.memory());
+    own.requests.set(MEMORY, memory);
+    own.limits.set(MEMORY, memory);
+    let (cpu, limit) = sizer.cpu(own.limits.get(CPU));
+    own.requests.set(CPU, cpu);
+    if let Some(limit) = limit {
+        own.limits.set(CPU, limit);
+    }
+    own.limits = sizer.devices().or(&own.limits);
+
+    let mut pod = template.rest.clone();
+    for prefix in
+        ["spark.kubernetes.node.selector.".to_owned(), format!("spark.kubernetes.{kind}.node.selector.")]
+    {
+        pod.node_selector.extend(conf.map_at(&prefix));
+    }
+    let gpu_pods = job.gpu_pods.as_ref().filter(|_| kind == Kind::Executor);
+    if let Some(gpu_pods) = gpu_pods.filter(|gpu_pods| gpu_pods.adds_gpu) {
+        main.resources.limits.set(&gpu_pods.resource, Quantity::units(1));
+    }
+    let mut pod = template.additions.apply(pod, main);
+    gpu_pods.inspect(|gpu_pods| gpu_pods.place(&mut pod));
+    pod
+}
+
+/// In MiB. Any fault in these values is reported when the pod is sized.
+pub fn executor_heap_and_usual_overhead(job: &Job, conf: &Conf) -> (u64, u64) {
+    Sizer::new(job, conf, Kind::Executor, &Faults::default()).heap_and_usual_overhead()
+}
+
+/// In MiB: the heap and all that comes on top of it.
+pub fn memory(job: &Job, conf: &Conf, kind: Kind) -> u64 {
+    Sizer::new(job, conf, kind, &Faults::default()).memory()
+}
+
+struct Sizer<'a> {
+    conf: &'a Conf,
+    kind: Kind,
+    version: Version,
+    language: Language,
+    faults: &'a Faults,
+}
+
+impl<'a> Sizer<'a> {
+    fn new(job: &Job, conf: &'a Conf, kind: Kind, faults: &'a Faults) -> Self {
+        Self { conf, kind, version: job.version, language: job.language, faults }
+    }
+
+    fn heap_and_usual_overhead(&self) -> (u64, u64) {
+        let heap = self.heap();
+        (heap, self.usual_overhead(heap))
+    }
+
+    fn key(&self, name: &str) -> String {
+        format!("spark.{}.{name}", self.kind)
+    }
+
+    fn mebibytes(&self, key: &str) -> Option<u64> {
+        self.conf.read(key, |text| values::mebibytes(text, self.version), self.faults)
+    }
+
+    fn memory(&self) -> u64 {
+        let (heap, usual_overhead) = self.heap_and_usual_overhead();
+        let overhead = self.mebibytes(&overhead_key(self.conf, self.kind)).unwrap_or(usual_overhead);
+        match self.kind {
+            Kind::Driver => heap + overhead,
+            Kind::Executor => heap + overhead + self.off_heap() + self.python_workers(),
+        }
+    }
+
+    fn heap(&self) -> u64 {
+        let parse = |text: &str| {
+            let text = text.trim();
+            let bare = text.bytes().all(|byte| byte.is_ascii_digit());
+            let heap = values::mebibytes(text, self.version)?;
+            // The driver's value goes to -Xmx as it is written.
+            let unit = text.trim_start_matches(|c: char| c.is_ascii_digit()).to_ascii_lowercase();
+            if self.kind == Kind::Driver && !matches!(unit.as_str(), "k" | "m" | "g" | "t") {
+                let why = "the driver's JVM takes its heap size only with one of the units k, m, g and t";
+                return Err(Problem::new(why, format!("write {heap}m")));
+            }
+            match values::bytes(text, 1, self.version)? / MIB {
+                MIN_HEAP_MIB.. => Ok(heap),
+                _ if bare && heap >= MIN_HEAP_MIB => {
+                    Err(Problem::new("Spark checks a bare number as bytes", format!("write {heap}m")))
+                }
+                _ => Err(Problem::new(
+                    format!("Spark does not start with a heap under {MIN_HEAP_MIB} MiB"),
+                    "write 512m or more",
+                )),
+            }
+        };
+        self.conf.read_verbatim(&self.key("memory"), parse, self.faults).unwrap_or(DEFAULT_HEAP_MIB)
+    }
+
+    /// The overhead of a pod that does not state one.
+    fn usual_overhead(&self, heap: u64) -> u64 {
+        let above_zero = |text: &str| match values::decimal(text)? {
+            0.0 => {
+                Err(Problem::new("Spark needs a factor above 0", "raise it, or set memoryOverhead instead"))
+            }
+            factor => Ok(factor),
+        };
+        let own = (self.version >= Version::new(3, 3))
+            .then(|| self.conf.read(&self.key("memoryOverheadFactor"), above_zero, self.faults));
+        let shared = self.conf.read("spark.kubernetes.memoryOverheadFactor", values::decimal, self.faults);
+        let factor =
+            own.flatten().or(shared).unwrap_or(if self.language == Language::Jvm { 0.1 } else { 0.4 });
+        let least =
+            (self.version >= Version::new(4, 0)).then(|| self.mebibytes(&self.key("minMemoryOverhead")));
+        // Spark truncates a double, so 5000 × 0.57 is 2849. Exact arithmetic would be wrong.
+        let share = (factor * heap as f64) as i32;
+        u64::from(share.unsigned_abs()).max(least.flatten().unwrap_or(MIN_OVERHEAD_MIB))
+    }
+
+    fn off_heap(&self) -> u64 {
+        let key = "spark.memory.offHeap.size";
+        if self.conf.read("spark.memory.offHeap.enabled", values::boolean, self.faults) != Some(true) {
+            // Spark reads the size even then.
+            self.conf.read(key, |text| values::bytes(text, 1, self.version), self.faults);
+            return 0;
+        }
+        let too_small = || {
+            Problem::new(
+                "off-heap memory is on, and needs at least 1 MiB (a bare number is bytes)",
+                "write a size such as 1g, or set spark.memory.offHeap.enabled to false",
+            )
+        };
+        if self.conf.setting(key).is_none() {
+            self.conf.refuse(key, too_small(), self.faults);
+        }
+        let parse = |text: &str| match values::bytes(text, 1, self.version)? / MIB {
+            0 => Err(too_small()),
+            size => Ok(size),
+        };
+        self.conf.read(key, parse, self.faults).unwrap_or(0)
+    }
+
+    fn python_workers(&self) -> u64 {
+        self.mebibytes("spark.executor.pyspark.memory")
+            .filter(|_| self.language == Language::Python)
+            .unwrap_or(0)
+    }
+
+    /// The request and the limit.
+    fn cpu(&self, template_limit: Option<Quantity>) -> (Quantity, Option<Quantity>) {
+        let cores = cores(self.conf, self.kind, self.faults).unwrap_or(1);
+        let [request_key, limit_key] =
+            ["request", "limit"].map(|end| format!("spark.kubernetes.{}.{end}.cores", self.kind));
+        let request =
+            self.conf.read(&request_key, str::parse, self.faults).unwrap_or(Quantity::units(cores.into()));
+        let own_limit = self.conf.read(&limit_key, str::parse, self.faults);
+        let limit = own_limit.or(template_limit);
+        if let Some(limit) = limit.filter(|limit| *limit < request) {
+            let why = format!(
+                "it is below the request of {}, so Kubernetes would refuse the pod",
+                request.as_count()
+            );
+            let problem = Problem::new(why, format!("raise it, or lower {request_key}"));
+            match own_limit {
+                Some(_) => self.conf.refuse(&limit_key, problem, self.faults),
+                None => {
+                    let field = format!("the cpu limit in the {} pod template", self.kind);
+                    self.faults.add(&field, Some(&limit.as_count()), problem);
+                }
+            }
+        }
+        (request, limit)
+    }
+
+    /// Extended resources, which Spark writes as limits only.
+    fn devices(&self) -> Resources {
+        let mut devices = Resources::default();
+        for name in resource_names(self.conf, self.kind.name()) {
+            let [amount, vendor, script] = ["amount", "vendor", "discoveryScript"]
+                .map(|end| self.key(&format!("resource.{name}.{end}")));
+            let require = |key: &str, why: &str, fix: &str| {
+                let value = self.conf.value(key).filter(|value| !value.is_empty());
+                if value.is_none() {
+                    self.conf.refuse(key, Problem::new(why, fix), self.faults);
+                }
+                value
+            };
+            require(
+                &amount,
+                "Spark needs an amount for each resource it is told of",
+                "set it, or remove the resource's other keys",
+            );
+            let count = self.conf.read_verbatim(&amount, |text| values::whole(text.trim(), 0), self.faults);
+            let Some(count) = count.filter(|count| *count > 0) else { continue };
+            if let Some(vendor) = require(
+                &vendor,
+                "Spark cannot name the resource without it",
+                "set it, for example to nvidia.com",
+            ) {
+                devices.set(&format!("{vendor}/{name}"), Quantity::units(count.into()));
+            }
+            let discovered = ["spark.resources.discoveryPlugin", "spark.driver.resourcesFile"];
+            if self.kind == Kind::Driver && discovered.iter().all(|key| self.conf.setting(key).is_none()) {
+                require(
+                    &script,
+                    "the driver dies if it cannot find its devices",
+                    "set it to a script in the image",
+                );
+            }
+        }
+        devices
+    }
+}

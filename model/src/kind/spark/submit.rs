@@ -1,0 +1,212 @@
+//! A `spark-submit` command line. Follows `SparkSubmitArguments` in Spark 4.0.
+
+use super::{Job, Language, Version, conf::Conf, pod::Kind, properties, template::Template};
+use crate::{
+    fault::{Faults, Setting},
+    kind::{Context, Reading},
+};
+
+/// Options that are another spelling of a conf key, and beat it.
+const CONF_OPTIONS: [(&str, &str); 24] = [
+    ("--master", "spark.master"),
+    ("--deploy-mode", "spark.submit.deployMode"),
+    ("--name", "spark.app.name"),
+    ("--driver-memory", "spark.driver.memory"),
+    ("--driver-cores", "spark.driver.cores"),
+    ("--driver-java-options", "spark.driver.extraJavaOptions"),
+    ("--driver-class-path", "spark.driver.extraClassPath"),
+    ("--executor-memory", "spark.executor.memory"),
+    ("--executor-cores", "spark.executor.cores"),
+    ("--num-executors", "spark.executor.instances"),
+    ("--total-executor-cores", "spark.cores.max"),
+    ("--driver-default-class-path", "spark.driver.defaultExtraClassPath"),
+    ("--driver-library-path", "spark.driver.extraLibraryPath"),
+    ("--archives", "spark.archives"),
+    ("--files", "spark.files"),
+    ("--jars", "spark.jars"),
+    ("--py-files", "spark.submit.pyFiles"),
+    ("--packages", "spark.jars.packages"),
+    ("--exclude-packages", "spark.jars.excludes"),
+    ("--repositories", "spark.jars.repositories"),
+    ("--keytab", "spark.kerberos.keytab"),
+    ("--principal", "spark.kerberos.principal"),
+    ("--queue", "spark.yarn.queue"),
+    ("--remote", "spark.remote"),
+];
+/// Variables of the submitting shell that stand in for a key which is otherwise unset.
+const VARIABLES: [(&str, &str); 3] = [
+    ("SPARK_DRIVER_MEMORY", "spark.driver.memory"),
+    ("SPARK_EXECUTOR_MEMORY", "spark.executor.memory"),
+    ("SPARK_EXECUTOR_CORES", "spark.executor.cores"),
+];
+/// Options with a value that no conf key stands for.
+const OTHER_OPTIONS: [&str; 2] = ["--kill", "--proxy-user"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadCommand(String);
+
+/// The machine on which the command would run.
+pub trait Files {
+    /// A file's text with any byte order mark, or why it cannot be had.
+    fn read(&self, path: &str) -> Result<String, String>;
+    /// The path of `spark-defaults.conf`, if there is one.
+    fn spark_defaults(&self) -> Option<String>;
+    fn variable(&self, name: &str) -> Option<String>;
+}
+
+#[derive(Debug)]
+pub struct Command {
+    pub name: String,
+    pub namespace: String,
+    /// The properties files that went into the conf.
+    pub files: Vec<String>,
+    pub class: Option<String>,
+    pub main_file: String,
+    /// What follows the main file.
+    pub arguments: Vec<String>,
+    /// The options that no conf key stands for.
+    pub other_options: Vec<Setting>,
+    conf: Conf,
+    driver_template: Option<String>,
+    executor_template: Option<String>,
+}
+
+#[derive(Default)]
+struct Arguments<'a> {
+    conf: Vec<(&'a str, Setting)>,
+    options: Vec<(&'a str, Setting)>,
+    properties_file: Option<&'a str>,
+    extra_properties_files: Vec<&'a str>,
+    load_defaults: bool,
+    class: Option<&'a str>,
+    main_file: &'a str,
+    rest: Vec<String>,
+    others: Vec<Setting>,
+}
+
+impl<'a> Arguments<'a> {
+    /// What follows the main file belongs to the application, even if it looks like an option.
+    fn parse(words: &'a [String]) -> Result<Self, BadCommand> {
+        let mut parsed = Self::default();
+        let mut words = words.iter().map(String::as_str);
+        while let Some(word) = words.next() {
+            let (option, attached) = match word.split_once('=') {
+                Some((option, value)) if word.starts_with("--") => (option, Some(value)),
+                _ => (word, None),
+            };
+            let mut value = || {
+                attached.or_else(|| words.next()).ok_or_else(|| BadCommand(format!("{option} needs a value")))
+            };
+            match option {
+                "--verbose" | "-v" | "--supervise" => {}
+                "--load-spark-defaults" => parsed.load_defaults = true,
+                "--properties-file" => parsed.properties_file = Some(value()?),
+                "--extra-properties-file" => parsed.extra_properties_files.push(value()?),
+                "--class" => parsed.class = Some(value()?),
+                "--conf" | "-c" => {
+                    let pair = value()?;
+                    let malformed = || BadCommand(format!("--conf {pair:?} has no '=': write KEY=VALUE"));
+                    let (key, value) = pair.split_once('=').ok_or_else(malformed)?;
+                    parsed.conf.push((key, Setting::new(key, value)));
+                }
+                _ if OTHER_OPTIONS.contains(&option) => parsed.others.push(Setting::new(option, value()?)),
+                _ if option.starts_with('-') => {
+                    let known = CONF_OPTIONS.iter().find(|(known, _)| *known == option);
+                    let (_, key) =
+                        known.ok_or_else(|| BadCommand(format!("spark-submit has no option {option}")))?;
+                    parsed.options.push((key, Setting::new(option, value()?)));
+                }
+                _ => return Ok(Self { main_file: word, rest: words.map(str::to_owned).collect(), ..parsed }),
+            }
+        }
+        Err(BadCommand("the command names no application: add its jar, .py or .R file".to_owned()))
+    }
+}
+
+impl Command {
+    pub fn read(&self, version: Version, context: Context, faults: &Faults) -> Reading {
+        if !self.has_driver_pod() {
+            return Reading::Skipped(super::CLIENT_MODE);
+        }
+        let job = self.job(version, faults);
+        let preferences = job.preferences();
+        job.draft(preferences, context, context.namespace_profile(), self.caveats(), faults).into()
+    }
+
+    pub fn caveats(&self) -> Vec<String> {
+        self.files.iter().map(|file| format!("includes the conf in {file}")).collect()
+    }
+
+    /// `words` are the arguments that follow `spark-submit`.
+    pub fn parse(words: &[String], machine: &impl Files) -> Result<Self, BadCommand> {
+        let arguments = Arguments::parse(words)?;
+        let read = |path: &str| machine.read(path).map_err(|why| BadCommand(format!("{path}: {why}")));
+
+        let defaults = machine
+            .spark_defaults()
+            .filter(|_| arguments.load_defaults || arguments.properties_file.is_none());
+        let named = arguments.properties_file.iter().chain(&arguments.extra_properties_files);
+        let files: Vec<String> = defaults.into_iter().chain(named.map(|path| (*path).to_owned())).collect();
+        let mut conf = Conf::default();
+        for (name, key) in VARIABLES {
+            machine
+                .variable(name)
+                .into_iter()
+                .for_each(|value| conf.set(key, Setting::new(format!("${name}"), value)));
+        }
+        for path in &files {
+            let text = read(path)?;
+            if text.starts_with('\u{feff}') {
+                return Err(BadCommand(format!(
+                    "{path}: it starts with a byte order mark, which makes Spark lose its first key; \
+                     save it without one"
+                )));
+            }
+            for (key, value) in
+                properties::parse(&text).map_err(|why| BadCommand(format!("{path}: {why}")))?
+            {
+                conf.set(&key, Setting::new(format!("{key} in {path}"), value));
+            }
+        }
+        for (key, setting) in arguments.conf.into_iter().chain(arguments.options) {
+            conf.set(key, setting);
+        }
+
+        let template = |kind: Kind| conf.expanded(&kind.template_key()).as_deref().map(read).transpose();
+        let file_name = arguments.main_file.rsplit('/').next();
+        Ok(Self {
+            name: conf
+                .value("spark.app.name")
+                .or(arguments.class)
+                .or(file_name)
+                .unwrap_or_default()
+                .to_owned(),
+            namespace: conf.value("spark.kubernetes.namespace").unwrap_or("default").to_owned(),
+            files,
+            class: arguments.class.map(str::to_owned),
+            main_file: arguments.main_file.to_owned(),
+            arguments: arguments.rest,
+            other_options: arguments.others,
+            driver_template: template(Kind::Driver)?,
+            executor_template: template(Kind::Executor)?,
+            conf,
+        })
+    }
+
+    /// A command that names no deploy mode is taken to mean cluster mode.
+    pub fn has_driver_pod(&self) -> bool {
+        self.conf.value("spark.submit.deployMode") != Some("client")
+    }
+
+    pub fn job(&self, version: Version, faults: &Faults) -> Job {
+        Job {
+            conf: self.conf.clone(),
+            version,
+            language: Language::of_file(&self.main_file),
+            driver: Template::parse(self.driver_template.as_deref(), Kind::Driver, &self.conf, faults),
+            executor: Template::parse(self.executor_template.as_deref(), Kind::Executor, &self.conf, faults),
+            gpu_pods: None,
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! A job as `spark-submit` leaves it in the cluster: a driver pod and its ConfigMaps.
+
+use serde_json::Value;
+
+use super::{
+    Elasticity, Job, Language, Version,
+    application::{self, Application},
+    conf::Conf,
+    pod::{self, Kind},
+    properties,
+    template::Template,
+};
+use crate::{
+    apis,
+    facts::{Facts, Known},
+    fault::{Faults, Problem, Setting},
+    field::Field,
+    gang::{Gang, shape::PodShape},
+    kind::{Context, Draft, Preferences, Reading},
+    names,
+    object::{self, annotation, label, pod::Pod},
+    rapids::GpuPods,
+};
+
+pub const PROPERTIES_KEY: &str = "spark.properties";
+/// Comes before the lines that we add.
+const INJECTED: &str = "\n\n# Added by batchgate\n";
+const TEMPLATE_KEY: &str = "podspec-configmap-key";
+/// The last Spark that put no `spark-version` label on its pods.
+const UNLABELLED: Version = Version::new(3, 2);
+
+#[derive(Debug, Clone, Default)]
+pub struct Submitted {
+    pub driver: Value,
+    pub conf_map: Value,
+    pub template_map: Option<Value>,
+    /// The source of what spark-operator's pod webhook will add to the executors.
+    pub application: Option<Value>,
+}
+
+impl Submitted {
+    /// Spark creates the template's ConfigMap before the conf map, so by now all of it exists.
+    pub fn gather(driver: &Value, conf_map: &Value, facts: &Facts) -> Known<Self> {
+        let namespace = object::namespace(driver);
+        let template_map = match pod::template_map(&Pod::read(driver)) {
+            Some(name) => facts.get(apis::CONFIG_MAP, namespace, name)?.cloned(),
+            None => None,
+        };
+        let application = application_of(driver, namespace, facts)?.cloned();
+        Ok(Self { driver: driver.clone(), conf_map: conf_map.clone(), template_map, application })
+    }
+
+    /// The namespace's profile is the one that it had when the driver was created.
+    pub fn read(&self, context: Context, faults: &Faults) -> Reading {
+        let mut preferences = preferences(&self.driver, self.application.as_ref(), faults);
+        // The driver's scheduler may be our own doing, under a backend that has changed since.
+        if label(&self.driver, names::GANG).is_some() {
+            preferences.schedulers.clear();
+        }
+        let profile = annotation(&self.driver, names::NAMESPACE_RAPIDS)
+            .map(|name| Setting::new(format!("namespace label {}", names::RAPIDS), name));
+        let draft = self.job(faults).draft(preferences, context, profile, Vec::new(), faults);
+        Draft { gang: self.with_real_driver(draft.gang, faults), ..draft }.into()
+    }
+
+    pub fn job(&self, faults: &Faults) -> Job {
+        let conf = self.conf(faults);
+        let application = self.application.as_ref().and_then(|object| Application::of(object, faults));
+        let template = self.template_map.as_ref().and_then(|map| object::data(map, TEMPLATE_KEY));
+        let mut executor = Template::parse(template, Kind::Executor, &conf, faults);
+        if let Some(application) = &application {
+            executor.additions = application.additions(Kind::Executor);
+        }
+        // The image builds the executors. Under the operator the label is not the image's version.
+        let version = application.and_then(|application| application.version());
+        let labelled = label(&self.driver, "spark-version").and_then(|version| version.parse().ok());
+        let driver = Pod::read(&self.driver);
+        let main = pod::main_container(&driver).map(|index| driver.spec.containers[index].name.as_str());
+        Job {
+            version: version.or(labelled).unwrap_or(UNLABELLED),
+            language: match conf.value("spark.kubernetes.resource.type") {
+                Some("python") => Language::Python,
+                Some("r") => Language::R,
+                _ => Language::Jvm,
+            },
+            driver: Template::read(&Field::new("driver pod", &self.driver, faults), Kind::Driver, main),
+            executor,
+            conf,
+            gpu_pods: GpuPods::stored_on(&self.conf_map),
+        }
+    }
+
+    /// For a job whose conf map has been admitted, and so is injected and allowed to be as it is.
+    pub fn gang(&self, faults: &Faults) -> Gang {
+        self.with_real_driver(self.job(faults).gang(Elasticity::Allow, faults), faults)
+    }
+
+    /// The driver already exists, so it is measured, not predicted.
+    fn with_real_driver(&self, Gang { mut roles }: Gang, faults: &Faults) -> Gang {
+        for driver in roles.iter_mut().filter(|role| role.name == Kind::Driver.name()) {
+            driver.shape = PodShape::read(&Field::new("driver pod.spec", object::spec(&self.driver), faults));
+        }
+        Gang::new(roles, faults)
+    }
+
+    fn conf(&self, faults: &Faults) -> Conf {
+        let mut conf = Conf::default();
+        let refuse = |value, why: String| {
+            faults.add(PROPERTIES_KEY, value, Problem::new(why, "submit the job with spark-submit"));
+        };
+        match object::data(&self.conf_map, PROPERTIES_KEY).map(properties::parse) {
+            Some(Ok(entries)) => entries.iter().for_each(|(key, value)| conf.set_plain(key, value)),
+            Some(Err(error)) => refuse(Some("…"), error.to_string()),
+            None => refuse(None, "the driver's conf map has no such key".to_owned()),
+        }
+        conf
+    }
+}
+
+/// The spark-operator SparkApplication that launched a pod.
+pub fn application_of<'a>(pod: &Value, namespace: &str, facts: &'a Facts) -> Known<Option<&'a Value>> {
+    pod::application_name(pod).map_or(Ok(None), |name| facts.get(application::API, namespace, name))
+}
+
+/// The text of `spark.properties`.
+pub fn properties(conf_map: &Value) -> &str {
+    object::data(conf_map, PROPERTIES_KEY).unwrap_or_default()
+}
+
+/// What a driver pod asks for. The operator does not copy all of its SparkApplication's labels.
+pub fn preferences(driver: &Value, application: Option<&Value>, faults: &Faults) -> Preferences {
+    let own = Preferences::of_pod(&Field::new("", driver, faults));
+    let application = application.and_then(|object| Application::of(object, faults));
+    own.or(application.map(|application| application.preferences()).unwrap_or_default())
+}
+
+/// The text with a line added for each key. The last line of a key wins, so none is rewritten.
+pub fn with_conf(text: &str, conf: &std::collections::BTreeMap<String, String>) -> String {
+    let lines: String = conf.iter().map(|(key, value)| properties::line(key, value)).collect();
+    if lines.is_empty() { text.to_owned() } else { format!("{text}{INJECTED}{lines}") }
+}
+
+/// The keys that we have added, with their values.
+pub fn injected(text: &str) -> std::collections::BTreeMap<String, String> {
+    let added = text.rsplit_once(INJECTED).map_or("", |(_, added)| added);
+    properties::parse(added).into_iter().flatten().collect()
+}
+
+/// The text as Spark wrote it, if we have added to it.
+pub fn before_injection(text: &str) -> Option<&str> {
+    text.rsplit_once(INJECTED).map(|(own, _)| own)
+}

@@ -1,0 +1,238 @@
+//! The second step of a look: the lifecycle's steps as the writes and notices that they come to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::{Decision, Observed, eviction, let_go};
+use crate::{
+    apis::{self, ApiKind},
+    gang::{
+        Gang, Slot,
+        lifecycle::{Admission, Size, Step},
+        member::Member,
+        notice::{Notice, Reason},
+        pods,
+    },
+    names,
+    queue::{Action, Admitted, Backend, Change, Listing, Request},
+    write::{Verb, Write},
+};
+
+pub fn decide(seen: &Observed) -> Decision {
+    let Observed { gang, now, .. } = *seen;
+    let mut decision = Decision { job: gang.job(seen.measured.as_ref()), ..Decision::default() };
+    // Reservations on another backend than the one that the pods name are left over from an earlier run.
+    for (backend, listing) in gang.listings.iter().filter(|(backend, _)| Some(*backend) != seen.backend) {
+        decision
+            .actions
+            .extend(listing.reservations().filter_map(|old| (backend.change)(old, Change::Withdraw, now)));
+    }
+    if let_go::is_due(seen) {
+        let_go::decide(seen, &mut decision);
+        return decision;
+    }
+    for pod in gang.unreadable.iter().filter(|pod| pod.waits()) {
+        decision.notices.extend(Notice::pod_unreadable(pod).map(|notice| (pod.reference(), notice)));
+    }
+    eviction::resume_if_abandoned(seen, &mut decision);
+
+    let Some(backend) = seen.backend else { return decision };
+    let is_alive = pods::leader(&gang.pods).is_some();
+    let waits = gang.pods.iter().any(Member::waits) || pods::running(&gang.pods) == 0;
+    match seen.listing() {
+        Listing::Listed(kind, _) => {
+            return Plan { seen, backend, kind: *kind, decision, changed: BTreeSet::new() }
+                .follow_the_lifecycle();
+        }
+        Listing::Unreadable(why) if waits && (is_alive || !gang.suspended.is_empty()) => {
+            decision.tell(Notice::backend_unreadable(backend.name, why));
+        }
+        Listing::NotInstalled if is_alive => {
+            let note = format!(
+                "Waiting: the {backend} backend is not installed in this cluster. Install it, or change the \
+                 namespace's batchgate.io/backend label and submit the job again."
+            );
+            decision.tell(Notice::new(Reason::BackendNotInstalled, note));
+        }
+        // The watch wakes the gang when the listing changes.
+        Listing::Pending | Listing::Unreadable(_) | Listing::NotInstalled => {}
+    }
+    decision
+}
+
+/// A decision in the making, for a gang whose reservations are known.
+struct Plan<'a> {
+    seen: &'a Observed<'a>,
+    backend: Backend,
+    /// Of a new reservation.
+    kind: ApiKind,
+    decision: Decision,
+    /// A write names the version that was read, so a reservation takes only one in each look.
+    changed: BTreeSet<Slot>,
+}
+
+impl Plan<'_> {
+    fn follow_the_lifecycle(mut self) -> Decision {
+        let seen = self.seen;
+        let steps = seen.steps();
+        let keeps_its_reservation = !matches!(seen.size(), Size::Pending | Size::Unknown(_))
+            && !steps
+                .iter()
+                .any(|step| matches!(step, Step::Replace | Step::Separate(_) | Step::Withdraw(Slot::First)));
+        if keeps_its_reservation && let Some(request) = self.first_request() {
+            self.change(&Slot::First, Change::Resize(&request));
+        }
+
+        let (mut ungated, mut grown) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for step in steps {
+            match step {
+                Step::Reserve => self.reserve(self.first_request()),
+                Step::Replace => {
+                    self.change(&Slot::First, Change::Withdraw);
+                    self.reserve(self.first_request());
+                }
+                Step::ReserveExtra(pod) => grown.push(pod),
+                Step::Ungate(pod, slot) => ungated.entry(slot).or_default().push(pod),
+                Step::Separate(pod) => self.separate(pod),
+                Step::Tell(notice) => self.tell(notice),
+                Step::Shrink(kept) => self.change(&Slot::First, Change::Shrink(&kept)),
+                Step::Stop(why) => eviction::stop(seen, &why, &mut self.decision),
+                Step::Resume => eviction::resume(seen, &mut self.decision),
+                Step::Delete(pod) => self.decision.write([eviction::deletion(seen, pod)]),
+                Step::Requeue(slot) => self.change(&slot, Change::Requeue),
+                Step::Finish(outcome) => self.change(&Slot::First, Change::Finish(outcome)),
+                Step::Withdraw(slot) => self.change(&slot, Change::Withdraw),
+            }
+        }
+        if let Some(leader) = pods::leader(&seen.gang.pods)
+            && keeps_its_reservation
+            && seen.gang.admission().lets_pods_start()
+        {
+            let starts = self.open_gates(&ungated) && !pods::has_started(&seen.gang.pods);
+            self.reserve(grown.into_iter().map(|pod| extra_request(seen, leader, pod)));
+            self.follow_up(starts.then(|| Notice::admitted(&leader.marks)));
+            eviction::note_return(seen, &mut self.decision);
+        }
+        let of_comeback = seen.evicted.comeback.map(|_| super::RECHECK);
+        for delay in seen.measured.iter().filter_map(|measured| measured.recheck).chain(of_comeback) {
+            self.decision.look_again(delay);
+        }
+        self.decision
+    }
+
+    fn tell(&mut self, mut notice: Notice) {
+        if let Some(measured) = self.seen.measured.as_ref().filter(|_| notice.reason == Reason::NeverFits) {
+            notice.note += measured.advice;
+        }
+        match self.seen.size() {
+            Size::Unknown(_) => self.decision.wait(notice),
+            _ => self.decision.tell(notice),
+        }
+    }
+
+    fn change(&mut self, slot: &Slot, change: Change) {
+        let reservation = self.seen.listing().get(slot);
+        if let Some(action) = reservation.and_then(|own| (self.backend.change)(own, change, self.seen.now)) {
+            self.decision.actions.push(action);
+            self.changed.insert(slot.clone());
+        }
+    }
+
+    /// With no priority yet. None if the size has not been measured.
+    fn first_request(&self) -> Option<Request> {
+        let Observed { gang, measured, .. } = self.seen;
+        let measured = measured.as_ref()?;
+        let owner = measured.job_owns_reservation.then(|| measured.job.clone());
+        let mut request =
+            Request::new(&gang.key.namespace, gang.marks()?, owner, measured.size.gang()?.clone());
+        request.origin = measured.origin.clone();
+        request.origin.was_evicted = gang.first().is_some_and(|first| first.origin.was_evicted);
+        Some(request)
+    }
+
+    fn reserve(&mut self, requests: impl IntoIterator<Item = Request>) {
+        for request in requests {
+            let priority = match &self.seen.priority {
+                Ok(priority) => priority.clone(),
+                Err(obstacle) => return self.decision.wait(obstacle.clone()),
+            };
+            let action =
+                self.backend.reserve(&Request { priority, ..request }, self.kind, &self.seen.gang.pods);
+            self.decision.actions.push(action);
+        }
+    }
+
+    /// No pod has copied the driver's marks yet, because it is still held.
+    fn separate(&mut self, driver: &Member) {
+        let gang = names::derive(&driver.name, &driver.uid);
+        let annotations =
+            BTreeMap::from_iter(self.backend.scheduler.as_ref().map(|own| (own.gang_annotation, &gang)));
+        let metadata = json!({"resourceVersion": driver.resource_version, "labels": {names::GANG: gang}, "annotations": annotations});
+        self.decision.write([self.patch(driver, json!({"metadata": metadata}))]);
+    }
+
+    fn patch(&self, pod: &Member, patch: serde_json::Value) -> Write {
+        Write::new(apis::POD, &self.seen.gang.key.namespace, &pod.name, Verb::Patch(patch))
+    }
+
+    fn admitted(&self, slot: &Slot) -> Option<Admitted<'_>> {
+        let (pods, related) = self.seen.related.get(slot)?;
+        Some(Admitted { reservation: self.seen.listing().get(slot)?, pods, related })
+    }
+
+    /// Returns whether any gate opens.
+    fn open_gates(&mut self, ungated: &BTreeMap<Slot, Vec<&Member>>) -> bool {
+        let (mut patches, mut trouble) = (Vec::new(), None);
+        for (slot, next) in ungated {
+            let Some(admitted) = self.admitted(slot) else { continue };
+            let has_no_extra =
+                |pod: &&Member| self.seen.listing().get(&Slot::Extra(pod.uid.clone())).is_none();
+            let placed: Vec<_> =
+                admitted.pods.iter().filter(|pod| pod.occupies()).filter(has_no_extra).collect();
+            let placements = (self.backend.placements)(&admitted, &placed, next);
+            for (pod, placement) in next.iter().zip(placements.iter().flatten()) {
+                match pod.ungating_patch(placement) {
+                    Ok(patch) => patches.push(self.patch(pod, patch)),
+                    Err(notice) => trouble = Some(notice),
+                }
+            }
+            trouble = placements.err().or(trouble);
+        }
+        trouble.into_iter().for_each(|notice| self.decision.wait(notice));
+        let opens = !patches.is_empty();
+        self.decision.actions.extend(opens.then_some(Action::Together(patches)));
+        opens
+    }
+
+    /// `starts` is the notice for a gang whose first gates open in this look.
+    fn follow_up(&mut self, starts: Option<Notice>) {
+        let seen = self.seen;
+        let mut of_backend = None;
+        for slot in seen.related.keys() {
+            let Some(admitted) = self.admitted(slot) else { continue };
+            let due = (self.backend.follow_up)(&admitted, seen.size().gang(), seen.now);
+            self.decision.actions.extend(due.action.filter(|_| !self.changed.contains(slot)));
+            due.recheck.into_iter().for_each(|delay| self.decision.look_again(delay));
+            of_backend = of_backend.or(due.notice);
+        }
+        let still_queues = matches!(seen.gang.admission(), Admission::Delegated { is_admitted: false, .. });
+        let unplaced = pods::unplaced(&seen.gang.pods).filter(|_| !still_queues);
+        let shortage = seen.quota_check.as_ref().and_then(|check| check.found.clone());
+        // Before any notice about extras, since `status` shows the last Event as the reason.
+        let rest = std::mem::take(&mut self.decision.notices);
+        of_backend.or(starts).into_iter().for_each(|notice| self.tell(notice));
+        self.decision.notices.extend(rest);
+        unplaced.into_iter().chain(shortage).for_each(|notice| self.tell(notice));
+        if let Some(check) = &seen.quota_check {
+            self.decision.look_again(check.due.duration_since(seen.now).unsigned_abs());
+        }
+        self.decision.quota_check.clone_from(&seen.quota_check);
+    }
+}
+
+fn extra_request(seen: &Observed, leader: &Member, pod: &Member) -> Request {
+    let first =
+        Request::new(&seen.gang.key.namespace, leader.marks.clone(), Some(pod.reference()), Gang::alone(pod));
+    Request { slot: Slot::Extra(pod.uid.clone()), ..first }
+}

@@ -1,0 +1,185 @@
+//! Stops a job that its backend has evicted, and resumes it where that can be done.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Decision, Observed};
+use crate::{
+    apis,
+    config::Config,
+    facts::{Facts, Known},
+    gang::{
+        lifecycle::{Admission, Comeback, Size},
+        member::{Member, Part},
+        notice::Notice,
+        origin::Origin,
+        pods,
+    },
+    kind::{self, Measured, suspension},
+    names,
+    object::{
+        self, Condition, Reference,
+        pod::{Container, Pod},
+    },
+    policy::Policy,
+    queue::Backend,
+    view::Snapshot,
+    write::{Verb, Write},
+};
+
+/// How long after creating its driver `spark-submit` may still be running.
+const SUBMISSION: Duration = Duration::from_secs(5);
+const SUBMISSION_POLL: Duration = Duration::from_secs(1);
+const STOP_REASON: &str = "EvictedByQueue";
+
+/// What is known of a gang that has been evicted at some time. No other gang's job is ever written.
+#[derive(Default)]
+pub(super) struct Evicted {
+    /// The owner of its first reservation, which can outlive the gang's pods.
+    pub job: Option<Value>,
+    pub comeback: Option<Comeback>,
+    /// A job that we suspended, and whose reservation somebody has deleted.
+    abandoned: Option<Value>,
+    /// Where a suspended job's reservation is, if the cache does not have it.
+    pub backend: Option<Backend>,
+    can_suspend: bool,
+    driver: Option<Value>,
+}
+
+impl Evicted {
+    pub fn observe(gang: &Snapshot, facts: &Facts) -> Known<Self> {
+        let (key, mut seen) = (&gang.key, Self::default());
+        let has_stopped = pods::leader(&gang.pods).is_none() && !pods::has_started(&gang.pods);
+        if let Some(first) =
+            gang.first().filter(|first| first.origin.was_evicted && first.admission != Admission::Spent)
+            && let Some(owner) = first.owner()
+            && let Some(job) = kind::follow(facts, &key.namespace, &owner)?
+        {
+            seen.job = Some(job.clone());
+            if has_stopped {
+                seen.comeback = suspension::comeback(job, &key.gang, &first.origin, facts)?;
+            }
+        }
+        if let Some(job) = gang.suspended.first()
+            && has_stopped
+            && matches!(gang.admission(), Admission::Absent | Admission::Spent)
+        {
+            // The cache may be behind, so each backend is asked afresh.
+            for backend in Backend::ALL {
+                seen.backend = seen.backend.or((backend.evicted)(key, facts)?.map(|_| backend));
+            }
+            if seen.backend.is_none() {
+                seen.abandoned = kind::follow(facts, &key.namespace, job)?.cloned();
+            }
+        }
+        Ok(seen)
+    }
+
+    pub fn observe_how_to_stop(&mut self, gang: &Snapshot, facts: &Facts) -> Known<()> {
+        self.can_suspend = self.job.as_ref().map_or(Ok(false), |job| suspension::can_suspend(job, facts))?;
+        let driver = gang.pods.iter().find(|pod| pod.part == Part::Driver && pod.occupies());
+        if let Some(driver) = driver.filter(|_| !self.can_suspend) {
+            self.driver = kind::follow(facts, &gang.key.namespace, &driver.reference())?.cloned();
+        }
+        Ok(())
+    }
+
+    /// A suspended job has no pods to measure, so its manifest is. That is done only after an edit: the
+    /// reservation was made from real pods, and knows what other webhooks add to them.
+    pub fn measure_if_edited(
+        &self,
+        gang: &Snapshot,
+        config: &Config,
+        facts: &Facts,
+    ) -> Known<Option<Measured>> {
+        let (Some(job), Some(first), Some(Comeback::WhenResumed)) = (&self.job, gang.first(), self.comeback)
+        else {
+            return Ok(None);
+        };
+        let job_digest = Some(suspension::digest(job));
+        if job_digest == first.origin.job_digest {
+            return Ok(None);
+        }
+        let Some(namespace) = facts.get(apis::NAMESPACE, "", &gang.key.namespace)? else { return Ok(None) };
+        let size = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?;
+        let origin = Origin { driver: None, job_digest, ..first.origin.clone() };
+        Ok(size.map(|size| Measured { origin, ..Measured::new(&Reference::to(job), Size::Fixed(size)) }))
+    }
+}
+
+/// Adds a write to a job, unless its operator is submitting it just now.
+pub(super) fn write_job(seen: &Observed, job: &Value, write: Option<Write>, decision: &mut Decision) {
+    let progress = suspension::progress(job);
+    let driver_is_new = pods::leader(&seen.gang.pods).is_some_and(|driver| driver.age(seen.now) < SUBMISSION);
+    if progress.is_being_submitted || (progress.may_be_new && driver_is_new) {
+        decision.look_again(SUBMISSION_POLL);
+    } else {
+        decision.write(write);
+    }
+}
+
+pub(super) fn stop(seen: &Observed, why: &Notice, decision: &mut Decision) {
+    let Evicted { job, can_suspend, driver, .. } = &seen.evicted;
+    if let Some(job) = job.as_ref().filter(|_| *can_suspend) {
+        if !suspension::is_suspended(job) {
+            write_job(seen, job, suspension::suspend(job, &seen.gang.key.gang), decision);
+        }
+        return;
+    }
+    decision.write(driver.iter().flat_map(|driver| fail(&Pod::read(driver), &why.note, seen.now)));
+    let is_replaceable = |pod: &&Member| matches!(pod.part, Part::Peer | Part::Managed);
+    let running = seen.gang.pods.iter().filter(|pod| pod.occupies() && !pod.terminating);
+    decision.write(running.filter(is_replaceable).map(|pod| deletion(seen, pod)));
+}
+
+pub(super) fn deletion(seen: &Observed, pod: &Member) -> Write {
+    Write::new(apis::POD, &seen.gang.key.namespace, &pod.name, Verb::DeleteUid(pod.uid.clone()))
+}
+
+/// A driver is never deleted: `spark-submit` and Airflow take one that is gone for one that succeeded.
+///
+/// Its status says why it is stopped. If it has a node, a deadline that has passed makes the kubelet stop it.
+/// If not it is failed outright, with an exit code in each container, where those tools look for one.
+fn fail(Pod { raw, spec, .. }: &Pod, why: &str, now: Timestamp) -> Vec<Write> {
+    if spec.active_deadline_seconds == Some(1) {
+        return Vec::new();
+    }
+    let stopped = Condition::new(names::STOPPED, true, STOP_REASON, why, now);
+    let end = json!({"exitCode": 143, "reason": STOP_REASON, "message": why, "finishedAt": stopped.last_transition_time});
+    let mut status = json!({"reason": STOP_REASON, "message": why, "conditions": object::conditions_with(raw, &[stopped])});
+    if spec.node_name.is_none() {
+        let ended =
+            |own: &Container| json!({"name": own.name, "image": own.image, "state": {"terminated": end}});
+        status["phase"] = "Failed".into();
+        status["containerStatuses"] = spec.containers.iter().map(ended).collect();
+    }
+    let say_why =
+        Verb::PatchStatus(json!({"metadata": {"resourceVersion": object::version(raw)}, "status": status}));
+    let deadline =
+        Verb::Patch(json!({"metadata": {"uid": object::uid(raw)}, "spec": {"activeDeadlineSeconds": 1}}));
+    let verbs = [say_why].into_iter().chain(spec.node_name.is_some().then_some(deadline));
+    verbs.map(|verb| Write::to(apis::POD, raw, verb)).collect()
+}
+
+pub(super) fn resume(seen: &Observed, decision: &mut Decision) {
+    decision.write(seen.evicted.job.iter().filter_map(|job| suspension::resume(job, &seen.gang.key.gang)));
+}
+
+/// Nothing else would resume such a job. Its new pods queue like any others.
+pub(super) fn resume_if_abandoned(seen: &Observed, decision: &mut Decision) {
+    let is_ours = |job: &&Value| object::annotation(job, names::SUSPENDED) == Some(&seen.gang.key.gang);
+    if let Some(job) = seen.evicted.abandoned.as_ref().filter(is_ours) {
+        write_job(seen, job, suspension::let_go(job), decision);
+    }
+}
+
+/// The pods of a resumed job have joined their old gang, so the job need no longer name it.
+pub(super) fn note_return(seen: &Observed, decision: &mut Decision) {
+    let is_back =
+        |job: &&Value| suspension::comeback_by_marks(job, &seen.gang.key.gang) == Some(Comeback::ByItself);
+    if let Some(job) = seen.evicted.job.as_ref().filter(is_back) {
+        write_job(seen, job, suspension::forget(job), decision);
+    }
+}

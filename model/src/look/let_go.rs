@@ -1,0 +1,66 @@
+//! Takes a gang out of batchgate's hands, so that it runs as if it had never queued. That is done to what
+//! waits in a namespace which has opted out, and to every gang before an uninstall.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Decision, Observed, eviction};
+use crate::{
+    apis,
+    gang::{
+        Key,
+        member::Member,
+        notice::{Notice, Reason},
+        pods,
+    },
+    kind::suspension,
+    names,
+    queue::{Action, Backend, Listing},
+    write::{Verb, Write},
+};
+
+/// The writes that take these pods out of their gang and open their gates, in waves that go one after
+/// another. The core goes last: without it the gang would seem to have ended, and lose its other pods.
+pub fn waves(key: &Key, pods: &[&Member]) -> [Vec<Write>; 3] {
+    let patch = |pod: &&Member| {
+        let patch = json!({
+            "metadata": {"resourceVersion": pod.resource_version, "labels": {names::GANG: null}},
+            "spec": {"schedulingGates": pod.other_gates},
+        });
+        Write::new(apis::POD, &key.namespace, &pod.name, Verb::Patch(patch))
+    };
+    let (core, others): (Vec<&Member>, Vec<_>) = pods.iter().partition(|pod| pod.part.is_core());
+    let of_backend =
+        core.iter().chain(&others).find_map(|pod| (Backend::of(&pod.marks).ok()?.let_go)(key, pod));
+    [Vec::from_iter(of_backend), others.iter().map(patch).collect(), core.iter().map(patch).collect()]
+}
+
+/// Pods that run keep their reservation.
+fn waiting<'a>(seen: &Observed<'a>) -> Vec<&'a Member> {
+    let all_wait = seen.backend.is_some_and(|backend| backend.scheduler.is_some())
+        && matches!(seen.listing(), Listing::Listed(..))
+        && seen.gang.admission().granted().is_empty();
+    seen.gang.all_pods().filter(|pod| pod.waits() || (all_wait && !pod.has_ended())).collect()
+}
+
+fn suspended_job<'a>(seen: &'a Observed) -> Option<&'a Value> {
+    let job = seen.evicted.job.as_ref().filter(|_| pods::leader(&seen.gang.pods).is_none())?;
+    (suspension::returning_gang(job) == Some(&seen.gang.key.gang)).then_some(job)
+}
+
+pub(super) fn is_due(seen: &Observed) -> bool {
+    let is_known = seen.backend.is_none() || *seen.listing() != Listing::Pending;
+    seen.has_opted_out && is_known && (suspended_job(seen).is_some() || !waiting(seen).is_empty())
+}
+
+pub(super) fn decide(seen: &Observed, decision: &mut Decision) {
+    decision.actions.extend(waves(&seen.gang.key, &waiting(seen)).map(Action::Together));
+    if let Some(job) = suspended_job(seen) {
+        eviction::write_job(seen, job, suspension::let_go(job), decision);
+        // Its reservation goes at the next look, and no watch shows a write to a job that was resumed.
+        decision.look_again(Duration::from_secs(1));
+    }
+    let note = "Its namespace no longer queues jobs, so what was waiting starts with no reservation.";
+    decision.tell(Notice::new(Reason::LetGo, note));
+}

@@ -1,0 +1,62 @@
+//! One look of the controller at one gang, in three steps that never interleave.
+//!
+//! [`observe`] adds to the cached [`Snapshot`](crate::view::Snapshot) whatever else has to be read.
+//! [`decide`] turns that into a [`Decision`], and the controller applies it.
+
+mod decide;
+mod eviction;
+pub mod let_go;
+mod observe;
+
+use std::time::Duration;
+
+pub use decide::decide;
+use jiff::Timestamp;
+pub use observe::{Observed, Surroundings, observe};
+
+use crate::{gang::notice::Notice, object::Reference, queue::Action, write::Write};
+
+/// How often to look again at a job that waits for something which no watch would show.
+pub const RECHECK: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Decision {
+    /// In an order in which any of them may be the last that is taken.
+    pub actions: Vec<Action>,
+    /// What holds now, each with the object that is to be told.
+    pub notices: Vec<(Reference, Notice)>,
+    /// When to look again although nothing that is watched has changed.
+    pub recheck: Option<Duration>,
+    /// None for a gang that has nothing to be told.
+    pub job: Option<Reference>,
+    /// To be handed to the next look.
+    pub quota_check: Option<QuotaCheck>,
+}
+
+/// While an admitted gang lacks pods: when to look for a ResourceQuota that keeps them out, and what the
+/// last such look found.
+#[derive(Debug, Clone, PartialEq)]
+pub struct QuotaCheck {
+    due: Timestamp,
+    found: Option<Notice>,
+}
+
+impl Decision {
+    pub fn tell(&mut self, notice: Notice) {
+        self.notices.extend(self.job.clone().map(|job| (job, notice)));
+    }
+
+    /// For a reason that can go away with no change to anything that is watched.
+    pub fn wait(&mut self, notice: Notice) {
+        self.tell(notice);
+        self.look_again(RECHECK);
+    }
+
+    fn look_again(&mut self, delay: Duration) {
+        self.recheck = Some(self.recheck.map_or(delay, |sooner| sooner.min(delay)));
+    }
+
+    fn write(&mut self, writes: impl IntoIterator<Item = Write>) {
+        self.actions.extend(writes.into_iter().map(Action::Write));
+    }
+}

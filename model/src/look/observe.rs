@@ -1,0 +1,210 @@
+//! The first step of a look: what has to be read, beyond the cache, to decide about a gang.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    slice,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{QuotaCheck, eviction::Evicted, let_go};
+use crate::{
+    apis,
+    config::Config,
+    facts::{Facts, Known},
+    gang::{
+        Slot,
+        lifecycle::{Admission, Situation, Size, Step, next_steps},
+        member::{Class, Member, Part, Priority},
+        notice::{Notice, Reason},
+        origin::Origin,
+        pods, quota,
+    },
+    kind::{self, Measured, Subject},
+    namespace, object,
+    queue::{Backend, Listing, Reservation},
+    view::Snapshot,
+};
+
+/// Nearly every job has all of its pods by the first check, and so costs no call at all.
+const FIRST_QUOTA_CHECK: Duration = Duration::from_secs(10);
+const NEXT_QUOTA_CHECK: Duration = Duration::from_secs(60);
+static NO_ORIGIN: Origin = Origin { driver: None, cluster: None, job_digest: None, was_evicted: false };
+
+/// What the controller knows besides the gang.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub config: &'a Config,
+    pub now: Timestamp,
+    /// Whether the cache has the gang's namespace among those that queue their jobs.
+    pub is_enforced: bool,
+    /// From the last decision.
+    pub quota_check: Option<&'a QuotaCheck>,
+}
+
+pub struct Observed<'a> {
+    pub(super) gang: &'a Snapshot,
+    pub(super) now: Timestamp,
+    /// None if nothing of the gang that can be read names one.
+    pub(super) backend: Option<Backend>,
+    /// Its namespace no longer queues jobs.
+    pub(super) has_opted_out: bool,
+    /// None if it has no pod to go by, and is not a suspended job that has been edited.
+    pub(super) measured: Option<Measured>,
+    pub(super) evicted: Evicted,
+    /// For a new reservation, or what keeps one from being made.
+    pub(super) priority: Result<Priority, Notice>,
+    /// For each reservation of a gang whose gates may open.
+    pub(super) related: Related<'a>,
+    pub(super) quota_check: Option<QuotaCheck>,
+}
+
+impl<'a> Observed<'a> {
+    pub(super) fn listing(&self) -> &'a Listing {
+        self.backend.map_or(&Listing::Pending, |backend| self.gang.listing(backend))
+    }
+
+    pub(super) fn size(&self) -> &Size {
+        self.measured.as_ref().map_or(&Size::AsReserved, |measured| &measured.size)
+    }
+
+    pub(super) fn steps(&self) -> Vec<Step<'_>> {
+        let extra = |own: &'a Reservation| Some((own.id.1.extra_for()?, &own.admission));
+        next_steps(&Situation {
+            pods: &self.gang.pods,
+            first: self.gang.admission(),
+            origin: self.gang.first().map_or(&NO_ORIGIN, |first| &first.origin),
+            extras: self.listing().reservations().filter_map(extra).collect(),
+            size: self.size(),
+            comeback: self.evicted.comeback,
+        })
+    }
+}
+
+pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> Known<Observed<'a>> {
+    let evicted = Evicted::observe(gang, facts)?;
+    let mut seen = Observed {
+        gang,
+        now: around.now,
+        backend: gang.backend().or(evicted.backend),
+        // The watch may not have seen a label yet that the webhook has already acted on.
+        has_opted_out: !around.is_enforced
+            && gang.is_live()
+            && facts
+                .get(apis::NAMESPACE, "", &gang.key.namespace)?
+                .is_some_and(|own| !namespace::is_enforced(own)),
+        measured: None,
+        evicted,
+        priority: Ok(Priority::default()),
+        related: BTreeMap::new(),
+        quota_check: None,
+    };
+    let Some(backend) = seen.backend.filter(|_| !let_go::is_due(&seen)) else { return Ok(seen) };
+    let is_listed = matches!(seen.listing(), Listing::Listed(..));
+    seen.measured = match pods::leader(&gang.pods) {
+        Some(speaker) => {
+            let (namespace, is_reserved) =
+                (&gang.key.namespace, !is_listed || is_reserved_for(gang, speaker));
+            Some(kind::measure(
+                &Subject { namespace, pods: &gang.pods, speaker, is_reserved, now: seen.now },
+                facts,
+            )?)
+        }
+        None => seen.evicted.measure_if_edited(gang, around.config, facts)?,
+    };
+    if !is_listed {
+        return Ok(seen);
+    }
+
+    let (mut reserves, mut stops) = (false, false);
+    for step in seen.steps() {
+        reserves |= matches!(step, Step::Reserve | Step::Replace | Step::ReserveExtra(_));
+        stops |= matches!(step, Step::Stop(_));
+    }
+    if reserves {
+        seen.priority = priority_if_it_may_queue(gang, backend, facts)?;
+    }
+    if stops {
+        seen.evicted.observe_how_to_stop(gang, facts)?;
+    }
+    if gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() {
+        seen.related = related(gang, backend, facts)?;
+        seen.quota_check = check_quota(gang, around, facts)?;
+    }
+    Ok(seen)
+}
+
+/// Whether the first reservation can be taken on trust as the size of these pods. Before a driver starts
+/// on one that was not made for it, as after an eviction or an upgrade, it is sized again.
+fn is_reserved_for(gang: &Snapshot, leader: &Member) -> bool {
+    let Some(Reservation { admission, origin, .. }) = gang.first() else {
+        return *gang.admission() == Admission::PodByPod;
+    };
+    let is_new_driver =
+        leader.part == Part::Driver && leader.waits() && origin.driver.as_ref() != Some(&leader.uid);
+    !(is_new_driver && (admission.lets_pods_start() || origin.was_evicted))
+}
+
+/// That of the first reservation if the backend records one, since an extra above it would preempt it.
+/// Otherwise the class that the job names, and failing that its leader's own.
+fn priority_if_it_may_queue(
+    gang: &Snapshot,
+    backend: Backend,
+    facts: &Facts,
+) -> Known<Result<Priority, Notice>> {
+    crate::typed! {
+        struct PriorityClass { value: i64 }
+    }
+    if let Some(priority) = gang.first().and_then(|first| first.priority.clone()) {
+        return Ok(Ok(priority));
+    }
+    let Some(leader) = pods::leader(&gang.pods) else { return Ok(Ok(Priority::default())) };
+    if let Some(obstacle) = (backend.obstacle)(&leader.marks.queue, facts)? {
+        return Ok(Err(obstacle));
+    }
+    let Some(name) = &leader.marks.priority_class else { return Ok(Ok(leader.priority.clone())) };
+    let of_backend = backend.priority_classes.iter().map(|kind| (*kind, Class::OfBackend(name.clone())));
+    for (kind, class) in of_backend.chain([(apis::PRIORITY_CLASS, Class::OfPods(name.clone()))]) {
+        if let Some(found) = facts.get(kind, "", name)? {
+            return Ok(Ok(Priority { class, value: object::read::<PriorityClass>(found).value }));
+        }
+    }
+    let note =
+        format!("Waiting: priority class {name} does not exist. Create it, or submit the job with another.");
+    Ok(Err(Notice::new(Reason::NoSuchPriorityClass, note)))
+}
+
+type Related<'a> = BTreeMap<&'a Slot, (&'a [Member], Vec<Value>)>;
+
+/// Each reservation's pods, and the objects that the backend's answer for it names.
+fn related<'a>(gang: &'a Snapshot, backend: Backend, facts: &Facts) -> Known<Related<'a>> {
+    let by_uid: HashMap<_, _> =
+        gang.pods.iter().map(|pod| (pod.uid.as_str(), slice::from_ref(pod))).collect();
+    let related = |reservation: &'a Reservation| {
+        let slot = &reservation.id.1;
+        let pods =
+            slot.extra_for().map_or(&gang.pods[..], |uid| by_uid.get(uid).copied().unwrap_or_default());
+        Ok((slot, (pods, (backend.related)(reservation, pods, facts)?)))
+    };
+    gang.listing(backend).reservations().map(related).collect()
+}
+
+fn check_quota(
+    gang: &Snapshot,
+    Surroundings { now, quota_check, .. }: Surroundings,
+    facts: &Facts,
+) -> Known<Option<QuotaCheck>> {
+    let (granted, present) = (gang.admission().granted(), pods::present(&gang.pods));
+    Ok(match quota_check {
+        _ if granted.within(&present) => None,
+        None => Some(QuotaCheck { due: now + FIRST_QUOTA_CHECK, found: None }),
+        Some(check) if check.due > now => Some(check.clone()),
+        Some(_) => {
+            let quotas = facts.list(&[apis::RESOURCE_QUOTA], &gang.key.namespace, "")?;
+            let found = quotas.iter().find_map(|quota| quota::starves(quota, &granted, &present));
+            Some(QuotaCheck { due: now + NEXT_QUOTA_CHECK, found })
+        }
+    })
+}

@@ -1,0 +1,168 @@
+//! The edits that make a pod part of a gang, and how they are read back. Each edit changes nothing when it
+//! is made a second time.
+
+use serde_json::{Value, json};
+
+use crate::{
+    edit::{add, annotate, retain, set, unlabel},
+    field::Field,
+    gang::{
+        marks::Marks,
+        member::{Identity, Member, Part, Phase},
+        shape::{PodShape, Requirements},
+    },
+    kind, names,
+    object::{
+        self, Reference,
+        pod::{Named, Pod},
+    },
+    queue::{Backend, kueue},
+    rapids::GpuPods,
+};
+
+/// Every pod that has our gang label is a member, even if it has to say that it cannot be read.
+pub fn member(pod: &Value) -> Option<Member> {
+    let (marks, pod) = (Marks::read(pod)?, Pod::read(pod));
+    let identity = kind::identify(&pod);
+    let (in_marks, is_stranger) = (Backend::of(&marks).err(), identity.is_none());
+    let identity = identity.unwrap_or_else(|| Identity {
+        role: "other".to_owned(),
+        part: Part::Managed,
+        job: Reference::pod(object::name(pod.raw), object::uid(pod.raw)),
+        outcome: None,
+    });
+    let member = Member::new(&pod, marks, identity);
+    // A stranger that is past the gate takes room in its queue all the same, and so is counted.
+    let in_kind = (is_stranger && member.phase == Phase::Held).then_some("it is not a Spark or Ray pod");
+    Some(Member { unreadable: in_marks.or(in_kind), ..member })
+}
+
+/// Marks and holds a pod. `opens_gang` says that its reservation may not exist yet: only then is it gated
+/// on a backend whose own scheduler holds pods.
+pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
+    let Ok(backend) = Backend::of(marks) else { return leave(pod) };
+    kueue::keep_off_pod(pod);
+    for (key, value) in marks.labels() {
+        set(pod, &["metadata", "labels", key], value.into());
+    }
+    annotate(pod, names::PRIORITY_CLASS, marks.priority_class.as_deref());
+    annotate(pod, names::CLIENT_MODE, marks.client_mode.then_some("true"));
+    if let Some(scheduler) = &backend.scheduler {
+        set(pod, &["spec", "schedulerName"], scheduler.name.into());
+        annotate(pod, scheduler.gang_annotation, Some(&marks.gang));
+        annotate(pod, scheduler.role_annotation, Some(role));
+    }
+    if opens_gang || backend.scheduler.is_none() {
+        add(pod, &["spec", "schedulingGates"], json!({"name": names::GATE}));
+    }
+}
+
+/// Keeps a pod out of any gang, although an earlier call, or the YAML that it was copied from, has marked it.
+pub fn leave(pod: &mut Value) {
+    unlabel(pod, names::GANG);
+    retain(pod, "/spec/schedulingGates", |gate| object::read::<Named>(gate).name != names::GATE);
+}
+
+/// Makes `job` an owner, and the controller if that is asked for and the pod has none.
+pub fn own(pod: &mut Value, job: &Reference, controls: bool) {
+    // Up to 2.3, spark-operator's webhook adds its reference without looking for ours.
+    let mut seen = false;
+    retain(pod, "/metadata/ownerReferences", |owner| {
+        object::read::<Reference>(owner).uid != job.uid || !std::mem::replace(&mut seen, true)
+    });
+    if !seen {
+        let mut owner = json!(job);
+        if controls && object::controller(pod).is_none() {
+            owner["controller"] = true.into();
+            owner["blockOwnerDeletion"] = true.into();
+        }
+        add(pod, &["metadata", "ownerReferences"], owner);
+    }
+}
+
+/// Fixes a driver's RAPIDS profile as the one that its namespace has now.
+pub fn note_profile(driver: &mut Value, namespace: &Value) {
+    let profile = object::label(namespace, names::RAPIDS).filter(|name| !name.is_empty());
+    annotate(driver, names::NAMESPACE_RAPIDS, profile);
+}
+
+/// Gives the container at this index one of the profile's GPUs.
+pub fn add_gpu(pod: &mut Value, container: usize, gpu_pods: &GpuPods) {
+    if let Some(container) = containers(pod).nth(container) {
+        set(container, &["resources", "limits", &gpu_pods.resource], "1".into());
+    }
+}
+
+/// Gives a pod that asks for a GPU the profile's placement.
+pub fn place_on_gpu(pod: &mut Value, gpu_pods: &GpuPods) {
+    let own = PodShape::stored(pod);
+    let mut placed = own.clone();
+    gpu_pods.place(&mut placed);
+    if placed != own {
+        set(pod, &["spec", "tolerations"], json!(placed.tolerations));
+        for (key, value) in placed.node_selector {
+            set(pod, &["spec", "nodeSelector", &key], value.into());
+        }
+        if let Some(class) = placed.runtime_class_name {
+            set(pod, &["spec", "runtimeClassName"], class.into());
+        }
+    }
+}
+
+/// Gives the containers that ask for a GPU the profile's variables. Their own variables win.
+pub fn add_gpu_environment(pod: &mut Value, gpu_pods: &GpuPods) {
+    let read = Pod::read(pod).spec.containers;
+    for (container, own) in containers(pod).zip(read) {
+        let resources = Field::stored(container, |container| Requirements::read(&container.get("resources")));
+        if gpu_pods.gpus(&resources.effective_requests()).is_empty() {
+            continue;
+        }
+        for (name, value) in
+            gpu_pods.env.iter().filter(|(name, _)| own.env.iter().all(|set| set.name != **name))
+        {
+            add(container, &["env"], json!({"name": name, "value": value}));
+        }
+    }
+}
+
+fn containers(pod: &mut Value) -> impl Iterator<Item = &mut Value> {
+    pod.pointer_mut("/spec/containers").and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{object::list, queue::Route};
+
+    #[test]
+    fn an_owner_that_another_webhook_adds_again_is_kept_once_and_controls_only_if_nobody_does() {
+        let job = Reference::pod("job", "1");
+        let mut pod = json!({});
+        own(&mut pod, &job, true);
+        let once = pod.clone();
+        pod["metadata"]["ownerReferences"].as_array_mut().unwrap().push(json!(job));
+        own(&mut pod, &job, true);
+        assert_eq!(pod, once);
+
+        own(&mut pod, &Reference::pod("other", "2"), true);
+        let controls =
+            list(&pod["metadata"]["ownerReferences"]).iter().map(|owner| owner["controller"] == true);
+        assert_eq!(controls.collect::<Vec<_>>(), [true, false]);
+    }
+
+    #[test]
+    fn even_a_malformed_pod_is_marked_and_a_second_call_changes_nothing() {
+        for backend in Backend::ALL {
+            let route = Route { backend, queue: "q".into(), priority_class: Some("high".into()) };
+            let marks = route.marks("g".into());
+            for mut pod in
+                [json!({}), json!(7), json!({"metadata": {"labels": []}, "spec": {"schedulingGates": "a"}})]
+            {
+                join(&mut pod, &marks, "driver", true);
+                let once = pod.clone();
+                join(&mut pod, &marks, "driver", true);
+                assert_eq!((Marks::read(&pod).as_ref(), &pod), (Some(&marks), &once));
+            }
+        }
+    }
+}

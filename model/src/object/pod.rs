@@ -1,0 +1,36 @@
+//! The fields of a pod that we read. What it asks of a node is in `gang::shape`.
+
+use serde::Serialize;
+
+use super::{Condition, Object};
+
+pub const KIND: &str = "Pod";
+
+pub type Pod<'a> = Object<'a, PodSpec, PodStatus>;
+
+crate::typed! {
+    pub struct PodSpec {
+        containers: Vec<Container>,
+        volumes: Vec<Volume>,
+        scheduling_gates: Vec<Named>,
+        node_name: Option<String>,
+        restart_policy: String,
+        priority_class_name: Option<String>,
+        priority: i64,
+        active_deadline_seconds: Option<u64>,
+    }
+    pub struct Container { name: String, image: String, args: Vec<String>, env: Vec<Named> }
+    pub struct Volume { name: String, config_map: Option<Named> }
+    #[derive(Serialize)]
+    pub struct Named { name: String }
+
+    pub struct PodStatus {
+        phase: String,
+        reason: String,
+        conditions: Vec<Condition>,
+        container_statuses: Vec<ContainerStatus>,
+    }
+    pub struct ContainerStatus { name: String, state: ContainerState }
+    pub struct ContainerState { terminated: Option<Terminated> }
+    pub struct Terminated { exit_code: i64 }
+}

@@ -1,0 +1,63 @@
+//! The built-in queue. Its line is rebuilt from held pods at each start. Its admissions are kept in one
+//! ConfigMap, the ledger, and no gate opens before that has been written.
+
+mod ledger;
+mod order;
+mod state;
+
+use jiff::Timestamp;
+use ledger::Claim;
+pub use ledger::Stored;
+use order::Ticket;
+pub use state::{Edit, Queues, Round};
+
+use super::{Action, Adapter, Change, FollowUp, Request, Reservation, Store};
+use crate::gang::{member::Member, pods};
+
+pub(super) static ADAPTER: Adapter = Adapter {
+    name: "builtin",
+    store: Store::Ledger,
+    // The ledger is in the controller's own namespace.
+    rights: &[],
+    default_queue: "default",
+    queue_of_job: |_| None,
+    queue_of_namespace: |_| None,
+    priority_classes: &[],
+    scheduler: None,
+    foreign: |_, _| Ok(None),
+    evicted: |_, _| Ok(None),
+    // A gang joins the line of a missing queue too, and so keeps its place.
+    obstacle: |_, _| Ok(None),
+    obstacle_in_config: |request, config| order::obstacle(config, &claim(request)),
+    related: |_, _, _| Ok(Vec::new()),
+    change,
+    placements: super::anywhere,
+    follow_up: |_, _, _| FollowUp::default(),
+    let_go: |_, _| None,
+};
+
+fn claim(Request { marks, gang, origin, .. }: &Request) -> Claim {
+    Claim { queue: marks.queue.clone(), shares: gang.shares(), driver: origin.driver.clone() }
+}
+
+pub(super) fn join(request: &Request, gang_pods: &[Member]) -> Edit {
+    let own_pod = request.slot.extra_for().and_then(|uid| gang_pods.iter().find(|pod| pod.uid == uid));
+    let runs = pods::has_started(gang_pods);
+    let ticket = Ticket {
+        claim: claim(request),
+        priority: request.priority.value,
+        age_order: own_pod.or_else(|| pods::leader(gang_pods)).map(Member::age_order).unwrap_or_default(),
+        started: own_pod.map_or(runs, Member::occupies),
+        grows: own_pod.is_some() && runs,
+    };
+    Edit::Join(request.id(), ticket)
+}
+
+fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Action> {
+    let id = reservation.id.clone();
+    Some(Action::Ledger(match change {
+        Change::Resize(request) => Edit::Resize(id, request.gang.shares()),
+        Change::Shrink(kept) => Edit::Shrink(id, kept.to_vec()),
+        Change::Requeue | Change::Finish(_) | Change::Withdraw => Edit::Leave(id),
+    }))
+}

@@ -1,0 +1,202 @@
+//! Who goes next in the built-in queues, and why the others wait.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use jiff::Timestamp;
+
+use super::ledger::{Claim, Ledger};
+use crate::{
+    config::Config,
+    gang::{
+        Key, Share,
+        notice::{Notice, Reason},
+        resources::Resources,
+    },
+    queue::{Id, never_fits},
+};
+
+/// A gang that waits.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ticket {
+    pub claim: Claim,
+    pub priority: i64,
+    pub age_order: (Timestamp, u64),
+    /// Its pods already run, which happens only if the ledger was lost.
+    pub started: bool,
+    /// It is an extra of a gang that runs.
+    pub grows: bool,
+}
+
+/// The tickets that may go now: extras of running gangs, then by priority and age. In each queue the
+/// first that does not fit blocks the later ones, so a large job is never starved by small ones.
+pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Ticket>) -> Vec<&'a Id> {
+    let mut by_queue: BTreeMap<&str, Resources> = BTreeMap::new();
+    let mut by_gang: BTreeMap<&Key, Resources> = BTreeMap::new();
+    for ((key, _), claim) in ledger {
+        for used in [by_queue.entry(&claim.queue).or_default(), by_gang.entry(key).or_default()] {
+            *used = Share::sum(&claim.shares).plus(used);
+        }
+    }
+    let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
+    line.sort_by_cached_key(|(_, ticket)| {
+        (!ticket.started, !ticket.grows, Reverse(ticket.priority), &ticket.age_order)
+    });
+
+    let mut blocked = BTreeSet::new();
+    let mut admitted = Vec::new();
+    for (id, Ticket { claim, started, .. }) in line {
+        if !started && blocked.contains(&claim.queue) {
+            continue;
+        }
+        let size = Share::sum(&claim.shares);
+        // A queue that is over its capacity in GPUs still has room for a job that needs none.
+        let fits_beside = |used: &Resources| {
+            let with_it = used.named_in(&size).plus(&size);
+            config.capacity(&claim.queue).is_some_and(|capacity| with_it.above(capacity).is_empty())
+        };
+        let (queue, gang) = (by_queue.entry(&claim.queue).or_default(), by_gang.entry(&id.0).or_default());
+        if *started || fits_beside(queue) {
+            for used in [queue, gang] {
+                *used = size.clone().plus(used);
+            }
+            admitted.push(id);
+        } else if fits_beside(gang) {
+            // It is only other gangs that are in its way. Otherwise it could never fit, and would block nobody.
+            blocked.insert(&claim.queue);
+        }
+    }
+    admitted
+}
+
+/// Each limit of each queue, as the queue, the resource and the part of it that is admitted.
+pub fn use_of_capacity(config: &Config, ledger: &Ledger) -> Vec<(String, String, f64)> {
+    let mut ratios = Vec::new();
+    for (queue, capacity) in config.capacities() {
+        let used: Resources =
+            ledger.values().filter(|claim| claim.queue == queue).map(|claim| Share::sum(&claim.shares)).sum();
+        for (name, limit) in capacity.iter().filter(|(_, limit)| !limit.is_zero()) {
+            ratios.push((
+                queue.to_owned(),
+                name.to_owned(),
+                used.get(name).unwrap_or_default().part_of(limit),
+            ));
+        }
+    }
+    ratios
+}
+
+/// What would keep a gang out even of an empty queue.
+pub fn obstacle(config: &Config, claim: &Claim) -> Option<Notice> {
+    let queue = format!("built-in queue {}", claim.queue);
+    match config.capacity(&claim.queue) {
+        Some(capacity) => never_fits(&queue, &Share::sum(&claim.shares), capacity),
+        None => Some(Notice::new(
+            Reason::NoSuchQueue,
+            format!(
+                "Waiting: {queue} does not exist. Add it to the config file, or submit the job to another queue."
+            ),
+        )),
+    }
+}
+
+/// The notice names no place in the line, because that would be a new Event for every job at every admission.
+pub fn why_waiting(config: &Config, claim: &Claim) -> Notice {
+    obstacle(config, claim).unwrap_or_else(|| {
+        let note =
+            format!("Waiting in built-in queue {} for quota: {}.", claim.queue, Share::sum(&claim.shares));
+        Notice::new(Reason::Queued, note)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::gang::{Slot, quantity::Quantity, resources::CPU};
+
+    fn config() -> Config {
+        Config::parse("version: 1\nqueues: {a: {capacity: {cpu: 10}}, b: {capacity: {cpu: 10}}}").unwrap()
+    }
+
+    fn id(gang: &str) -> Id {
+        (Key::new("team", gang), Slot::First)
+    }
+
+    fn claim(queue: &str, cpu: u64) -> Claim {
+        let requests = [(CPU, Quantity::units(cpu))].into_iter().collect();
+        Claim {
+            queue: queue.into(),
+            shares: vec![Share { roles: vec!["driver".into()], pods: 1, requests, nodes: String::new() }],
+            driver: None,
+        }
+    }
+
+    /// Tickets from (queue, cpu, priority), oldest first, each named after its place.
+    fn line(jobs: &[(&str, u64, i64)]) -> BTreeMap<Id, Ticket> {
+        let ticket = |(&(queue, cpu, priority), place): (_, u64)| {
+            let ticket = Ticket {
+                claim: claim(queue, cpu),
+                priority,
+                age_order: (Timestamp::default(), place),
+                started: false,
+                grows: false,
+            };
+            (id(&place.to_string()), ticket)
+        };
+        jobs.iter().zip(0..).map(ticket).collect()
+    }
+
+    fn admitted(running: u64, waiting: &BTreeMap<Id, Ticket>) -> String {
+        let ledger = Ledger::from([(id("running"), claim("a", running))]);
+        admit(&config(), &ledger, waiting).iter().map(|(key, _)| key.gang.as_str()).collect()
+    }
+
+    #[test]
+    fn gangs_go_by_priority_then_age() {
+        for (case, running, jobs, want) in [
+            ("an exact fit goes", 4, &[("a", 3, 0), ("a", 3, 0), ("a", 1, 0)][..], "01"),
+            ("the first that does not fit blocks the rest", 4, &[("a", 7, 0), ("a", 1, 0)], ""),
+            ("but only in its own queue", 4, &[("a", 7, 0), ("b", 1, 0)], "1"),
+            ("one that can never fit blocks nobody", 4, &[("a", 11, 0), ("a", 1, 0)], "1"),
+            ("priority beats age", 4, &[("a", 6, 0), ("a", 6, 5)], "1"),
+            ("an unknown queue admits nothing", 0, &[("c", 1, 0)], ""),
+            ("the default queue is unlimited", 0, &[("default", 9999, 0)], "0"),
+        ] {
+            assert_eq!(admitted(running, &line(jobs)), want, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_gang_that_already_runs_is_counted_before_any_other() {
+        let mut waiting = line(&[("a", 6, 9), ("a", 6, 0)]);
+        waiting.get_mut(&id("1")).unwrap().started = true;
+        assert_eq!(admitted(0, &waiting), "1");
+    }
+
+    #[test]
+    fn an_extra_goes_first_and_blocks_only_if_others_are_in_its_way() {
+        for (gang, cpu, want) in [("running", 6, "running"), ("running", 7, "0"), ("other", 7, "")] {
+            let mut waiting = line(&[("a", 1, 9)]);
+            let extra =
+                Ticket { claim: claim("a", cpu), grows: true, priority: 0, ..waiting[&id("0")].clone() };
+            waiting.insert((id(gang).0, Slot::Extra("pod".into())), extra);
+            assert_eq!(admitted(4, &waiting), want, "{cpu} more for {gang}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_queue_never_goes_over_its_capacity(
+            running in 0u64..=10,
+            jobs in prop::collection::vec((Just("a"), 1u64..14, 0i64..3), 0..10),
+        ) {
+            let places = admitted(running, &line(&jobs));
+            let cpu: u64 = places.bytes().map(|place| jobs[usize::from(place - b'0')].1).sum();
+            prop_assert!(running + cpu <= 10);
+        }
+    }
+}

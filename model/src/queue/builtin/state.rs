@@ -1,0 +1,206 @@
+//! The built-in queues between two writes of the ledger.
+//!
+//! Looks at gangs make [`Edit`]s at any time. A [`Round`] turns all of them into one write, and only
+//! when that has been committed does a gang count as admitted.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use super::{
+    ledger::{Claim, Ledger, Stored},
+    order::{self, Ticket},
+};
+use crate::{
+    apis,
+    config::Config,
+    gang::{Key, Share, Slot, lifecycle::Admission, notice::Notice, origin::Origin},
+    queue::{Id, Listing, Reservation},
+};
+
+/// A round reads the whole line. So after a gang joins, the round is put off by this much for each gang
+/// in the line, and those that join meanwhile share it.
+const GATHER: Duration = Duration::from_micros(100);
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Edit {
+    Join(Id, Ticket),
+    /// A waiting gang keeps its place when its size changes. An admitted one stays as it is.
+    Resize(Id, Vec<Share>),
+    /// Keep only this many pods of each of these roles.
+    Shrink(Id, Vec<(String, u32)>),
+    Leave(Id),
+}
+
+#[derive(Debug, Default)]
+pub struct Queues {
+    stored: Stored,
+    waiting: BTreeMap<Id, Ticket>,
+    /// Waiting gangs that no round has looked at yet, and so may not have to wait at all.
+    new: BTreeSet<Id>,
+    /// Gangs that have ended, and may still be in the ledger.
+    leaving: BTreeSet<Id>,
+    /// Admissions that have given a part back, which the ledger does not show yet.
+    shrunk: Ledger,
+    /// Gangs that have not been looked at since the start. Until all have, the line is not in its true order.
+    unseen: HashSet<Key>,
+    /// Why the ledger cannot be written.
+    trouble: Option<Notice>,
+}
+
+/// What the ledger should be now.
+#[derive(Debug)]
+pub struct Round {
+    pub next: Stored,
+    pub needs_writing: bool,
+    admitted: Vec<Id>,
+    left: BTreeSet<Id>,
+    looked_at: BTreeSet<Id>,
+}
+
+impl Round {
+    /// Each limit of each queue, as the queue, the resource and the part of it that is admitted.
+    pub fn use_of_capacity(&self, config: &Config) -> Vec<(String, String, f64)> {
+        order::use_of_capacity(config, &self.next.ledger)
+    }
+}
+
+impl Queues {
+    /// `gangs` are all that are in the cluster.
+    pub fn new(stored: Stored, mut gangs: HashSet<Key>) -> Self {
+        gangs.extend(stored.ledger.keys().map(|(key, _)| key.clone()));
+        Self { stored, unseen: gangs, ..Self::default() }
+    }
+
+    pub fn unseen(&self) -> &HashSet<Key> {
+        &self.unseen
+    }
+
+    /// Returns whether that was the last gang for which rounds were waiting.
+    pub fn note_seen(&mut self, key: &Key) -> bool {
+        self.unseen.remove(key) && self.unseen.is_empty()
+    }
+
+    pub fn waiting(&self) -> Vec<Key> {
+        self.waiting.keys().map(|(key, _)| key.clone()).collect()
+    }
+
+    pub fn listing(&self, key: &Key, config: &Config) -> Listing {
+        let waiting = of_gang(&self.waiting, key).map(|(id, Ticket { claim, .. })| {
+            let why = (!self.new.contains(id)).then(|| order::why_waiting(config, claim));
+            reservation(id, claim, Admission::Waiting(self.trouble.clone().or(why)))
+        });
+        let admitted = of_gang(&self.stored.ledger, key)
+            .chain(of_gang(&self.shrunk, key))
+            .filter(|(id, _)| !self.leaving.contains(id))
+            .map(|(id, claim)| reservation(id, claim, Admission::Admitted(claim.shares.clone())));
+        Listing::Listed(apis::CONFIG_MAP, waiting.chain(admitted).collect())
+    }
+
+    /// Returns how soon a round is due, if the edit has changed anything.
+    pub fn edit(&mut self, edit: Edit) -> Option<Duration> {
+        match edit {
+            Edit::Join(id, ticket) => {
+                self.waiting.insert(id.clone(), ticket);
+                self.new.insert(id);
+                return Some(GATHER.saturating_mul(self.waiting.len() as u32));
+            }
+            Edit::Resize(id, shares) => {
+                let ticket = self.waiting.get_mut(&id).filter(|ticket| ticket.claim.shares != shares)?;
+                ticket.claim.shares = shares;
+                self.new.insert(id);
+            }
+            Edit::Shrink(id, kept) => {
+                let mut claim = self.shrunk.get(&id).or(self.stored.ledger.get(&id))?.clone();
+                for share in &mut claim.shares {
+                    if let Some((_, pods)) = kept.iter().find(|(role, _)| share.only_role() == Some(role)) {
+                        *share = share.shrunk_to(*pods);
+                    }
+                }
+                self.shrunk.insert(id, claim);
+            }
+            Edit::Leave(id) => {
+                self.waiting.remove(&id);
+                self.shrunk.remove(&id);
+                // Also if it only waited, because a round that is being written may be admitting it.
+                self.leaving.insert(id);
+            }
+        }
+        Some(Duration::ZERO)
+    }
+
+    /// Drops the gangs that have ended and admits those that fit. None while gangs are unseen.
+    pub fn plan(&self, config: &Config) -> Option<Round> {
+        let mut next = self.unseen.is_empty().then(|| self.stored.clone())?;
+        next.ledger.extend(self.shrunk.clone());
+        next.ledger.retain(|id, _| !self.leaving.contains(id));
+        let admitted: Vec<Id> =
+            order::admit(config, &next.ledger, &self.waiting).into_iter().cloned().collect();
+        next.ledger
+            .extend(admitted.iter().filter_map(|id| Some((id.clone(), self.waiting.get(id)?.claim.clone()))));
+        next.drop_overwritten();
+        Some(Round {
+            needs_writing: next.ledger != self.stored.ledger,
+            next,
+            admitted,
+            left: self.leaving.clone(),
+            looked_at: self.new.clone(),
+        })
+    }
+
+    /// For a round that has been written, as its `resource_version` shows, or that needed no write.
+    /// Returns the gangs to look at.
+    pub fn commit(&mut self, Round { next, admitted, left, looked_at, .. }: Round) -> Vec<Key> {
+        self.shrunk.retain(|id, claim| next.ledger.get(id) != Some(claim));
+        self.stored = next;
+        self.leaving.retain(|id| !left.contains(id));
+        self.new.retain(|id| !looked_at.contains(id));
+        for id in &admitted {
+            self.waiting.remove(id);
+        }
+        let told_of_trouble = self.trouble.take().map(|_| self.waiting()).unwrap_or_default();
+        looked_at.into_iter().chain(admitted).chain(left).map(|(key, _)| key).chain(told_of_trouble).collect()
+    }
+
+    /// For a round that could not be written. Returns the gangs to look at.
+    pub fn note_trouble(&mut self, trouble: Notice) -> Vec<Key> {
+        let is_news = self.trouble.replace(trouble.clone()) != Some(trouble);
+        if is_news { self.waiting() } else { Vec::new() }
+    }
+
+    /// Takes in what somebody else wrote. Our own admissions stay: their pods run, whatever the ConfigMap
+    /// says now. Returns the gangs to look at, which drops any entry that has no pods.
+    pub fn reload(&mut self, Stored { ledger, strange, resource_version }: Stored) -> Vec<Key> {
+        (self.stored.strange, self.stored.resource_version) = (strange, resource_version);
+        let mut news = Vec::new();
+        for (id, claim) in ledger {
+            if !self.leaving.contains(&id) {
+                self.waiting.remove(&id);
+            }
+            if self.stored.ledger.insert(id.clone(), claim).is_none() {
+                news.push(id.0);
+            }
+        }
+        news
+    }
+}
+
+fn reservation(id: &Id, claim: &Claim, admission: Admission) -> (Slot, Reservation) {
+    let reservation = Reservation {
+        id: id.clone(),
+        admission,
+        size: Share::sum(&claim.shares),
+        priority: None,
+        origin: Origin { driver: claim.driver.clone(), ..Origin::default() },
+        kind: apis::CONFIG_MAP,
+        object: Value::Null,
+    };
+    (id.1.clone(), reservation)
+}
+
+fn of_gang<'a, T>(all: &'a BTreeMap<Id, T>, key: &'a Key) -> impl Iterator<Item = (&'a Id, &'a T)> {
+    all.range((key.clone(), Slot::First)..).take_while(move |((of, _), _)| of == key)
+}

@@ -1,0 +1,139 @@
+//! Kueue: a Workload for each reservation, whose status is partly ours to write.
+
+mod placement;
+mod pod_sets;
+mod status;
+mod typed;
+mod workload;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use status::Report;
+pub use status::why_inactive;
+use typed::Workload;
+
+use super::{Action, Adapter, Admitted, Arrival, Change, FollowUp, Foreign, Objects, Reservation, Store};
+use crate::{
+    apis::{ApiKind, Right},
+    edit,
+    facts::{Facts, Known},
+    gang::{Gang, Key, Share, Slot, lifecycle::Admission, marks::Marks, origin::Origin, pods},
+    names,
+    object::{self, pod::Named},
+    write::Verb,
+};
+
+pub const API_VERSION: &str = "kueue.x-k8s.io/v1beta2";
+/// All that Kueue serves before 0.15.
+pub const OLDER_API_VERSION: &str = "kueue.x-k8s.io/v1beta1";
+pub const WORKLOADS: [ApiKind; 2] = versions("workloads");
+pub const LOCAL_QUEUES: [ApiKind; 2] = versions("localqueues");
+const PRIORITY_CLASSES: [ApiKind; 2] = versions("workloadpriorityclasses");
+const FLAVORS: &str = "resourceflavors";
+
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
+/// On a Workload that Kueue made itself: the uid of the job.
+pub const JOB_UID_LABEL: &str = "kueue.x-k8s.io/job-uid";
+const MANAGED: &str = "kueue.x-k8s.io/managed";
+const GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/topology"];
+
+const fn versions(plural: &'static str) -> [ApiKind; 2] {
+    [ApiKind::new(API_VERSION, plural), ApiKind::new(OLDER_API_VERSION, plural)]
+}
+
+pub(super) static ADAPTER: Adapter = Adapter {
+    name: "kueue",
+    store: Store::Objects(Objects { versions: &WORKLOADS, make: workload::make, read: status::answer }),
+    rights: &[
+        Right::of_webhook(WORKLOADS[0], &["list"]),
+        Right::of_controller(WORKLOADS[0], &["list", "watch", "create", "patch", "delete"]),
+        Right::to_patch_status(WORKLOADS[0]),
+        Right::of_controller(ApiKind::new(API_VERSION, FLAVORS), &["get"]),
+        Right::of_controller(PRIORITY_CLASSES[0], &["get"]),
+    ],
+    // Not `default`: a LocalQueue of that name makes Kueue claim every pod itself.
+    default_queue: "batchgate",
+    queue_of_job: |job| job.label(QUEUE_LABEL),
+    queue_of_namespace: |_| None,
+    priority_classes: &PRIORITY_CLASSES,
+    scheduler: None,
+    foreign,
+    evicted,
+    // Kueue takes a Workload for any queue, and says in its status what is wrong.
+    obstacle: |_, _| Ok(None),
+    obstacle_in_config: |_, _| None,
+    related: placement::flavors,
+    change,
+    placements: placement::placements,
+    follow_up,
+    let_go: |_, _| None,
+};
+
+/// Takes off what makes Kueue queue a pod on its own, which would count the job twice. Kueue may be
+/// installed whatever the namespace's backend is.
+pub fn keep_off_pod(pod: &mut Value) {
+    edit::unlabel(pod, QUEUE_LABEL);
+    edit::unlabel(pod, MANAGED);
+    edit::annotate(pod, "kueue.x-k8s.io/role-hash", None);
+    edit::retain(pod, "/metadata/finalizers", |finalizer| finalizer != MANAGED);
+    edit::retain(pod, "/spec/schedulingGates", |gate| !GATES.contains(&&*object::read::<Named>(gate).name));
+}
+
+/// The same for a batch Job whose pod is part of a gang.
+pub fn keep_off_batch_job(job: &mut Value) {
+    edit::unlabel(job, QUEUE_LABEL);
+    edit::set(job, &["spec", "suspend"], false.into());
+}
+
+/// A job that Kueue has claimed gets no pods before its Workload exists.
+fn foreign(Arrival { namespace, job, .. }: &Arrival, facts: &Facts) -> Known<Option<Foreign>> {
+    let Some(job) = job else { return Ok(None) };
+    let found = facts.list(&WORKLOADS, namespace, &format!("{JOB_UID_LABEL}={}", job.uid))?;
+    Ok(found.first().map(|workload| Foreign {
+        what: format!("Kueue's own Workload {}", object::name(workload)),
+        reserved: Some(Share::sum(&pod_sets::shares(&Workload::read(workload)))),
+    }))
+}
+
+fn evicted(Key { namespace, gang }: &Key, facts: &Facts) -> Known<Option<Marks>> {
+    let waits_for_its_pods = |workload: &&Value| {
+        let answer = status::answer(workload);
+        (answer.was_evicted || Origin::read(workload).was_evicted) && answer.admission != Admission::Spent
+    };
+    let found = facts.list(&WORKLOADS, namespace, &format!("{}={gang}", names::GANG))?;
+    Ok(found.iter().find(waits_for_its_pods).and_then(Marks::read))
+}
+
+fn change(reservation: &Reservation, change: Change, now: Timestamp) -> Option<Action> {
+    let report = |what| Some(report(reservation, what, now));
+    match change {
+        Change::Resize(request) => {
+            Some(reservation.write(Verb::Patch(workload::resize(&reservation.object, request)?)))
+        }
+        Change::Shrink(kept) => report(Report::Keeps(kept)),
+        Change::Requeue => report(Report::Requeued),
+        // A finished Workload stays as a record.
+        Change::Finish(outcome) => report(Report::Finished(outcome)),
+        Change::Withdraw => reservation.deletion().map(Action::Write),
+    }
+}
+
+fn report(reservation: &Reservation, what: Report, now: Timestamp) -> Action {
+    reservation.write(Verb::PatchStatus(status::patch(&Workload::read(&reservation.object), what, now)))
+}
+
+/// Reports `PodsReady` when it is due. A cluster that was scaled down as it started waits for fewer pods.
+fn follow_up(Admitted { reservation, pods, .. }: &Admitted, size: Option<&Gang>, now: Timestamp) -> FollowUp {
+    let is_ready = match reservation.id.1 {
+        Slot::Extra(_) => pods::running(pods) > 0,
+        Slot::First => pods::is_ready(
+            pods,
+            workload::must_start(&reservation.object).min(size.map_or(u32::MAX, Gang::must_start)),
+        ),
+    };
+    let is_due = is_ready
+        && matches!(reservation.admission, Admission::Admitted(_))
+        && !object::holds(&reservation.object, "PodsReady");
+    FollowUp { action: is_due.then(|| report(reservation, Report::PodsReady, now)), ..FollowUp::default() }
+}

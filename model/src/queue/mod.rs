@@ -1,0 +1,239 @@
+//! The backends that queue gangs, and the registry of them. Only this folder knows one from another.
+//!
+//! Each backend fills in an [`Adapter`]: how a gang is spelled for it, and how its answer is read.
+
+pub mod builtin;
+pub mod kueue;
+mod reservation;
+mod route;
+pub mod volcano;
+
+use std::{fmt, ops::Deref, str::FromStr, time::Duration};
+
+use jiff::Timestamp;
+pub use reservation::{Action, Answer, Change, Id, Listing, Request, Reservation, slot_of};
+pub use route::{Route, chosen_queue};
+use serde_json::Value;
+
+use crate::{
+    apis::{ApiKind, Right},
+    config::Config,
+    facts::{Facts, Known},
+    fault::{Problem, Setting},
+    gang::{
+        Gang, Key,
+        marks::Marks,
+        member::{Member, Placement},
+        notice::{Notice, Reason},
+        resources::Resources,
+    },
+    kind::Preferences,
+    names,
+    object::Reference,
+    write::Write,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Backend {
+    Kueue,
+    Volcano,
+    Builtin,
+}
+
+impl Backend {
+    pub const ALL: [Self; 3] = [Self::Kueue, Self::Volcano, Self::Builtin];
+}
+
+impl Deref for Backend {
+    type Target = Adapter;
+
+    fn deref(&self) -> &'static Adapter {
+        match self {
+            Self::Kueue => &kueue::ADAPTER,
+            Self::Volcano => &volcano::ADAPTER,
+            Self::Builtin => &builtin::ADAPTER,
+        }
+    }
+}
+
+/// All that a backend has to answer.
+pub struct Adapter {
+    pub name: &'static str,
+    pub store: Store,
+    pub rights: &'static [Right],
+
+    // Routing a job.
+    pub default_queue: &'static str,
+    /// The queue that a job names in this backend's own spelling.
+    pub queue_of_job: fn(&Preferences) -> Option<Setting>,
+    /// The same for a namespace.
+    pub queue_of_namespace: fn(&Value) -> Option<Setting>,
+    /// Its own kind of priority class, in each version. A name is looked up there first.
+    pub priority_classes: &'static [ApiKind],
+
+    // Admitting a pod.
+    /// Set if a scheduler of its own holds the pods, in place of our gate.
+    pub scheduler: Option<Scheduler>,
+    pub foreign: fn(&Arrival, &Facts) -> Known<Option<Foreign>>,
+    /// The marks of the gang's reservation, if that has been evicted and waits for its pods to return.
+    pub evicted: fn(&Key, &Facts) -> Known<Option<Marks>>,
+
+    // The life of a reservation.
+    /// What keeps a reservation in the queue of this name from being made at all.
+    pub obstacle: fn(&str, &Facts) -> Known<Option<Notice>>,
+    /// What would keep a request waiting for ever, as far as the config file alone tells.
+    pub obstacle_in_config: fn(&Request, &Config) -> Option<Notice>,
+    /// The objects that `placements` and `follow_up` will need for a reservation and its pods.
+    pub related: fn(&Reservation, &[Member], &Facts) -> Known<Vec<Value>>,
+    pub change: fn(&Reservation, Change, Timestamp) -> Option<Action>,
+    pub placements: Placements,
+    /// What the backend needs, or has to say, once gates may open.
+    pub follow_up: fn(&Admitted, Option<&Gang>, Timestamp) -> FollowUp,
+    /// The write without which the pods of a gang that we let go of, such as this one, would not start.
+    pub let_go: fn(&Key, &Member) -> Option<Write>,
+}
+
+/// Given the pods that already use a reservation, where each of the next ones is to go.
+pub type Placements = fn(&Admitted, &[&Member], &[&Member]) -> Result<Vec<Placement>, Notice>;
+
+/// Where a backend's reservations are kept.
+pub enum Store {
+    /// Each is an object in its job's namespace.
+    Objects(Objects),
+    /// All are entries of the controller's own ConfigMap.
+    Ledger,
+}
+
+pub struct Objects {
+    /// In the versions that a cluster may serve, newest first.
+    pub versions: &'static [ApiKind],
+    pub make: fn(&Request, ApiKind) -> Value,
+    pub read: fn(&Value) -> Answer,
+}
+
+pub struct Scheduler {
+    pub name: &'static str,
+    /// The annotations by which it knows a pod's gang and its role.
+    pub gang_annotation: &'static str,
+    pub role_annotation: &'static str,
+}
+
+/// A pod that the webhook is about to put in a gang.
+pub struct Arrival<'a> {
+    pub namespace: &'a str,
+    pub pod: &'a Value,
+    /// Its top-most custom resource.
+    pub job: Option<&'a Reference>,
+}
+
+/// A reservation that somebody else has made for a job. We make no second one.
+pub struct Foreign {
+    what: String,
+    /// None if it does not exist yet.
+    reserved: Option<Resources>,
+}
+
+impl Foreign {
+    pub fn is_too_small_for(&self, gang: &Gang) -> Option<Notice> {
+        let needed = gang.requests();
+        let reserved = self.reserved.as_ref().filter(|reserved| !needed.within(reserved))?;
+        let note = format!(
+            "{} already holds this job, so batchgate reserves nothing for it. It reserves {}, but the job's \
+             pods will ask for {needed}.",
+            self.what,
+            reserved.named_in(&needed),
+        );
+        Some(Notice::new(Reason::ReservationTooSmall, note))
+    }
+}
+
+/// A reservation of a gang whose gates may open.
+pub struct Admitted<'a> {
+    pub reservation: &'a Reservation,
+    /// All of the gang's for the first reservation, and only its own for an extra.
+    pub pods: &'a [Member],
+    pub related: &'a [Value],
+}
+
+#[derive(Default)]
+pub struct FollowUp {
+    pub action: Option<Action>,
+    /// From a backend that holds the pods itself: whether it has admitted them, or why not.
+    pub notice: Option<Notice>,
+    pub recheck: Option<Duration>,
+}
+
+impl Backend {
+    /// The error says what is wrong with the marks.
+    pub fn of(marks: &Marks) -> Result<Self, &'static str> {
+        match marks.backend.parse() {
+            _ if !names::is_dns_label(&marks.gang) => Err("its label batchgate.io/gang is not a gang's name"),
+            Err(_) => Err("its label batchgate.io/backend names no backend"),
+            _ if !names::is_object_name(&marks.queue) => Err("its label batchgate.io/queue names no queue"),
+            Ok(backend) => Ok(backend),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// None for a backend that keeps no object for each reservation.
+    pub fn objects(&self) -> Option<&Objects> {
+        match &self.store {
+            Store::Objects(objects) => Some(objects),
+            Store::Ledger => None,
+        }
+    }
+
+    /// The kind of its reservations, in each version. Empty if it keeps no objects.
+    pub fn versions(self) -> &'static [ApiKind] {
+        self.objects().map_or(&[], |objects| objects.versions)
+    }
+
+    /// A backend's own scheduler needs our gate only until the gang's reservation exists. Volcano even
+    /// takes gated pods off a reservation.
+    pub fn needs_gate(self, key: &Key, facts: &Facts) -> Known<bool> {
+        for kind in self.versions().iter().filter(|_| self.scheduler.is_some()) {
+            if facts.get(*kind, &key.namespace, &key.gang)?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl FromStr for Backend {
+    type Err = Problem;
+
+    fn from_str(name: &str) -> Result<Self, Problem> {
+        Self::ALL.into_iter().find(|backend| backend.name == name).ok_or_else(|| {
+            let known = Self::ALL.map(Self::name).join(", ");
+            Problem::new("there is no such backend", format!("use {known}, slurm or htcondor"))
+        })
+    }
+}
+
+/// For a backend that only grants quota.
+fn anywhere(_: &Admitted, _: &[&Member], next: &[&Member]) -> Result<Vec<Placement>, Notice> {
+    Ok(vec![Placement::default(); next.len()])
+}
+
+/// Says so if `size` is above what `queue` holds when it is empty.
+fn never_fits(queue: &str, size: &Resources, capacity: &Resources) -> Option<Notice> {
+    let excess = size.above(capacity);
+    (!excess.is_empty()).then(|| {
+        let note = format!(
+            "This job can never fit {queue}: it needs {excess}, and the whole queue has {}. Make the job \
+             smaller or the queue larger.",
+            capacity.named_in(&excess),
+        );
+        Notice::new(Reason::NeverFits, note)
+    })
+}

@@ -1,0 +1,195 @@
+//! A reservation on any backend: what it is made from, what is known of it, and what can be done to it.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Backend, Store, builtin};
+use crate::{
+    apis::ApiKind,
+    gang::{
+        Gang, Key, Slot,
+        lifecycle::Admission,
+        marks::Marks,
+        member::{Member, Outcome, Priority},
+        origin::Origin,
+        resources::Resources,
+    },
+    names,
+    object::{self, Reference},
+    write::{Verb, Write},
+};
+
+/// Identifies a reservation within its backend.
+pub type Id = (Key, Slot);
+
+/// Everything that a reservation is made from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Request {
+    pub namespace: String,
+    pub marks: Marks,
+    pub owner: Option<Reference>,
+    pub slot: Slot,
+    pub origin: Origin,
+    pub gang: Gang,
+    pub priority: Priority,
+}
+
+impl Request {
+    /// For a first reservation.
+    pub fn new(namespace: &str, marks: Marks, owner: Option<Reference>, gang: Gang) -> Self {
+        let (origin, priority) = Default::default();
+        Self { namespace: namespace.to_owned(), marks, owner, slot: Slot::First, origin, gang, priority }
+    }
+
+    pub fn id(&self) -> Id {
+        (Key::new(&self.namespace, &self.marks.gang), self.slot.clone())
+    }
+
+    pub(super) fn metadata(&self) -> Value {
+        let name = object_name(&self.marks.gang, &self.slot);
+        let mut metadata =
+            json!({"name": name, "namespace": self.namespace, "labels": BTreeMap::from(self.marks.labels())});
+        for (key, value) in
+            self.origin.annotations().into_iter().chain([(names::EXTRA_FOR, self.slot.extra_for())])
+        {
+            if let Some(value) = value {
+                metadata["annotations"][key] = value.into();
+            }
+        }
+        if let Some(owner) = &self.owner {
+            let mut owner = json!(owner);
+            owner["controller"] = true.into();
+            metadata["ownerReferences"] = json!([owner]);
+        }
+        metadata
+    }
+}
+
+/// What a backend's own reader makes of one of its reservations.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Answer {
+    pub admission: Admission,
+    /// What it asks of its queue.
+    pub size: Resources,
+    /// None if the backend does not record one.
+    pub priority: Option<Priority>,
+    /// Now or at any earlier time.
+    pub was_evicted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reservation {
+    pub id: Id,
+    pub admission: Admission,
+    pub size: Resources,
+    pub priority: Option<Priority>,
+    pub origin: Origin,
+    pub kind: ApiKind,
+    /// Null for an entry of the ledger.
+    pub object: Value,
+}
+
+impl Reservation {
+    pub fn owner(&self) -> Option<Reference> {
+        object::controller(&self.object)
+    }
+
+    pub(super) fn write(&self, verb: Verb) -> Action {
+        Action::Write(Write::to(self.kind, &self.object, verb))
+    }
+
+    /// None if it is on its way out already.
+    pub fn deletion(&self) -> Option<Write> {
+        (!object::is_terminating(&self.object)).then(|| Write::delete_unchanged(self.kind, &self.object))
+    }
+}
+
+/// What is known of one backend's reservations for one gang.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Listing {
+    /// They have not been read yet.
+    Pending,
+    /// Why they cannot be read.
+    Unreadable(String),
+    NotInstalled,
+    /// With the kind in which a new one is to be made.
+    Listed(ApiKind, BTreeMap<Slot, Reservation>),
+}
+
+impl Listing {
+    pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        self.by_slot().into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn get(&self, slot: &Slot) -> Option<&Reservation> {
+        self.by_slot()?.get(slot)
+    }
+
+    fn by_slot(&self) -> Option<&BTreeMap<Slot, Reservation>> {
+        match self {
+            Self::Listed(_, by_slot) => Some(by_slot),
+            Self::Pending | Self::Unreadable(_) | Self::NotInstalled => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Change<'a> {
+    /// Follow the job's size, as far as the backend allows that.
+    Resize(&'a Request),
+    /// Keep only this many pods of each of these roles.
+    Shrink(&'a [(String, u32)]),
+    /// Hand back the quota of an evicted reservation, and queue again.
+    Requeue,
+    Finish(Outcome),
+    Withdraw,
+}
+
+/// One thing for the controller to do.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Write(Write),
+    /// Writes that do not depend on each other.
+    Together(Vec<Write>),
+    /// Creates a reservation. If the backend refuses that, the job is told.
+    Reserve(Backend, Write),
+    Ledger(builtin::Edit),
+}
+
+impl Backend {
+    /// `kind` is that of the [`Listing`], and `pods` are the gang's.
+    pub fn reserve(self, request: &Request, kind: ApiKind, pods: &[Member]) -> Action {
+        match &self.store {
+            Store::Objects(objects) => {
+                Action::Reserve(self, Write::create(kind, (objects.make)(request, kind)))
+            }
+            Store::Ledger => Action::Ledger(builtin::join(request, pods)),
+        }
+    }
+
+    /// The reservation as an object in the newest version, if the backend keeps such objects.
+    pub fn object(self, request: &Request) -> Option<Value> {
+        Some((self.objects()?.make)(request, *self.versions().first()?))
+    }
+
+    /// None for an object that is no reservation of ours.
+    pub fn read(self, kind: ApiKind, object: Value) -> Option<Reservation> {
+        let id = (Key::of(&object)?, slot_of(&object)?);
+        let Answer { admission, size, priority, was_evicted } = (self.objects()?.read)(&object);
+        let mut origin = Origin::read(&object);
+        origin.was_evicted |= was_evicted;
+        Some(Reservation { id, admission, size, priority, origin, kind, object })
+    }
+}
+
+fn object_name(gang: &str, slot: &Slot) -> String {
+    slot.extra_for().map_or(gang.to_owned(), |pod| names::derive(&format!("{gang}-extra"), pod))
+}
+
+/// Which of its gang's reservations an object is. None for one that only has our labels, as Kueue's
+/// own Workload for a pod would.
+pub fn slot_of(object: &Value) -> Option<Slot> {
+    let slot = object::annotation(object, names::EXTRA_FOR).into();
+    (object::name(object) == object_name(object::label(object, names::GANG)?, &slot)).then_some(slot)
+}

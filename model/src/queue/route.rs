@@ -1,0 +1,195 @@
+//! Where a job goes: its backend, queue and priority class, from its namespace and its own words.
+
+use serde_json::Value;
+
+use super::{Backend, kueue, volcano};
+use crate::{
+    fault::{Faults, Problem, Setting},
+    gang::marks::Marks,
+    kind::Preferences,
+    names, namespace,
+    object::label,
+};
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// Schedulers with queues of their own, in which a job would wait a second time.
+const QUEUEING_SCHEDULERS: [&str; 3] = [volcano::SCHEDULER, "yunikorn", "kai-scheduler"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Route {
+    pub backend: Backend,
+    pub queue: String,
+    pub priority_class: Option<String>,
+}
+
+impl Route {
+    /// The route of a job in `namespace`. There is none if the namespace has not opted in.
+    pub fn choose(namespace: &Value, preferences: &Preferences, faults: &Faults) -> Option<Self> {
+        let backend = label(namespace, names::BACKEND)?;
+        let backend = backend
+            .parse()
+            .map_err(|problem| {
+                faults.add(&format!("namespace label {}", names::BACKEND), Some(backend), problem)
+            })
+            .ok()?;
+        namespace::check_mode(namespace, faults);
+        check_schedulers(backend, preferences, faults);
+        Some(Self {
+            backend,
+            queue: queue(backend, namespace, preferences, faults),
+            priority_class: priority_class(namespace, preferences, faults),
+        })
+    }
+
+    pub fn marks(&self, gang: String) -> Marks {
+        let Self { backend, queue, priority_class } = self.clone();
+        Marks { gang, backend: backend.to_string(), queue, priority_class, client_mode: false }
+    }
+}
+
+/// The queue, and who named it. `backend` is None for a site, which has its own rules for the name.
+pub fn chosen_queue(
+    backend: Option<Backend>,
+    namespace: &Value,
+    preferences: &Preferences,
+    faults: &Faults,
+) -> Setting {
+    let spelled =
+        backend.into_iter().chain(Backend::ALL).find_map(|backend| (backend.queue_of_job)(preferences));
+    let own =
+        namespace::setting(namespace, names::QUEUE).or_else(|| (backend?.queue_of_namespace)(namespace));
+    let default = backend.map_or("default", |backend| backend.default_queue);
+    let own = own.unwrap_or_else(|| Setting::new("the default queue", default));
+    let chosen = preferences.label(names::QUEUE).or(spelled).filter(|chosen| chosen.value != own.value);
+    chosen.inspect(|chosen| namespace::check_allowed_queue(namespace, chosen, faults)).unwrap_or(own)
+}
+
+fn queue(backend: Backend, namespace: &Value, preferences: &Preferences, faults: &Faults) -> String {
+    let queue = chosen_queue(Some(backend), namespace, preferences, faults);
+    if !names::is_queue_name(&queue.value) {
+        let fix = "use at most 63 lower-case letters, digits, '-' and '.'";
+        queue.refuse(Problem::new("no queue can have that name", fix), faults);
+    }
+    queue.value
+}
+
+fn priority_class(namespace: &Value, preferences: &Preferences, faults: &Faults) -> Option<String> {
+    let class = [names::PRIORITY_CLASS, kueue::PRIORITY_LABEL]
+        .into_iter()
+        .find_map(|key| preferences.label(key))
+        .or(preferences.priority_class.clone())
+        .or(namespace::setting(namespace, names::PRIORITY_CLASS))?;
+    if !names::is_object_name(&class.value) {
+        let fix = "use lower-case letters, digits, '-' and '.'";
+        class.refuse(Problem::new("no priority class can have that name", fix), faults);
+    }
+    Some(class.value)
+}
+
+fn check_schedulers(backend: Backend, preferences: &Preferences, faults: &Faults) {
+    for scheduler in &preferences.schedulers {
+        let name = scheduler.value.as_str();
+        let conflicts = match &backend.scheduler {
+            Some(own) => name != own.name && name != DEFAULT_SCHEDULER,
+            None => QUEUEING_SCHEDULERS.contains(&name),
+        };
+        if conflicts {
+            let why = format!("this namespace queues its jobs on the {backend} backend");
+            scheduler
+                .refuse(Problem::new(why, "remove the setting, or run the job in another namespace"), faults);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn route(namespace: &Value, preferences: &Preferences) -> Result<Option<Route>, String> {
+        Faults::collect(|faults| Route::choose(namespace, preferences, faults))
+            .map_err(|refusal| refusal.to_string())
+    }
+
+    fn namespace(backend: &str) -> Value {
+        json!({"metadata": {"labels": {names::BACKEND: backend}}})
+    }
+
+    #[test]
+    fn each_source_of_the_queue_beats_the_ones_before_it() {
+        let mut team = namespace("volcano");
+        let mut preferences = Preferences::default();
+        let queue =
+            |team: &Value, preferences: &Preferences| route(team, preferences).unwrap().unwrap().queue;
+        assert_eq!(queue(&namespace("kueue"), &preferences), "batchgate");
+        assert_eq!(queue(&team, &preferences), "default");
+        team["metadata"]["annotations"] = json!({volcano::NAMESPACE_QUEUE: "annotated"});
+        assert_eq!(queue(&team, &preferences), "annotated");
+        team["metadata"]["labels"][names::QUEUE] = json!("labelled");
+        assert_eq!(queue(&team, &preferences), "labelled");
+        preferences.labels.insert(kueue::QUEUE_LABEL.into(), "kueue-spelling".into());
+        assert_eq!(queue(&team, &preferences), "kueue-spelling");
+        preferences.queue = Some(Setting::new("spec.batchSchedulerOptions.queue", "option"));
+        assert_eq!(queue(&team, &preferences), "option");
+        assert_eq!(queue(&namespace("kueue"), &preferences), "kueue-spelling");
+        preferences.labels.insert(names::QUEUE.into(), "ours".into());
+        assert_eq!(queue(&team, &preferences), "ours");
+    }
+
+    #[test]
+    fn a_job_may_choose_a_listed_queue_or_the_namespaces_own_in_any_spelling() {
+        for (listed, key, chosen, allowed) in [
+            ("a, b", names::QUEUE, "b", true),
+            ("a, b", names::QUEUE, "batchgate", true),
+            ("a, b", names::QUEUE, "c", false),
+            ("a, b", kueue::QUEUE_LABEL, "c", false),
+            ("a, b", volcano::QUEUE_LABEL, "a, b", false),
+            ("", names::QUEUE, "a", false),
+        ] {
+            let mut team = namespace("kueue");
+            team["metadata"]["annotations"] = json!({names::ALLOWED_QUEUES: listed});
+            let preferences =
+                Preferences { labels: [(key.into(), chosen.into())].into(), ..Preferences::default() };
+            match route(&team, &preferences) {
+                Ok(route) => assert!(allowed && route.unwrap().queue == chosen, "{chosen}"),
+                Err(refusal) => assert!(!allowed && refusal.contains("does not list it"), "{refusal}"),
+            }
+        }
+    }
+
+    #[test]
+    fn a_misspelt_mode_is_refused_and_not_taken_for_either() {
+        let mut team = namespace("kueue");
+        team["metadata"]["labels"][names::MODE] = "Report".into();
+        assert!(route(&team, &Preferences::default()).unwrap_err().contains("use enforce or report"));
+    }
+
+    #[test]
+    fn only_a_known_backend_opts_in() {
+        assert_eq!(route(&json!({}), &Preferences::default()), Ok(None));
+        let refusal = route(&namespace("keue"), &Preferences::default()).unwrap_err();
+        assert!(refusal.starts_with("namespace label batchgate.io/backend is \"keue\""), "{refusal}");
+    }
+
+    #[test]
+    fn a_scheduler_that_would_fight_the_backend_is_refused() {
+        for (backend, scheduler, refused) in [
+            ("kueue", "volcano", true),
+            ("builtin", "yunikorn", true),
+            ("builtin", "bin-packing", false),
+            ("volcano", "bin-packing", true),
+            ("volcano", "volcano", false),
+            ("volcano", "default-scheduler", false),
+        ] {
+            let preferences =
+                Preferences { schedulers: vec![Setting::new("f", scheduler)], ..Preferences::default() };
+            let refusal = route(&namespace(backend), &preferences).err();
+            assert_eq!(
+                refusal.is_some_and(|r| r.contains("remove the setting")),
+                refused,
+                "{backend}, {scheduler}"
+            );
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Volcano 1.12 and later: one PodGroup for each gang. Volcano holds the pods itself, and we say why they wait.
+
+mod pod_group;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+pub use pod_group::{why_closed, why_waiting};
+use serde_json::{Value, json};
+
+use super::{
+    Action, Adapter, Admitted, Arrival, Change, FollowUp, Foreign, Objects, Reservation, Scheduler, Store,
+};
+use crate::{
+    apis::{ApiKind, Right},
+    facts::{Facts, Known},
+    fault::Setting,
+    gang::{Gang, Key, lifecycle::Admission, member::Member, notice::Notice, pods},
+    names,
+    object::{annotation, label},
+    write::{Verb, Write},
+};
+
+pub const API_VERSION: &str = "scheduling.volcano.sh/v1beta1";
+pub const POD_GROUP: ApiKind = ApiKind::new(API_VERSION, "podgroups");
+pub const QUEUE: ApiKind = ApiKind::new(API_VERSION, "queues");
+pub const SCHEDULER: &str = "volcano";
+pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
+pub const TASK_ANNOTATION: &str = "volcano.sh/task-spec";
+pub const QUEUE_LABEL: &str = "volcano.sh/queue-name";
+pub const NAMESPACE_QUEUE: &str = "scheduling.volcano.sh/queue-name";
+
+/// Queues are not watched, so a change to one is seen this much later.
+const QUEUE_CHECK: Duration = Duration::from_secs(60);
+
+pub(super) static ADAPTER: Adapter = Adapter {
+    name: "volcano",
+    store: Store::Objects(Objects { versions: &[POD_GROUP], make: pod_group::make, read: pod_group::answer }),
+    rights: &[
+        Right::of_webhook(POD_GROUP, &["get"]),
+        Right::of_webhook(QUEUE, &["get"]),
+        Right::of_controller(POD_GROUP, &["get", "list", "watch", "create", "patch", "delete"]),
+        Right::of_controller(QUEUE, &["get"]),
+    ],
+    default_queue: "default",
+    queue_of_job: |job| job.label(QUEUE_LABEL).or(job.queue.clone()),
+    queue_of_namespace: |namespace| {
+        let queue = annotation(namespace, NAMESPACE_QUEUE).filter(|queue| !queue.is_empty())?;
+        Some(Setting::new(format!("namespace annotation {NAMESPACE_QUEUE}"), queue))
+    },
+    priority_classes: &[],
+    scheduler: Some(Scheduler {
+        name: SCHEDULER,
+        gang_annotation: GROUP_ANNOTATION,
+        role_annotation: TASK_ANNOTATION,
+    }),
+    foreign,
+    evicted: |_, _| Ok(None),
+    // Volcano's webhook refuses a group whose queue is missing. Without that webhook the group is ignored.
+    obstacle: |name, facts| Ok(pod_group::queue_trouble(name, facts.get(QUEUE, "", name)?)),
+    obstacle_in_config: |_, _| None,
+    related,
+    change,
+    placements: super::anywhere,
+    follow_up,
+    let_go,
+};
+
+/// A pod that is reviewed a second time, or is a copy of one of ours, names a group that is not foreign.
+fn foreign(Arrival { namespace, pod, .. }: &Arrival, facts: &Facts) -> Known<Option<Foreign>> {
+    let name = annotation(pod, GROUP_ANNOTATION).filter(|name| names::is_object_name(name));
+    let Some(name) = name.filter(|name| Some(*name) != label(pod, names::GANG)) else { return Ok(None) };
+    let group = facts.get(POD_GROUP, namespace, name)?;
+    let reserved = group.map(|group| pod_group::answer(group).size);
+    Ok(group
+        .and_then(super::slot_of)
+        .is_none()
+        .then(|| Foreign { what: format!("PodGroup {name}"), reserved }))
+}
+
+fn is_admitted(reservation: &Reservation) -> bool {
+    matches!(reservation.admission, Admission::Delegated { is_admitted: true, .. })
+}
+
+/// The Queue of a group that waits.
+fn related(reservation: &Reservation, pods: &[Member], facts: &Facts) -> Known<Vec<Value>> {
+    if is_admitted(reservation) || pods::running(pods) > 0 {
+        return Ok(Vec::new());
+    }
+    Ok(Vec::from_iter(facts.get_shared(QUEUE, &pod_group::queue(&reservation.object))?.cloned()))
+}
+
+fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Action> {
+    match change {
+        Change::Resize(request) => {
+            Some(reservation.write(Verb::Patch(pod_group::resize(&reservation.object, request)?)))
+        }
+        // A group has no seats to give back. It shrinks with its job, by `Resize`.
+        Change::Shrink(_) => None,
+        // The PodGroup of a finished gang is deleted too: Volcano would otherwise queue it again.
+        Change::Requeue | Change::Finish(_) | Change::Withdraw => reservation.deletion().map(Action::Write),
+    }
+}
+
+fn follow_up(Admitted { reservation, pods, related }: &Admitted, _: Option<&Gang>, _: Timestamp) -> FollowUp {
+    let (notice, recheck) = match () {
+        () if pods::running(pods) > 0 => (None, None),
+        () if is_admitted(reservation) => (pods::leader(pods).map(|pod| Notice::admitted(&pod.marks)), None),
+        () => (Some(why_waiting(&reservation.object, related.first())), Some(QUEUE_CHECK)),
+    };
+    FollowUp { action: None, notice, recheck }
+}
+
+/// The pods of a missing group never start, so the group stays, or is made, with no minimum.
+fn let_go(Key { namespace, gang }: &Key, pod: &Member) -> Option<Write> {
+    let patch = json!({
+        "metadata": {"labels": {names::GANG: null}},
+        "spec": {"minResources": null, "minMember": 1, "minTaskMember": null},
+    });
+    let object = json!({
+        "apiVersion": API_VERSION,
+        "kind": "PodGroup",
+        "metadata": {"name": gang, "namespace": namespace, "ownerReferences": [pod.job]},
+        "spec": {"queue": ADAPTER.default_queue, "minMember": 1},
+    });
+    Some(Write::new(POD_GROUP, namespace, gang, Verb::PatchOrCreate { patch, object }))
+}

@@ -1,0 +1,137 @@
+//! A gang as a PodGroup, and what Volcano's PodGroups and Queues say.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::API_VERSION;
+use crate::{
+    apis::ApiKind,
+    gang::{
+        Gang,
+        lifecycle::Admission,
+        member::Class,
+        notice::{Notice, Reason},
+        resources::Resources,
+    },
+    object::{self, Object},
+    queue::{Answer, Request, never_fits},
+};
+
+type PodGroup<'a> = Object<'a, GroupSpec, GroupStatus>;
+type Queue<'a> = Object<'a, QueueSpec, QueueStatus>;
+
+crate::typed! {
+    struct GroupSpec { queue: String, min_member: u32, min_task_member: BTreeMap<String, u32>, min_resources: Value }
+    struct GroupStatus { phase: String }
+    struct QueueSpec { capability: Value }
+    struct QueueStatus { state: String }
+}
+
+/// What a group needs before Volcano admits it, and before it places any pod.
+#[derive(PartialEq)]
+struct Minimums {
+    /// This is what holds room for pods that do not exist yet.
+    resources: Resources,
+    /// Leaves those pods out, because Volcano places no pod while fewer than this many exist.
+    pods: u32,
+    /// One overall minimum could be met by spare CPU workers while the GPU workers are absent.
+    by_role: BTreeMap<String, u32>,
+}
+
+impl Minimums {
+    fn of(gang: &Gang) -> Self {
+        let together = gang.roles.iter().filter(|role| role.must_start > 0);
+        let by_role: BTreeMap<_, _> = together.map(|role| (role.name.clone(), role.must_start)).collect();
+        let by_role = if by_role.len() > 1 { by_role } else { BTreeMap::new() };
+        Self { resources: gang.requests(), pods: gang.must_start(), by_role }
+    }
+
+    fn stored(PodGroup { spec, .. }: &PodGroup) -> Self {
+        let resources = Resources::stored(&spec.min_resources);
+        Self { resources, pods: spec.min_member, by_role: spec.min_task_member.clone() }
+    }
+
+    fn at_most(self, old: &Self) -> Self {
+        let lower = |(role, pods): (String, u32)| Some((role.clone(), pods.min(*old.by_role.get(&role)?)));
+        let by_role: BTreeMap<_, _> = self.by_role.into_iter().filter_map(lower).collect();
+        let kept =
+            self.resources.iter().filter_map(|(name, new)| Some((name, new.min(old.resources.get(name)?))));
+        Self { resources: kept.collect(), pods: by_role.values().sum::<u32>().max(1), by_role }
+    }
+}
+
+pub fn make(request: &Request, _: ApiKind) -> Value {
+    let Minimums { resources, pods, by_role } = Minimums::of(&request.gang);
+    let mut spec = json!({"queue": request.marks.queue, "minMember": pods, "minResources": resources});
+    if !by_role.is_empty() {
+        spec["minTaskMember"] = json!(by_role);
+    }
+    if let Class::OfPods(class) | Class::OfBackend(class) = &request.priority.class {
+        spec["priorityClassName"] = class.as_str().into();
+    }
+    json!({"apiVersion": API_VERSION, "kind": "PodGroup", "metadata": request.metadata(), "spec": spec})
+}
+
+/// The merge patch that makes a group follow its job's size, if it does not. Volcano checks quota only
+/// when it first admits a group, so after that no minimum is ever raised.
+pub fn resize(stored: &Value, request: &Request) -> Option<Value> {
+    let group = PodGroup::read(stored);
+    let (old, wanted) = (Minimums::stored(&group), Minimums::of(&request.gang));
+    let new =
+        Some(if is_admitted(&group) { wanted.at_most(&old) } else { wanted }).filter(|new| *new != old)?;
+    // A merge patch keeps the keys that it does not name.
+    let replace = |old: Value, new: Value| {
+        let dropped = object::read::<Map<_, _>>(&old).into_iter().map(|(key, _)| (key, Value::Null));
+        dropped.chain(object::read::<Map<_, _>>(&new)).collect::<Map<_, _>>()
+    };
+    Some(json!({
+        "metadata": {"resourceVersion": object::version(stored)},
+        "spec": {
+            "minMember": new.pods,
+            "minTaskMember": replace(json!(old.by_role), json!(new.by_role)),
+            "minResources": replace(json!(old.resources), json!(new.resources)),
+        },
+    }))
+}
+
+fn is_admitted(group: &PodGroup) -> bool {
+    !matches!(group.status.phase.as_str(), "" | "Pending")
+}
+
+pub fn answer(stored: &Value) -> Answer {
+    let group = PodGroup::read(stored);
+    let size = Minimums::stored(&group).resources;
+    let admission = Admission::Delegated { reserved: size.clone(), is_admitted: is_admitted(&group) };
+    Answer { admission, size, priority: None, was_evicted: false }
+}
+
+pub fn queue(group: &Value) -> String {
+    PodGroup::read(group).spec.queue
+}
+
+/// The state of a Queue that admits nothing. None if it is open.
+pub fn why_closed(queue: &Value) -> Option<String> {
+    Some(Queue::read(queue).status.state).filter(|state| !matches!(state.as_str(), "" | "Open"))
+}
+
+/// What stops every group from entering the Queue `name`, if anything does.
+pub fn queue_trouble(name: &str, queue: Option<&Value>) -> Option<Notice> {
+    let why = match queue {
+        None => "does not exist. Create it, or submit the job to another queue",
+        Some(queue) => why_closed(queue).map(|_| "is not open")?,
+    };
+    Some(Notice::new(Reason::NoSuchQueue, format!("Waiting: Volcano queue {name} {why}.")))
+}
+
+/// Volcano leaves a group that can never fit as Pending, just like one that only waits its turn.
+pub fn why_waiting(group: &Value, queue: Option<&Value>) -> Notice {
+    let group = PodGroup::read(group);
+    let (name, size) = (&group.spec.queue, Minimums::stored(&group).resources);
+    let capability = queue.map(|queue| Resources::stored(&Queue::read(queue).spec.capability));
+    queue_trouble(name, queue)
+        .or_else(|| never_fits(&format!("Volcano queue {name}"), &size, &capability.unwrap_or_default()))
+        .unwrap_or_else(|| {
+            Notice::new(Reason::Queued, format!("Waiting in Volcano queue {name} for quota: {size}."))
+        })
+}

@@ -1,0 +1,43 @@
+//! Every right that batchgate's accounts need. `doctor` asks for each, and a test holds the chart to them.
+
+use crate::{
+    apis::{self, ApiKind, Right},
+    kind::ENGINES,
+    names,
+    queue::Backend,
+};
+
+/// No such resource exists. The right to `release` it exempts an account from the admission policy.
+const GANGS: ApiKind = ApiKind::new("batchgate.io/v1", "gangs");
+
+const OF_THE_CORE: [Right; 14] = [
+    Right::of_webhook(apis::NAMESPACE, &["get"]),
+    Right::of_webhook(apis::CONFIG_MAP, &["get"]),
+    Right::of_webhook(apis::POD, &["get", "list"]),
+    Right::of_webhook(apis::EVENT, &["create"]),
+    Right::of_controller(apis::POD, &["get", "list", "watch", "patch", "delete"]),
+    Right::to_patch_status(apis::POD),
+    Right::of_controller(GANGS, &["release"]),
+    Right::of_controller(apis::NAMESPACE, &["get", "list", "watch"]),
+    Right::of_controller(apis::CONFIG_MAP, &["get"]),
+    Right::of_controller(apis::LIMIT_RANGE, &["list"]),
+    Right::of_controller(apis::RESOURCE_QUOTA, &["list"]),
+    Right::of_controller(apis::RUNTIME_CLASS, &["get"]),
+    Right::of_controller(apis::PRIORITY_CLASS, &["get"]),
+    Right::of_controller(apis::EVENT, &["create"]),
+];
+
+/// Those in batchgate's own namespace, each with the one name that it is for. `create` has none.
+pub const AT_HOME: [(Right, &str); 4] = [
+    (Right::of_controller(apis::LEASE, &["create"]), ""),
+    (Right::of_controller(apis::LEASE, &["get", "update"]), names::LEASE),
+    (Right::of_controller(apis::CONFIG_MAP, &["create"]), ""),
+    (Right::of_controller(apis::CONFIG_MAP, &["update"]), names::LEDGER),
+];
+
+/// Those in every namespace.
+pub fn everywhere() -> impl Iterator<Item = Right> {
+    let of_engines = ENGINES.into_iter().flat_map(|engine| engine.rights);
+    let of_backends = Backend::ALL.into_iter().flat_map(|backend| backend.rights);
+    OF_THE_CORE.into_iter().chain(of_engines.chain(of_backends).copied())
+}

@@ -1,0 +1,156 @@
+//! A job as people see it. `status` and the metrics both read from here, so they count the same gangs.
+
+mod job;
+
+use std::sync::Arc;
+
+pub use job::{Details, Event, Job};
+use serde::Serialize;
+
+use crate::{
+    gang::{
+        Key, Slot,
+        lifecycle::Admission,
+        marks::Marks,
+        member::{Member, Outcome, Phase},
+        notice::Notice,
+        pods,
+    },
+    kind::Measured,
+    object::Reference,
+    queue::{Backend, Listing, Reservation},
+};
+
+/// All that one gang has in the cluster, from the controller's cache or from the lists of `status`.
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub key: Key,
+    pub pods: Arc<Vec<Member>>,
+    /// Pods that have its label, but of which we can make no sense.
+    pub unreadable: Vec<Member>,
+    pub listings: Vec<(Backend, Listing)>,
+    /// Jobs that say that we have suspended them for this gang.
+    pub suspended: Vec<Reference>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum State {
+    Running,
+    /// Its driver or cluster has been deleted, and some of its pods have not stopped yet.
+    Stopping,
+    Starting,
+    Waiting,
+    Evicted,
+    Succeeded,
+    Failed,
+}
+
+/// A gang's state in the metrics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tally {
+    Waiting,
+    /// It, or a part of it, waits, and somebody has to act.
+    Blocked,
+    Running,
+}
+
+impl Snapshot {
+    pub fn new(key: Key) -> Self {
+        Self {
+            key,
+            pods: Arc::default(),
+            unreadable: Vec::new(),
+            listings: Vec::new(),
+            suspended: Vec::new(),
+        }
+    }
+
+    /// The one that its pods name, or for a gang with no pods the one that has a reservation.
+    pub fn backend(&self) -> Option<Backend> {
+        match pods::speaker(&self.pods) {
+            Some(pod) => Backend::of(&pod.marks).ok(),
+            None => {
+                self.listings.iter().find(|(_, own)| own.reservations().next().is_some()).map(|own| own.0)
+            }
+        }
+    }
+
+    /// For a metric's label, which must come from a closed set.
+    pub fn backend_name(&self) -> &'static str {
+        self.backend().or_else(|| self.marks()?.backend.parse().ok()).map_or("unknown", Backend::name)
+    }
+
+    pub fn listing(&self, backend: Backend) -> &Listing {
+        self.listings.iter().find(|(of, _)| *of == backend).map_or(&Listing::Pending, |(_, listing)| listing)
+    }
+
+    pub fn first(&self) -> Option<&Reservation> {
+        self.listing(self.backend()?).get(&Slot::First)
+    }
+
+    pub fn admission(&self) -> &Admission {
+        // In client mode no size is declared. Only a scheduler that holds pods needs a group all the same.
+        let needs_none = pods::leader(&self.pods).is_some_and(|pod| pod.marks.client_mode)
+            && self.backend().is_some_and(|backend| backend.scheduler.is_none());
+        let without = if needs_none { &Admission::PodByPod } else { &Admission::Absent };
+        self.first().map_or(without, |first| &first.admission)
+    }
+
+    pub fn marks(&self) -> Option<Marks> {
+        let of_reservation = || self.reservations().find_map(|reservation| Marks::read(&reservation.object));
+        let of_pod = |pod: &Member| pod.marks.clone();
+        pods::speaker(&self.pods).map(of_pod).or_else(of_reservation).or(self.unreadable.first().map(of_pod))
+    }
+
+    /// What the user knows as the job. Only measuring finds the parent of a cluster that has no reservation.
+    pub fn job(&self, measured: Option<&Measured>) -> Option<Reference> {
+        let of_pod = || pods::speaker(&self.pods).map(|pod| pod.job.clone());
+        let of_rest = || self.suspended.first().cloned().or(self.unreadable.first().map(Member::reference));
+        // A reservation that has lost its owner and its pods can speak only for itself.
+        let itself = || self.reservations().next().map(|reservation| Reference::to(&reservation.object));
+        let known = measured.map(|measured| measured.job.clone());
+        known.or_else(|| self.first()?.owner()).or_else(of_pod).or_else(of_rest).or_else(itself)
+    }
+
+    fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        self.listings.iter().flat_map(|(_, listing)| listing.reservations())
+    }
+
+    pub fn all_pods(&self) -> impl Iterator<Item = &Member> {
+        self.pods.iter().chain(&self.unreadable)
+    }
+
+    /// Whether anything of it waits, runs or holds quota. A finished Workload can outlast its pods.
+    pub fn is_live(&self) -> bool {
+        self.all_pods().any(|pod| !pod.has_ended())
+            || self.reservations().any(|reservation| reservation.admission != Admission::Spent)
+            || !self.suspended.is_empty()
+    }
+
+    pub fn state(&self) -> State {
+        let is_admitted = match self.backend() {
+            // Its pods are past our gate while they wait.
+            Some(backend) if backend.scheduler.is_some() => !self.admission().granted().is_empty(),
+            _ => pods::has_started(&self.pods),
+        };
+        match pods::outcome(&self.pods) {
+            _ if matches!(self.admission(), Admission::Evicted { .. }) => State::Evicted,
+            Some(Outcome::Succeeded) => State::Succeeded,
+            Some(Outcome::Failed) => State::Failed,
+            None if !self.pods.is_empty() && pods::leader(&self.pods).is_none() => State::Stopping,
+            None if self.all_pods().any(|pod| pod.phase == Phase::Running) => State::Running,
+            None if is_admitted => State::Starting,
+            None => State::Waiting,
+        }
+    }
+
+    /// None if the gang does not count. `notices` are what it is being told.
+    pub fn tally<'a>(&self, mut notices: impl Iterator<Item = &'a Notice>) -> Option<Tally> {
+        self.is_live().then(|| match self.state() {
+            _ if notices.any(|notice| notice.reason.blocks()) => Tally::Blocked,
+            State::Evicted if pods::has_started(&self.pods) => Tally::Running,
+            State::Evicted | State::Starting | State::Waiting => Tally::Waiting,
+            State::Running | State::Stopping | State::Succeeded | State::Failed => Tally::Running,
+        })
+    }
+}
