@@ -7,6 +7,7 @@ mod bad_input;
 mod builtin;
 mod certificates;
 mod chaos;
+mod conformance;
 mod doctor;
 mod eviction;
 mod extras;
