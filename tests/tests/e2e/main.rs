@@ -14,6 +14,7 @@ mod extras;
 mod hpc;
 mod install;
 mod kueue;
+mod lost_from_sight;
 mod modes;
 mod monitoring;
 mod outage;
