@@ -22,6 +22,10 @@ on_every_backend!(
 
 /// Submits a driver with the application id, the pod name and the conf map name of the job `etl`.
 fn replace<'a>(tenant: &'a Tenant, old: &Job, cpu: u32) -> Job<'a> {
+    // As `--cascade=orphan` leaves it, or the garbage collector might do the controller's work.
+    if let Some(reservation) = tenant.reservation_object(old.gang()) {
+        tenant.merge(&reservation, &json!({"metadata": {"ownerReferences": null}}));
+    }
     old.delete();
     old.pods.iter().for_each(|pod| tenant.gone(pod));
     delete_if_there(tenant, &spark::conf_map(&old.object, ""));
@@ -32,13 +36,7 @@ fn a_larger_driver_of_the_same_names_gets_a_reservation_of_its_own_size(backend:
     let _turn = take_turn();
     let tenant = Tenant::on(&CLUSTER, backend, 6);
     let old = Job::submit(&tenant, Kind::Spark, "etl", 3).starts();
-    let new = while_down(|| {
-        // As `--cascade=orphan` leaves it. The garbage collector might otherwise delete it for us.
-        if let Some(reservation) = tenant.reservation_object(old.gang()) {
-            tenant.merge(&reservation, &json!({"metadata": {"ownerReferences": null}}));
-        }
-        replace(&tenant, &old, 21)
-    });
+    let new = while_down(|| replace(&tenant, &old, 21));
 
     let why = new.is_held_with("NeverFits");
     assert!(why.contains("cpu 21"), "{why}");
