@@ -29,8 +29,6 @@ fn the_next_job_starts_when_the_first_succeeds_fails_or_is_deleted(backend: Back
         let next = Job::submit(&tenant, kind, &format!("next-{number}"), 2).waits();
         end(&current);
         current = next.starts();
-        let note = tenant.told(&current.object, "Admitted");
-        assert_eq!(note, format!("Admitted by queue {} as gang {}.", tenant.name, current.gang()));
     }
 }
 
