@@ -123,6 +123,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Why a pod that has a node does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # What a gang's size and priority depend on.
   - apiGroups: [""]
     resources: [configmaps]
@@ -1189,7 +1193,38 @@ spec:
       message: a pod's gang, role, queue and priority class are fixed when it is created; submit the job again
 ---
 # Source: batchgate/templates/policy.yaml
-# The same for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
+# A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-resize}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE]}
+  variables:
+    # The requests of each container, and then of the whole pod. A resize cannot add or reorder containers.
+    - name: new
+      expression: >-
+        (object.spec.containers + object.spec.?initContainers.orValue([])).map(container,
+        [dyn(container.name), dyn(container).?resources.?requests.orValue({})]) +
+        [[dyn(''), dyn(object.spec).?resources.?requests.orValue({})]]
+    - name: old
+      expression: >-
+        (oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).map(container,
+        [dyn(container.name), dyn(container).?resources.?requests.orValue({})]) +
+        [[dyn(''), dyn(oldObject.spec).?resources.?requests.orValue({})]]
+  validations:
+    - expression: >-
+        variables.new.all(new, variables.old.all(old, new[0] != old[0] || new[1].all(name,
+        !quantity(new[1][name]).isGreaterThan(quantity(old[1][?name].orValue('0'))))))
+      reason: Forbidden
+      message: this pod cannot ask for more than its queue has reserved for it; submit the job again at the new size
+---
+# Source: batchgate/templates/policy.yaml
+# The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-sites}
@@ -1225,6 +1260,14 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: batchgate}
 spec:
   policyName: batchgate
+  validationActions: [Deny]
+---
+# Source: batchgate/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-resize}
+spec:
+  policyName: batchgate-resize
   validationActions: [Deny]
 ---
 # Source: batchgate/templates/policy.yaml

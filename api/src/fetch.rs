@@ -8,7 +8,7 @@ use batchgate_model::{
     write::{Verb, Write},
 };
 use futures::StreamExt;
-use kube::api::{Patch, PatchParams, Preconditions};
+use kube::api::{ListParams, Patch, PatchParams, Preconditions};
 use serde_json::Value;
 
 use crate::{Api, Error, Result, at, found, patching};
@@ -61,6 +61,10 @@ impl Api {
             Lookup::Labelled(labels) => {
                 Ok(self.list_if_served(*kind, namespace, labels, None).await?.map(Value::from))
             }
+            Lookup::Fields(fields) => Ok(self
+                .select(*kind, namespace, ListParams::default().fields(fields))
+                .await?
+                .map(Value::from)),
             Lookup::DryRun(name, patch) => {
                 let options = PatchParams { dry_run: true, ..patching() };
                 found(self.object(at(*kind, namespace).patch(name, &options, &Patch::Merge(patch))).await)

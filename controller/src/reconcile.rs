@@ -7,7 +7,7 @@ use batchgate_model::{
         notice::{Notice, Reason},
         pods,
     },
-    look::{Decision, QuotaCheck, Surroundings, decide, observe},
+    look::{Checks, Decision, Surroundings, decide, observe},
     queue::{Action, Backend, Listing, Store},
     view::{Snapshot, Tally},
     write::Write,
@@ -29,7 +29,8 @@ const FAILURES_TO_TELL: u32 = 5;
 pub struct Memory {
     announced: Announced,
     failures: u32,
-    quota_check: Option<Box<QuotaCheck>>,
+    /// Boxed, because only a gang that is admitted has any.
+    checks: Option<Box<Checks>>,
     counted: Option<(&'static str, Tally, Counted)>,
     /// At the last look, none of its pods was running.
     was_waiting: bool,
@@ -39,6 +40,7 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
     let mut memory = kept.take().unwrap_or_default();
     let (config, now) = (controller.config(), Timestamp::now());
     let mut gang = controller.cache.gang(key);
+    let next_loss = gang.drop_lost_pods(now);
     let ledger = controller.ledger.listing(key, &config);
     let knows_the_ledger = matches!(ledger, Listing::Listed(..));
     let listing = |backend: Backend| match backend.store {
@@ -47,8 +49,13 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
     };
     gang.listings = Backend::ALL.map(listing).into();
     let is_enforced = controller.cache.is_enforced(&key.namespace);
-    let around =
-        Surroundings { config: &config, now, is_enforced, quota_check: memory.quota_check.as_deref() };
+    let no_checks = Checks::default();
+    let around = Surroundings {
+        config: &config,
+        now,
+        is_enforced,
+        checks: memory.checks.as_deref().unwrap_or(&no_checks),
+    };
 
     let (mut decision, result) = match controller.api.fetch(|facts| observe(&gang, around, facts)).await {
         Ok(seen) => {
@@ -66,13 +73,14 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
         decision.tell(Notice::stalled(&error.to_string()));
     }
     // After a read that failed in passing, what the job was last told still stands.
-    if let Some(Decision { notices, recheck, quota_check, .. }) = decision {
+    if let Some(Decision { notices, recheck, checks, .. }) = decision {
         let next_event = memory.announced.update(&controller.outbox, key, notices);
         recheck
             .into_iter()
             .chain(next_event)
+            .chain(next_loss)
             .for_each(|delay| controller.waker.wake_after(delay, Work::Gang(key.clone())));
-        memory.quota_check = quota_check.map(Box::new);
+        memory.checks = (checks != no_checks).then(|| checks.into());
     }
     memory.count(&gang, now);
     if knows_the_ledger {

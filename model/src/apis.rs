@@ -40,6 +40,8 @@ pub const POD: ApiKind = ApiKind::new("v1", "pods");
 pub const RESOURCE_QUOTA: ApiKind = ApiKind::new("v1", "resourcequotas");
 pub const SECRET: ApiKind = ApiKind::new("v1", "secrets");
 pub const EVENT: ApiKind = ApiKind::new("events.k8s.io/v1", "events");
+/// The same Events in their older form, which is all that the standard `view` role may read.
+pub const CORE_EVENT: ApiKind = ApiKind::new("v1", "events");
 pub const LEASE: ApiKind = ApiKind::new("coordination.k8s.io/v1", "leases");
 pub const PRIORITY_CLASS: ApiKind = ApiKind::new("scheduling.k8s.io/v1", "priorityclasses");
 pub const RUNTIME_CLASS: ApiKind = ApiKind::new("node.k8s.io/v1", "runtimeclasses");

@@ -21,6 +21,8 @@ pub enum Lookup {
     Shared(String),
     /// A list of the objects that match this label selector.
     Labelled(String),
+    /// The same for a field selector.
+    Fields(String),
     /// The object of this name, as this merge patch would leave it.
     DryRun(String, Value),
 }

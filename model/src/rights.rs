@@ -10,7 +10,7 @@ use crate::{
 /// No such resource exists. The right to `release` it exempts an account from the admission policy.
 const GANGS: ApiKind = ApiKind::new("batchgate.io/v1", "gangs");
 
-const OF_THE_CORE: [Right; 14] = [
+const OF_THE_CORE: [Right; 15] = [
     Right::of_webhook(apis::NAMESPACE, &["get"]),
     Right::of_webhook(apis::CONFIG_MAP, &["get"]),
     Right::of_webhook(apis::POD, &["get", "list"]),
@@ -24,6 +24,7 @@ const OF_THE_CORE: [Right; 14] = [
     Right::of_controller(apis::RESOURCE_QUOTA, &["list"]),
     Right::of_controller(apis::RUNTIME_CLASS, &["get"]),
     Right::of_controller(apis::PRIORITY_CLASS, &["get"]),
+    Right::of_controller(apis::CORE_EVENT, &["list"]),
     Right::of_controller(apis::EVENT, &["create"]),
 ];
 

@@ -106,7 +106,11 @@ fn exactly_the_registered_job_kinds_are_sent_to_the_webhook() {
 
 #[test]
 fn the_admission_policy_guards_every_mark_that_puts_a_pod_in_its_gang() {
-    let policy = installed("ValidatingAdmissionPolicy").remove(0).to_string();
+    let policy = installed("ValidatingAdmissionPolicy")
+        .into_iter()
+        .find(|own| object::name(own) == names::CONFIGURATION)
+        .unwrap()
+        .to_string();
     let of_schedulers =
         Backend::ALL.into_iter().filter_map(|backend| Some(backend.scheduler.as_ref()?.gang_annotation));
     let ours =

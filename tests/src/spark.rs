@@ -84,6 +84,8 @@ fn pod(namespace: &str, name: &str, role: &str, app: &str) -> Value {
         },
         "spec": {
             "restartPolicy": "Never",
+            // Longer than any test, so that a pod which a finalizer keeps still counts as stopping.
+            "terminationGracePeriodSeconds": 600,
             "containers": [{
                 "name": format!("spark-kubernetes-{role}"),
                 "image": "simulated",

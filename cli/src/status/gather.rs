@@ -8,7 +8,7 @@ use std::{
 use batchgate_api::{Api, Error, Result};
 use batchgate_hpc::SITE_LABEL;
 use batchgate_model::{
-    apis::{self, ApiKind},
+    apis,
     gang::{Key, lifecycle::Size, member::Part, pods},
     kind::{self, Measured, Subject, spark::application},
     marking, names,
@@ -24,8 +24,6 @@ use serde_json::Value;
 use super::sites;
 
 const PARALLEL_JOBS: usize = 16;
-/// The standard `view` role may read Events only in this older form.
-const EVENT: ApiKind = ApiKind::new("v1", "events");
 
 pub struct Gatherer<'a> {
     api: &'a Api,
@@ -46,8 +44,9 @@ impl<'a> Gatherer<'a> {
     /// Those that run come first, then the longest wait.
     pub async fn jobs(&mut self) -> Result<Vec<Job>> {
         let (mut gangs, events) = tokio::try_join!(self.gangs(), self.events())?;
-        gangs.retain(|gang| self.wanted.is_some() || gang.is_live());
         let now = Timestamp::now();
+        gangs.iter_mut().for_each(|gang| _ = gang.drop_lost_pods(now));
+        gangs.retain(|gang| self.wanted.is_some() || gang.is_live());
         let sized = futures::stream::iter(&gangs)
             .map(async |gang| Ok::<_, Error>((gang, self.measure(gang, now).await?)));
         let sized: Vec<_> = sized.buffered(PARALLEL_JOBS).try_collect().await?;
@@ -128,7 +127,8 @@ impl<'a> Gatherer<'a> {
             struct Stored { event_time: String, reason: String, message: String, involved_object: Reference }
         }
         let ours = ListParams::default().fields(&format!("reportingComponent={}", names::REPORTER));
-        let events = if_allowed(self.api.select(EVENT, self.namespace, ours)).await?.unwrap_or_default();
+        let events =
+            if_allowed(self.api.select(apis::CORE_EVENT, self.namespace, ours)).await?.unwrap_or_default();
         let mut events: Vec<Stored> = events.iter().map(object::read).collect();
         events.sort_by(|a, b| a.event_time.cmp(&b.event_time));
         let mut by_job: HashMap<_, Vec<_>> = HashMap::new();

@@ -38,7 +38,41 @@ spec:
   policyName: batchgate
   validationActions: [Deny]
 ---
-# The same for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
+# A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-resize}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE]}
+  variables:
+    # The requests of each container, and then of the whole pod. A resize cannot add or reorder containers.
+    {{- range $name, $pod := dict "new" "object" "old" "oldObject" }}
+    - name: {{ $name }}
+      expression: >-
+        ({{ $pod }}.spec.containers + {{ $pod }}.spec.?initContainers.orValue([])).map(container,
+        [dyn(container.name), dyn(container).?resources.?requests.orValue({})]) +
+        [[dyn(''), dyn({{ $pod }}.spec).?resources.?requests.orValue({})]]
+    {{- end }}
+  validations:
+    - expression: >-
+        variables.new.all(new, variables.old.all(old, new[0] != old[0] || new[1].all(name,
+        !quantity(new[1][name]).isGreaterThan(quantity(old[1][?name].orValue('0'))))))
+      reason: Forbidden
+      message: this pod cannot ask for more than its queue has reserved for it; submit the job again at the new size
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-resize}
+spec:
+  policyName: batchgate-resize
+  validationActions: [Deny]
+---
+# The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-sites}

@@ -70,6 +70,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Why a pod that has a node does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # What a gang's size and priority depend on.
   - apiGroups: [""]
     resources: [configmaps]

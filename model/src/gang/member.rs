@@ -18,6 +18,11 @@ use crate::{
     },
 };
 
+/// What a kubelet is given, after a pod's grace period, to kill it and to say so.
+const TIME_TO_KILL: Duration = Duration::from_secs(2);
+/// The reasons for which a container waits in the ordinary course of starting.
+const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Succeeded,
@@ -101,8 +106,10 @@ pub struct Member {
     pub job: Reference,
     pub phase: Phase,
     pub terminating: bool,
-    /// Its scheduler has tried to place it, and could not.
-    pub unschedulable: bool,
+    /// If it is still there at this time, its node is taken to be dead, and it no longer counts.
+    pub lost_at: Option<Timestamp>,
+    /// Why it does not run: in its scheduler's words while it has no node, and then in its kubelet's.
+    pub trouble: Option<Box<str>>,
     pub node: Option<String>,
     /// When it was given its node.
     pub placed: Option<Timestamp>,
@@ -129,6 +136,8 @@ impl Member {
             _ => Phase::Starting,
         };
         let scheduled = Condition::find(&status.conditions, "PodScheduled");
+        let unplaced =
+            scheduled.filter(|condition| condition.reason == "Unschedulable" && spec.node_name.is_none());
         let class = spec.priority_class_name.clone();
         Self {
             name: object::name(raw).to_owned(),
@@ -141,7 +150,11 @@ impl Member {
             job,
             phase: outcome.map_or(phase, Phase::Ended),
             terminating: object::is_terminating(raw),
-            unschedulable: scheduled.is_some_and(|condition| condition.reason == "Unschedulable"),
+            lost_at: lost_at(pod),
+            trouble: unplaced
+                .map(|said| said.message.clone())
+                .or_else(|| container_trouble(pod))
+                .map(Box::from),
             node: spec.node_name.clone(),
             placed: scheduled.filter(|condition| condition.is_true()).and_then(|at| at.last_transition_time),
             other_gates,
@@ -227,4 +240,18 @@ impl Member {
     pub fn age_order(&self) -> (Timestamp, u64) {
         (self.created, self.resource_version.parse().unwrap_or_default())
     }
+}
+
+/// A pod that was deleted by force may still be stopping, so it gets the grace period of its spec.
+fn lost_at(Pod { raw, spec, .. }: &Pod) -> Option<Timestamp> {
+    let seconds = if object::has_grace_period(raw) { 0 } else { spec.termination_grace_period_seconds };
+    object::deletion_time(raw)?.checked_add(Duration::from_secs(seconds.into()) + TIME_TO_KILL).ok()
+}
+
+fn container_trouble(Pod { status, .. }: &Pod) -> Option<String> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).find_map(|container| {
+        let waiting =
+            container.state.waiting.as_ref().filter(|waiting| !STARTING.contains(&&*waiting.reason))?;
+        Some(format!("container {}: {}: {}", container.name, waiting.reason, waiting.message))
+    })
 }

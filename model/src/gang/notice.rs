@@ -17,6 +17,8 @@ pub enum Reason {
     ReservationRefused,
     CannotPlace,
     Unplaced,
+    Unschedulable,
+    CannotStart,
     Stalled,
     Evicted,
     RapidsNotApplied,

@@ -3,7 +3,6 @@
 use super::{
     Share,
     member::{Member, Outcome, Phase},
-    notice::{Notice, Reason},
     resources::Resources,
 };
 
@@ -40,14 +39,4 @@ pub fn present(pods: &[Member]) -> Resources {
 pub fn is_ready(pods: &[Member], must_start: u32) -> bool {
     let running = pods.iter().filter(|pod| pod.leads() && pod.phase == Phase::Running);
     running.count() >= must_start as usize
-}
-
-/// The notice names no pod and no count, so that it stays the same Event while pods come and go.
-pub fn unplaced(pods: &[Member]) -> Option<Notice> {
-    let stuck = pods.iter().filter(|pod| pod.phase == Phase::Starting && pod.unschedulable);
-    let role = stuck.map(|pod| &pod.role).min()?;
-    let note = format!(
-        "Pods of role {role} are released, but their scheduler has no room for them yet. Their own Events say why."
-    );
-    Some(Notice::new(Reason::Unplaced, note))
 }

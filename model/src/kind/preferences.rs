@@ -11,6 +11,8 @@ pub struct Preferences {
     pub queue: Option<Setting>,
     pub priority_class: Option<Setting>,
     pub schedulers: Vec<Setting>,
+    /// Each `nodeName` of a pod that does not exist yet.
+    pub nodes: Vec<Setting>,
 }
 
 impl Preferences {
@@ -18,6 +20,7 @@ impl Preferences {
         Self {
             labels: pod.get("metadata").get("labels").text_map(),
             schedulers: pod.get("spec").get("schedulerName").setting().into_iter().collect(),
+            nodes: pod.get("spec").get("nodeName").setting().into_iter().collect(),
             ..Self::default()
         }
     }
@@ -25,6 +28,7 @@ impl Preferences {
     /// Takes from `parent` what is not said here.
     pub fn or(mut self, mut parent: Self) -> Self {
         parent.labels.append(&mut self.labels);
+        parent.nodes.append(&mut self.nodes);
         parent.schedulers.append(&mut self.schedulers);
         Self {
             queue: self.queue.or(parent.queue),

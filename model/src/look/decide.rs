@@ -9,7 +9,7 @@ use crate::{
     apis::{self, ApiKind},
     gang::{
         Gang, Slot,
-        lifecycle::{Admission, Size, Step},
+        lifecycle::{Size, Step},
         member::Member,
         notice::{Notice, Reason},
         pods,
@@ -216,18 +216,13 @@ impl Plan<'_> {
             due.recheck.into_iter().for_each(|delay| self.decision.look_again(delay));
             of_backend = of_backend.or(due.notice);
         }
-        let still_queues = matches!(seen.gang.admission(), Admission::Delegated { is_admitted: false, .. });
-        let unplaced = pods::unplaced(&seen.gang.pods).filter(|_| !still_queues);
-        let shortage = seen.quota_check.as_ref().and_then(|check| check.found.clone());
         // Before any notice about extras, since `status` shows the last Event as the reason.
         let rest = std::mem::take(&mut self.decision.notices);
         of_backend.or(starts).into_iter().for_each(|notice| self.tell(notice));
         self.decision.notices.extend(rest);
-        unplaced.into_iter().chain(shortage).for_each(|notice| self.tell(notice));
-        if let Some(check) = &seen.quota_check {
-            self.decision.look_again(check.due.duration_since(seen.now).unsigned_abs());
-        }
-        self.decision.quota_check.clone_from(&seen.quota_check);
+        seen.checks.notices(seen.gang, seen.now).for_each(|notice| self.tell(notice));
+        seen.checks.next(seen.now).into_iter().for_each(|delay| self.decision.look_again(delay));
+        self.decision.checks.clone_from(&seen.checks);
     }
 }
 

@@ -7,12 +7,13 @@ mod decide;
 mod eviction;
 pub mod let_go;
 mod observe;
+mod stuck;
 
 use std::time::Duration;
 
 pub use decide::decide;
-use jiff::Timestamp;
 pub use observe::{Observed, Surroundings, observe};
+pub use stuck::Checks;
 
 use crate::{gang::notice::Notice, object::Reference, queue::Action, write::Write};
 
@@ -30,15 +31,7 @@ pub struct Decision {
     /// None for a gang that has nothing to be told.
     pub job: Option<Reference>,
     /// To be handed to the next look.
-    pub quota_check: Option<QuotaCheck>,
-}
-
-/// While an admitted gang lacks pods: when to look for a ResourceQuota that keeps them out, and what the
-/// last such look found.
-#[derive(Debug, Clone, PartialEq)]
-pub struct QuotaCheck {
-    due: Timestamp,
-    found: Option<Notice>,
+    pub checks: Checks,
 }
 
 impl Decision {

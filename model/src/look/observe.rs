@@ -3,13 +3,12 @@
 use std::{
     collections::{BTreeMap, HashMap},
     slice,
-    time::Duration,
 };
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{QuotaCheck, eviction::Evicted, let_go};
+use super::{Checks, eviction::Evicted, let_go};
 use crate::{
     apis,
     config::Config,
@@ -20,7 +19,7 @@ use crate::{
         member::{Class, Member, Part, Priority},
         notice::{Notice, Reason},
         origin::Origin,
-        pods, quota,
+        pods,
     },
     kind::{self, Measured, Subject},
     namespace, object,
@@ -28,9 +27,6 @@ use crate::{
     view::Snapshot,
 };
 
-/// Nearly every job has all of its pods by the first check, and so costs no call at all.
-const FIRST_QUOTA_CHECK: Duration = Duration::from_secs(10);
-const NEXT_QUOTA_CHECK: Duration = Duration::from_secs(60);
 static NO_ORIGIN: Origin = Origin { driver: None, cluster: None, job_digest: None, was_evicted: false };
 
 /// What the controller knows besides the gang.
@@ -41,7 +37,7 @@ pub struct Surroundings<'a> {
     /// Whether the cache has the gang's namespace among those that queue their jobs.
     pub is_enforced: bool,
     /// From the last decision.
-    pub quota_check: Option<&'a QuotaCheck>,
+    pub checks: &'a Checks,
 }
 
 pub struct Observed<'a> {
@@ -58,7 +54,7 @@ pub struct Observed<'a> {
     pub(super) priority: Result<Priority, Notice>,
     /// For each reservation of a gang whose gates may open.
     pub(super) related: Related<'a>,
-    pub(super) quota_check: Option<QuotaCheck>,
+    pub(super) checks: Checks,
 }
 
 impl<'a> Observed<'a> {
@@ -99,7 +95,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
         evicted,
         priority: Ok(Priority::default()),
         related: BTreeMap::new(),
-        quota_check: None,
+        checks: Checks::default(),
     };
     let Some(backend) = seen.backend.filter(|_| !let_go::is_due(&seen)) else { return Ok(seen) };
     let is_listed = matches!(seen.listing(), Listing::Listed(..));
@@ -131,7 +127,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
     }
     if gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() {
         seen.related = related(gang, backend, facts)?;
-        seen.quota_check = check_quota(gang, around, facts)?;
+        seen.checks = around.checks.observe(gang, seen.now, facts)?;
     }
     Ok(seen)
 }
@@ -189,22 +185,4 @@ fn related<'a>(gang: &'a Snapshot, backend: Backend, facts: &Facts) -> Known<Rel
         Ok((slot, (pods, (backend.related)(reservation, pods, facts)?)))
     };
     gang.listing(backend).reservations().map(related).collect()
-}
-
-fn check_quota(
-    gang: &Snapshot,
-    Surroundings { now, quota_check, .. }: Surroundings,
-    facts: &Facts,
-) -> Known<Option<QuotaCheck>> {
-    let (granted, present) = (gang.admission().granted(), pods::present(&gang.pods));
-    Ok(match quota_check {
-        _ if granted.within(&present) => None,
-        None => Some(QuotaCheck { due: now + FIRST_QUOTA_CHECK, found: None }),
-        Some(check) if check.due > now => Some(check.clone()),
-        Some(_) => {
-            let quotas = facts.list(&[apis::RESOURCE_QUOTA], &gang.key.namespace, "")?;
-            let found = quotas.iter().find_map(|quota| quota::starves(quota, &granted, &present));
-            Some(QuotaCheck { due: now + NEXT_QUOTA_CHECK, found })
-        }
-    })
 }

@@ -70,6 +70,11 @@ pub fn is_terminating(object: &Value) -> bool {
     !metadata(object, "deletionTimestamp").is_null()
 }
 
+/// For an object that has been deleted: the end of its grace period.
+pub fn deletion_time(object: &Value) -> Option<Timestamp> {
+    read(metadata(object, "deletionTimestamp"))
+}
+
 /// Whether it was deleted with time to stop. A pod that has already ended gets none.
 pub fn has_grace_period(object: &Value) -> bool {
     metadata(object, "deletionGracePeriodSeconds").as_u64().is_some_and(|seconds| seconds > 0)

@@ -18,6 +18,7 @@ crate::typed! {
         priority_class_name: Option<String>,
         priority: i64,
         active_deadline_seconds: Option<u64>,
+        termination_grace_period_seconds: u32,
     }
     pub struct Container { name: String, image: String, args: Vec<String>, env: Vec<Named> }
     pub struct Volume { name: String, config_map: Option<Named> }
@@ -28,9 +29,11 @@ crate::typed! {
         phase: String,
         reason: String,
         conditions: Vec<Condition>,
+        init_container_statuses: Vec<ContainerStatus>,
         container_statuses: Vec<ContainerStatus>,
     }
     pub struct ContainerStatus { name: String, state: ContainerState }
-    pub struct ContainerState { terminated: Option<Terminated> }
+    pub struct ContainerState { waiting: Option<Waiting>, terminated: Option<Terminated> }
+    pub struct Waiting { reason: String, message: String }
     pub struct Terminated { exit_code: i64 }
 }

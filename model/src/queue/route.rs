@@ -34,6 +34,10 @@ impl Route {
             .ok()?;
         namespace::check_mode(namespace, faults);
         check_schedulers(backend, preferences, faults);
+        for node in &preferences.nodes {
+            let why = "a pod that names its node skips the scheduler, so it cannot wait in a queue";
+            node.refuse(Problem::new(why, "use a nodeSelector on kubernetes.io/hostname"), faults);
+        }
         Some(Self {
             backend,
             queue: queue(backend, namespace, preferences, faults),

@@ -2,8 +2,9 @@
 
 mod job;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 pub use job::{Details, Event, Job};
 use serde::Serialize;
 
@@ -63,6 +64,15 @@ impl Snapshot {
             listings: Vec::new(),
             suspended: Vec::new(),
         }
+    }
+
+    /// Leaves out the pods that should have stopped by now. Returns how soon the next will be one of them.
+    pub fn drop_lost_pods(&mut self, now: Timestamp) -> Option<Duration> {
+        let is_lost = |pod: &Member| pod.lost_at.is_some_and(|at| at <= now);
+        if self.pods.iter().any(is_lost) {
+            Arc::make_mut(&mut self.pods).retain(|pod| !is_lost(pod));
+        }
+        self.pods.iter().filter_map(|pod| pod.lost_at).min().map(|at| at.duration_since(now).unsigned_abs())
     }
 
     /// The one that its pods name, or for a gang with no pods the one that has a reservation.

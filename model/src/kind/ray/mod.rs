@@ -107,10 +107,17 @@ impl<'a> Cluster<'a> {
     fn preferences(&self) -> Preferences {
         let groups =
             [self.spec.get("headGroupSpec")].into_iter().chain(self.spec.get("workerGroupSpecs").items());
-        let scheduler = |group: Field| group.get("template").get("spec").get("schedulerName").setting();
+        let of_submitter = self.job.iter().map(|job| job.get("submitterPodTemplate"));
+        let templates: Vec<_> = groups.map(|group| group.get("template")).collect();
+        let field = |template: &Field, name| template.get("spec").get(name).setting();
         let mut preferences = Preferences {
             labels: self.object.get("metadata").get("labels").text_map(),
-            schedulers: groups.filter_map(scheduler).collect(),
+            schedulers: templates.iter().filter_map(|template| field(template, "schedulerName")).collect(),
+            nodes: templates
+                .into_iter()
+                .chain(of_submitter)
+                .filter_map(|own| field(&own, "nodeName"))
+                .collect(),
             ..Preferences::default()
         };
         preferences.priority_class = preferences.label("ray.io/priority-class-name");

@@ -91,7 +91,7 @@ impl<'a> Application<'a> {
             labels: self.object.get("metadata").get("labels").text_map(),
             queue: options.get("queue").setting(),
             priority_class: options.get("priorityClassName").setting(),
-            schedulers: Vec::new(),
+            ..Preferences::default()
         })
     }
 

@@ -125,6 +125,7 @@ impl Job {
         Preferences {
             labels,
             schedulers: Kind::ALL.into_iter().filter_map(scheduler).collect(),
+            nodes: Kind::ALL.into_iter().filter_map(|kind| self.template(kind).node.clone()).collect(),
             ..Preferences::default()
         }
     }

@@ -59,7 +59,10 @@ impl Submitted {
         }
         let profile = annotation(&self.driver, names::NAMESPACE_RAPIDS)
             .map(|name| Setting::new(format!("namespace label {}", names::RAPIDS), name));
-        let draft = self.job(faults).draft(preferences, context, profile, Vec::new(), faults);
+        let job = self.job(faults);
+        // The driver exists, so it may have been given its node by now.
+        preferences.nodes = job.executor.node.iter().cloned().collect();
+        let draft = job.draft(preferences, context, profile, Vec::new(), faults);
         Draft { gang: self.with_real_driver(draft.gang, faults), ..draft }.into()
     }
 

@@ -25,6 +25,7 @@ pub struct Template {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub scheduler: Option<Setting>,
+    pub node: Option<Setting>,
     pub java_variables: BTreeMap<String, Setting>,
     pub additions: Additions,
 }
@@ -49,6 +50,7 @@ impl Template {
             labels: template.get("metadata").get("labels").text_map(),
             annotations: template.get("metadata").get("annotations").text_map(),
             scheduler: spec.get("schedulerName").setting(),
+            node: spec.get("nodeName").setting(),
             java_variables: container.as_ref().map(java_variables).unwrap_or_default(),
             additions: Additions::default(),
         }

@@ -43,7 +43,12 @@ impl<'a> Job<'a> {
                 let workers = [ray::group("workers", cpu - 1)];
                 let object = tenant.create(&ray::resource("RayCluster", tenant.name, name, &workers));
                 let groups = (0..cpu).map(|number| if number == 0 { "head" } else { "workers" });
-                let pods = groups.map(|group| tenant.create(&ray::pod(&object, group))).collect();
+                let create = |group| {
+                    let mut pod = ray::pod(&object, group);
+                    pod["spec"]["terminationGracePeriodSeconds"] = 600.into();
+                    tenant.create(&pod)
+                };
+                let pods = groups.map(create).collect();
                 Self { tenant, kind, cpu, object, pods }
             }
         }

@@ -6,6 +6,7 @@ pub mod evicted;
 pub mod job;
 pub mod orphans;
 mod players;
+mod stuck;
 pub mod tenant;
 mod waiting;
 

@@ -169,12 +169,16 @@ impl Queue {
             if Some(members.len() as u64) < group["spec"]["minMember"].as_u64() {
                 continue;
             }
-            for pod in members.into_iter().filter(|pod| !is_gated(pod) && pod["spec"]["nodeName"].is_null()) {
+            for pod in members.into_iter().filter(|pod| !is_gated(pod) && fits_the_node(pod)) {
                 bind(&self.client, pod, "local")?;
             }
         }
         Ok(())
     }
+}
+
+fn fits_the_node(pod: &Value) -> bool {
+    pod["spec"]["nodeName"].is_null() && pod["spec"]["nodeSelector"]["disk"] != "none"
 }
 
 /// Binds this very pod, and no later one of its name.

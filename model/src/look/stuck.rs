@@ -1,0 +1,138 @@
+//! A gang that is admitted and still does not run: its pods cannot be created, placed or started.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    apis,
+    facts::{Facts, Known, Lookup},
+    gang::{
+        lifecycle::Admission,
+        member::{Member, Phase},
+        notice::{Notice, Reason},
+        pods, quota,
+    },
+    object,
+    view::Snapshot,
+};
+
+/// Nearly every job has all of its pods by the first check, and so costs no call at all.
+const FIRST_QUOTA_CHECK: Duration = Duration::from_secs(10);
+const FIRST_KUBELET_CHECK: Duration = Duration::from_secs(20);
+const NEXT_CHECK: Duration = Duration::from_secs(60);
+/// For this long, a pod with no node is taken to be waiting for others to stop.
+const TIME_TO_PLACE: Duration = Duration::from_secs(60);
+
+/// What is carried from one look at such a gang to the next.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Checks {
+    /// While pods are missing: whether a ResourceQuota keeps them out.
+    quota: Option<Check>,
+    /// While a pod has a node and does not start: whether its kubelet has said why in an Event.
+    kubelet: Option<Check>,
+    unplaced_since: Option<Timestamp>,
+}
+
+/// A read that no watch replaces, and so is made again from time to time.
+#[derive(Debug, Clone, PartialEq)]
+struct Check {
+    due: Timestamp,
+    found: Option<Notice>,
+}
+
+impl Check {
+    fn repeat(
+        before: Option<&Self>,
+        first: Duration,
+        now: Timestamp,
+        read: impl FnOnce() -> Known<Option<Notice>>,
+    ) -> Known<Self> {
+        Ok(match before {
+            None => Self { due: now + first, found: None },
+            Some(check) if check.due > now => check.clone(),
+            Some(_) => Self { due: now + NEXT_CHECK, found: read()? },
+        })
+    }
+}
+
+impl Checks {
+    pub(super) fn observe(&self, gang: &Snapshot, now: Timestamp, facts: &Facts) -> Known<Self> {
+        let namespace = &gang.key.namespace;
+        let (granted, present) = (gang.admission().granted(), pods::present(&gang.pods));
+        let quota = (!granted.within(&present)).then(|| {
+            Check::repeat(self.quota.as_ref(), FIRST_QUOTA_CHECK, now, || {
+                let quotas = facts.list(&[apis::RESOURCE_QUOTA], namespace, "")?;
+                Ok(quotas.iter().find_map(|quota| quota::starves(quota, &granted, &present)))
+            })
+        });
+        let is_silent =
+            |pod: &Member| pod.phase == Phase::Starting && pod.node.is_some() && pod.trouble.is_none();
+        let kubelet = oldest(gang, is_silent).map(|pod| {
+            Check::repeat(self.kubelet.as_ref(), FIRST_KUBELET_CHECK, now, || {
+                kubelets_word(namespace, pod, facts)
+            })
+        });
+        Ok(Self {
+            quota: quota.transpose()?,
+            kubelet: kubelet.transpose()?,
+            unplaced_since: unplaced(gang).map(|_| self.unplaced_since.unwrap_or(now)),
+        })
+    }
+
+    /// A notice names a role and no pod, so that it stays the same Event while pods come and go.
+    pub(super) fn notices(&self, gang: &Snapshot, now: Timestamp) -> impl Iterator<Item = Notice> {
+        let unplaced = unplaced(gang).zip(self.unplaced_since).map(|(pod, since)| {
+            let (reason, how) = match now < since + TIME_TO_PLACE {
+                true => (Reason::Unplaced, "their scheduler has no room for them yet"),
+                false => (Reason::Unschedulable, "have fitted no node for over a minute"),
+            };
+            let said = pod.trouble.as_deref().unwrap_or_default();
+            Notice::new(reason, format!("Pods of role {} are released, but {how}: {said}", pod.role))
+        });
+        let failing = oldest(gang, |pod| pod.occupies() && pod.node.is_some() && pod.trouble.is_some());
+        let failing = failing.and_then(|pod| Some(cannot_start(pod, pod.trouble.as_deref()?)));
+        let found = [&self.quota, &self.kubelet].map(|check| check.as_ref()?.found.clone());
+        [unplaced, failing].into_iter().chain(found).flatten()
+    }
+
+    /// When one of the notices may change with no change to any pod.
+    pub(super) fn next(&self, now: Timestamp) -> Option<Duration> {
+        let due = [&self.quota, &self.kubelet].into_iter().flatten().map(|check| check.due);
+        let overdue = self.unplaced_since.map(|since| since + TIME_TO_PLACE).filter(|at| *at > now);
+        due.chain(overdue).min().map(|at| at.duration_since(now).unsigned_abs())
+    }
+}
+
+fn oldest(gang: &Snapshot, is_it: impl Fn(&Member) -> bool) -> Option<&Member> {
+    gang.pods.iter().filter(|pod| !pod.terminating && is_it(pod)).min_by_key(|pod| (pod.created, &pod.name))
+}
+
+/// A scheduler that holds a gang in its own queue calls those pods unschedulable too.
+fn unplaced(gang: &Snapshot) -> Option<&Member> {
+    let still_queues = matches!(gang.admission(), Admission::Delegated { is_admitted: false, .. });
+    oldest(gang, |pod| {
+        !still_queues && pod.phase == Phase::Starting && pod.node.is_none() && pod.trouble.is_some()
+    })
+}
+
+/// A volume that cannot be mounted, such as a missing Secret, shows only in the pod's Events. Only the last
+/// of those counts: after an earlier failure the pod may by now be pulling its image.
+fn kubelets_word(namespace: &str, pod: &Member, facts: &Facts) -> Known<Option<Notice>> {
+    crate::typed! {
+        struct Event { r#type: String, reason: String, message: String, last_timestamp: Option<Timestamp> }
+    }
+    let of_kubelet = Lookup::Fields(format!("involvedObject.uid={},source=kubelet", pod.uid));
+    let events = facts.look_up(apis::CORE_EVENT, namespace, of_kubelet)?.map(object::read::<Vec<Event>>);
+    let last =
+        events.into_iter().flatten().max_by_key(|event| (event.last_timestamp, event.r#type != "Warning"));
+    let warning = last.filter(|event| event.r#type == "Warning");
+    Ok(warning.map(|Event { reason, message, .. }| cannot_start(pod, &format!("{reason}: {message}"))))
+}
+
+fn cannot_start(pod: &Member, why: &str) -> Notice {
+    Notice::new(
+        Reason::CannotStart,
+        format!("The job holds its quota, but a pod of role {} cannot start: {why}", pod.role),
+    )
+}
