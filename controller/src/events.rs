@@ -29,6 +29,8 @@ fn grace(reason: Reason) -> Duration {
         Reason::Queued => Duration::from_secs(1),
         // A scheduler's verdict on a pod is often left over from before the admission.
         Reason::Unplaced => Duration::from_secs(5),
+        // The garbage collector is usually about to delete those pods.
+        Reason::LeftHeld => Duration::from_secs(30),
         _ => Duration::ZERO,
     }
 }

@@ -35,11 +35,10 @@ async fn namespaces(controller: &Controller) {
             controller.wake(controller.cache.set_enforced(&enforced));
         }
     };
-    // Gangs go on without this watch, because a look reads any namespace that is not in the cache.
     let report = |trouble: Option<String>| {
         if trouble.is_some() {
             metrics::watch_failed();
-            controller.wake(controller.cache.set_enforced(&HashSet::new()));
+            controller.cache.lose_enforced();
         }
     };
     let labelled = Selection::default().labels(names::BACKEND);

@@ -32,7 +32,7 @@ pub fn member(pod: &Value) -> Option<Member> {
         outcome: None,
     });
     let member = Member::new(&pod, marks, identity);
-    // A stranger that is past the gate takes room in its queue all the same, and so is counted.
+    // A stranger that is past the gate takes room all the same, so it counts as one more pod of its gang.
     let in_kind = (is_stranger && member.phase == Phase::Held).then_some("it is not a Spark or Ray pod");
     Some(Member { unreadable: in_marks.or(in_kind), ..member })
 }

@@ -4,7 +4,7 @@ use batchgate_model::{
     gang::{
         Gang, Role, Share, Slot,
         lifecycle::{Admission, Comeback, Situation, Size, Step, next_steps},
-        member::Member,
+        member::{Member, Part},
         notice::{Notice, Reason},
         origin::Origin,
         resources::Resources,
@@ -212,6 +212,8 @@ fn no_gang_starts_on_a_reservation_of_another_size() {
             Role::new("executor", executors, 0, shape.clone()),
         ],
     };
+    let mut same_total = with(1);
+    same_total.roles[1].shape = pods("executor:Held:2").remove(0).shape;
     let suspended = Some(Comeback::WhenResumed);
     for (words, size, comeback, want) in [
         ("driver:Held", Size::Fixed(with(2)), None, "ungate 0"),
@@ -222,6 +224,7 @@ fn no_gang_starts_on_a_reservation_of_another_size() {
         ("driver:Running", Size::Current(with(20)), None, ""),
         ("driver:Held", Size::Pending, None, ""),
         ("driver:Held", Size::Unknown(Notice::cannot_size("")), None, "tell"),
+        ("driver:Held", Size::Fixed(same_total.clone()), None, "replace"),
         ("", Size::Fixed(with(2)), suspended, "resume"),
         ("", Size::Fixed(with(20)), suspended, "replace"),
     ] {
@@ -232,6 +235,23 @@ fn no_gang_starts_on_a_reservation_of_another_size() {
             "{words}, {size:?}"
         );
     }
+}
+
+#[test]
+fn a_cluster_that_has_grown_keeps_its_admission_while_its_head_restarts() {
+    let pods = pods("driver:Held executor:Held executor:Held executor:Held");
+    let (size, waiting) = (Size::Current(Gang::of_pods(&pods)), Admission::Waiting(None));
+    let steps =
+        steps(&Situation { size: &size, extras: [("3", &waiting)].into(), ..seen(&pods, &admitted()) });
+    assert_eq!(steps, "ungate 0, ungate 1, ungate 2");
+}
+
+#[test]
+fn a_held_pod_that_its_controller_would_replace_is_told_of_once_its_job_is_over() {
+    let mut pods = pods("executor:Held");
+    pods[0].part = Part::Managed;
+    assert_eq!(steps(&seen(&pods, &admitted())), "tell, withdraw");
+    assert_eq!(steps(&Situation { comeback: Some(Comeback::ByItself), ..seen(&pods, &admitted()) }), "");
 }
 
 proptest! {

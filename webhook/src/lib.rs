@@ -60,7 +60,8 @@ impl Webhook {
     async fn returning(&self, request: &Request, marks: Marks) -> batchgate_api::Result<Marks> {
         let key = Key::new(&request.namespace, &marks.gang);
         for backend in Backend::ALL {
-            let evicted = self.api.fetch(|facts| (backend.evicted)(&key, facts));
+            let Some(find) = backend.evicted else { continue };
+            let evicted = self.api.fetch(|facts| find(&key, facts));
             // A backend that cannot be read must not stop the jobs of the others.
             let evicted = match backend.name == marks.backend {
                 true => evicted.await?,

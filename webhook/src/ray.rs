@@ -50,8 +50,11 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
         (None, Some(job)) if object::controller(&edited).is_some() => {
             of_submitter(webhook, request, job).await?
         }
-        // With no RayCluster behind it, nothing could size it.
-        _ => return Ok(Allowed::default()),
+        // With no RayCluster behind it, nothing could size it. It may be a copy, with another's marks.
+        _ => {
+            marking::leave(&mut edited);
+            return Ok(Allowed::edited(edited));
+        }
     };
     let stored = inheritance.gpu_pods.as_ref().map(GpuPods::to_annotation);
     edit::annotate(&mut edited, names::GPU_PODS, stored.as_deref());

@@ -73,9 +73,11 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
 
 async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     let (driver, read) = (&request.object, Pod::read(&request.object));
+    let mut edited = driver.clone();
     if pod::conf_map(&read).is_none() {
-        // Nothing could size it, so nothing would ever release it.
-        return Ok(Allowed::with_warning(pod::NO_CONF_MAP));
+        // Nothing could size it, so nothing would ever release it. It may be a copy, with another's marks.
+        marking::leave(&mut edited);
+        return Ok(Allowed { edited: Some(edited), ..Allowed::with_warning(pod::NO_CONF_MAP) });
     }
     let application =
         webhook.api.fetch(|facts| Ok(submitted::application_of(driver, &request.namespace, facts)?.cloned()));
@@ -87,7 +89,6 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
         return Ok(Allowed::default());
     };
 
-    let mut edited = driver.clone();
     marking::note_profile(&mut edited, &namespace);
     if let Some(application) = &application {
         marking::own(&mut edited, &Reference::to(application), true);

@@ -10,7 +10,7 @@ use batchgate_hpc::SITE_LABEL;
 use batchgate_model::{
     apis,
     gang::{Key, lifecycle::Size, member::Part, pods},
-    kind::{self, Measured, Subject, spark::application},
+    kind::{self, JobKind, Measured, Subject, spark::application, suspension},
     marking, names,
     object::{self, Reference},
     queue::{Backend, Listing},
@@ -91,7 +91,7 @@ impl<'a> Gatherer<'a> {
 
     async fn gangs(&self) -> Result<Vec<Snapshot>> {
         let (api, namespace) = (self.api, self.namespace);
-        // A backend that cannot be read hides no job, since each has its pods and its Events.
+        // A backend that cannot be read hides no job, since each has pods or is marked as suspended.
         let of_backend = async |backend: Backend| {
             let listed = if_allowed(api.list_newest(backend.versions(), namespace, names::GANG)).await;
             listed
@@ -105,6 +105,16 @@ impl<'a> Gatherer<'a> {
             let gang = gangs.entry(key).or_insert_with_key(|key| Snapshot::new(key.clone()));
             if pod.unreadable.is_some() { &mut gang.unreadable } else { Arc::make_mut(&mut gang.pods) }
                 .push(pod);
+        }
+        for kind in JobKind::suspendable() {
+            for job in if_allowed(api.list(kind.api, namespace, names::SUSPENDED, None)).await? {
+                let Some(key) = suspension::suspended_for(&job) else { continue };
+                gangs
+                    .entry(key)
+                    .or_insert_with_key(|key| Snapshot::new(key.clone()))
+                    .suspended
+                    .push(Reference::to(&job));
+            }
         }
         for (backend, listed) in Backend::ALL.into_iter().zip(reservations) {
             let Some((kind, objects)) = listed else { continue };

@@ -8,7 +8,7 @@ use batchgate_model::{
         Key, Slot,
         member::{Member, Phase},
     },
-    kind::JobKind,
+    kind::{JobKind, suspension},
     marking, names,
     object::{self, Reference},
     queue::{self, Backend, Reservation},
@@ -82,9 +82,7 @@ impl Item {
                 (Key::of(object)?, Self::Reservation(packed))
             }
             Source::Suspended(kind) => {
-                let gang =
-                    object::annotation(object, names::SUSPENDED).filter(|gang| names::is_dns_label(gang))?;
-                (Key::new(object::namespace(object), gang), Self::Suspended(kind, Reference::to(object)))
+                (suspension::suspended_for(object)?, Self::Suspended(kind, Reference::to(object)))
             }
         })
     }

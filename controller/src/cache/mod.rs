@@ -31,8 +31,17 @@ struct State {
     served: HashMap<Source, Option<ApiKind>>,
     /// Why a source cannot be followed.
     troubles: HashMap<Source, String>,
-    /// The namespaces that queue their jobs. None until they have been listed.
-    enforced: Option<HashSet<String>>,
+    enforced: Enforced,
+}
+
+/// The namespaces that queue their jobs.
+#[derive(Default, PartialEq)]
+enum Enforced {
+    #[default]
+    NotListedYet,
+    These(HashSet<String>),
+    /// They cannot be watched.
+    Unknown,
 }
 
 #[derive(Default)]
@@ -78,26 +87,39 @@ impl Cache {
 
     /// Waits for the pods. Before they are known, every reservation would look like an orphan.
     pub async fn filled(&self) {
-        let is_filled = |state: &State| state.served.contains_key(&Source::Pods) && state.enforced.is_some();
+        let is_filled = |state: &State| {
+            state.served.contains_key(&Source::Pods) && state.enforced != Enforced::NotListedYet
+        };
         while !is_filled(&lock(&self.state)) {
             self.listed.notified().await;
         }
     }
 
     pub fn is_enforced(&self, namespace: &str) -> bool {
-        lock(&self.state).enforced.as_ref().is_some_and(|all| all.contains(namespace))
+        matches!(&lock(&self.state).enforced, Enforced::These(all) if all.contains(namespace))
     }
 
-    /// Returns the gangs of the namespaces that have dropped out.
+    /// Returns the gangs of the namespaces that have dropped out, or may have.
     pub fn set_enforced(&self, namespaces: &HashSet<String>) -> Vec<Key> {
         let mut state = lock(&self.state);
-        let before = state.enforced.replace(namespaces.clone()).unwrap_or_default();
+        let before = std::mem::replace(&mut state.enforced, Enforced::These(namespaces.clone()));
         self.listed.notify_one();
-        let dropped = before.difference(namespaces);
-        dropped
-            .flat_map(|name| state.gangs.keys().filter(move |key| key.namespace == *name))
+        let was_in = |name: &String| !matches!(&before, Enforced::These(before) if !before.contains(name));
+        if matches!(&before, Enforced::These(before) if before.is_subset(namespaces)) {
+            return Vec::new();
+        }
+        state
+            .gangs
+            .keys()
+            .filter(|key| was_in(&key.namespace) && !namespaces.contains(&key.namespace))
             .cloned()
             .collect()
+    }
+
+    /// Gangs go on without the namespaces' watch, because a look reads any namespace that is not in the cache.
+    pub fn lose_enforced(&self) {
+        lock(&self.state).enforced = Enforced::Unknown;
+        self.listed.notify_one();
     }
 
     /// Takes in what an object is now, which is nothing if it is gone or is no longer ours. Returns the

@@ -155,4 +155,10 @@ fn a_namespace_that_drops_out_wakes_its_gangs() {
     assert_eq!(cache.set_enforced(&["team".to_owned(), "other".to_owned()].into()), []);
     assert_eq!(cache.set_enforced(&["other".to_owned()].into()), [key("etl")]);
     assert!(!cache.is_enforced("team") && cache.is_enforced("other"));
+
+    // Also if it does so while the namespaces cannot be watched.
+    cache.set_enforced(&["team".to_owned()].into());
+    cache.lose_enforced();
+    assert!(!cache.is_enforced("team"));
+    assert_eq!(cache.set_enforced(&[].into()), [key("etl")]);
 }

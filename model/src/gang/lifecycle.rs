@@ -11,7 +11,7 @@ use super::{
     notice::Notice,
     origin::Origin,
     pods::{self, has_started},
-    resources::Resources,
+    resources::{PODS, Resources},
     seats::Seating,
 };
 
@@ -119,7 +119,7 @@ pub enum Step<'a> {
     Withdraw(Slot),
 }
 
-/// The steps are in an order in which any of them may be the last that is taken.
+/// It is safe to stop after any of the steps.
 pub fn next_steps<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
     let is_alive = seen.pods.iter().any(Member::leads);
     let may_grow = is_alive && seen.first.lets_pods_start();
@@ -171,13 +171,17 @@ fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
 /// A reservation that waits is simply resized, and one whose pods run grows by extras. This is the case
 /// between those two: it is admitted, and no pod has started on it yet.
 fn is_for_another_size(seen: &Situation) -> bool {
-    let granted = seen.first.granted().without_pods();
+    let granted = seen.first.granted();
+    // Not every backend counts pods.
+    let needed =
+        |gang: &Gang| if granted.get(PODS).is_some() { Share::sum(&gang.shares()) } else { gang.requests() };
     !granted.is_empty()
         && !has_started(seen.pods)
         && match seen.size {
-            Size::Fixed(gang) => gang.requests() != granted,
-            // What it no longer needs is given back as it starts.
-            Size::Current(gang) => !gang.requests().within(&granted),
+            Size::Fixed(gang) => needed(gang) != granted,
+            // What it no longer needs is given back as it starts. One that has extras has run before: its
+            // head is only restarting, and must, or nothing would scale the cluster down again.
+            Size::Current(gang) => seen.extras.is_empty() && !needed(gang).within(&granted),
             Size::AsReserved | Size::Pending | Size::Unknown(_) => false,
         }
 }
@@ -253,12 +257,17 @@ fn wind_down<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
     if !stranded.is_empty() || has_started(seen.pods) {
         return stranded;
     }
-    Vec::from_iter(match (seen.first, seen.comeback, pods::outcome(seen.pods)) {
-        (Admission::Absent | Admission::PodByPod, ..) | (Admission::Spent, _, Some(_)) => None,
-        (Admission::Spent, ..) | (_, None, None) => Some(Step::Withdraw(Slot::First)),
-        (_, Some(Comeback::WhenResumed), _) if is_for_another_size(seen) => Some(Step::Replace),
-        (Admission::Admitted(_), Some(Comeback::WhenResumed), _) => Some(Step::Resume),
-        (waiting, Some(_), _) => wait(waiting, Slot::First),
-        (_, None, Some(outcome)) => Some(Step::Finish(outcome)),
-    })
+    // Deleting such a pod would only make its controller create another.
+    let left_held = seen.pods.iter().find(|pod| pod.waits() && seen.comeback.is_none());
+    let tell = left_held.map(|pod| Step::Tell(Notice::left_held(pod)));
+    tell.into_iter()
+        .chain(match (seen.first, seen.comeback, pods::outcome(seen.pods)) {
+            (Admission::Absent | Admission::PodByPod, ..) | (Admission::Spent, _, Some(_)) => None,
+            (Admission::Spent, ..) | (_, None, None) => Some(Step::Withdraw(Slot::First)),
+            (_, Some(Comeback::WhenResumed), _) if is_for_another_size(seen) => Some(Step::Replace),
+            (Admission::Admitted(_), Some(Comeback::WhenResumed), _) => Some(Step::Resume),
+            (waiting, Some(_), _) => wait(waiting, Slot::First),
+            (_, None, Some(outcome)) => Some(Step::Finish(outcome)),
+        })
+        .collect()
 }

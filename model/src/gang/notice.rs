@@ -19,6 +19,7 @@ pub enum Reason {
     Unplaced,
     Unschedulable,
     CannotStart,
+    LeftHeld,
     Stalled,
     Evicted,
     RapidsNotApplied,
@@ -90,6 +91,13 @@ impl Notice {
             pod.name, pod.unreadable?
         );
         Some(Self::new(Reason::PodUnreadable, note))
+    }
+
+    pub fn left_held(Member { role, .. }: &Member) -> Self {
+        let note = format!(
+            "The job is over, so its held pods of role {role} will never start. Delete what makes them."
+        );
+        Self::new(Reason::LeftHeld, note)
     }
 
     /// For a failure of our own, which the admin has to mend.

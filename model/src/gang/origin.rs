@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{names, object::annotation};
 
-/// A reservation of format version 1 has only `cluster`.
+/// A reservation that an earlier release made has only `cluster`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Origin {
     /// The uid of the driver pod.

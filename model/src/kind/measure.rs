@@ -32,7 +32,7 @@ pub struct Subject<'a> {
 pub struct Measured {
     /// What the user knows as the job.
     pub job: Reference,
-    /// Whether the job is to own the first reservation. A pod that other pods may outlive is not.
+    /// False where `job` is only one pod among equals, as with orphans: the reservation would go with that pod.
     pub job_owns_reservation: bool,
     pub size: Size,
     pub origin: Origin,

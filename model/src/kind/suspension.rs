@@ -6,7 +6,7 @@ use super::{ENGINES, JobKind};
 use crate::{
     edit,
     facts::{Facts, Known, Lookup},
-    gang::{lifecycle::Comeback, origin::Origin},
+    gang::{Key, lifecycle::Comeback, origin::Origin},
     names,
     object::{self, annotation},
     write::{Verb, Write},
@@ -71,6 +71,12 @@ pub fn returning_gang(job: &Value) -> Option<&str> {
     annotation(job, names::SUSPENDED)
         .or(annotation(job, names::RESUMED))
         .filter(|gang| names::is_dns_label(gang))
+}
+
+/// The gang for which we have suspended the job.
+pub fn suspended_for(job: &Value) -> Option<Key> {
+    let gang = annotation(job, names::SUSPENDED).filter(|gang| names::is_dns_label(gang))?;
+    Some(Key::new(object::namespace(job), gang))
 }
 
 /// Changes with any edit that could change the job's size, and not with our own writes.

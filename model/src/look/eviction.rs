@@ -11,20 +11,23 @@ use crate::{
     config::Config,
     facts::{Facts, Known},
     gang::{
+        Gang,
         lifecycle::{Admission, Comeback, Size},
         member::{Member, Part},
         notice::Notice,
         origin::Origin,
         pods,
+        quantity::Quantity,
+        resources::PODS,
     },
     kind::{self, Measured, suspension},
-    names,
+    marking, names,
     object::{
         self, Condition, Reference,
         pod::{Container, Pod},
     },
     policy::Policy,
-    queue::Backend,
+    queue::{Backend, Listing},
     view::Snapshot,
     write::{Verb, Write},
 };
@@ -65,10 +68,12 @@ impl Evicted {
         if let Some(job) = gang.suspended.first()
             && has_stopped
             && matches!(gang.admission(), Admission::Absent | Admission::Spent)
+            && !gang.backend().is_some_and(|own| matches!(gang.listing(own), Listing::Unreadable(_)))
         {
             // The cache may be behind, so each backend is asked afresh.
             for backend in Backend::ALL {
-                seen.backend = seen.backend.or((backend.evicted)(key, facts)?.map(|_| backend));
+                let Some(find) = backend.evicted else { continue };
+                seen.backend = seen.backend.or(find(key, facts)?.map(|_| backend));
             }
             if seen.backend.is_none() {
                 seen.abandoned = kind::follow(facts, &key.namespace, job)?.cloned();
@@ -104,6 +109,10 @@ impl Evicted {
         }
         let Some(namespace) = facts.get(apis::NAMESPACE, "", &gang.key.namespace)? else { return Ok(None) };
         let size = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?;
+        // A reservation of an earlier release has no digest. There, only another number of pods proves an edit.
+        let pods = |size: &Gang| Some(Quantity::units(size.pods().into()));
+        let size =
+            size.filter(|size| first.origin.job_digest.is_some() || pods(size) != first.size.get(PODS));
         let origin = Origin { driver: None, job_digest, ..first.origin.clone() };
         Ok(size.map(|size| Measured { origin, ..Measured::new(&Reference::to(job), Size::Fixed(size)) }))
     }
@@ -143,7 +152,9 @@ pub(super) fn deletion(seen: &Observed, pod: &Member) -> Write {
 /// Its status says why it is stopped. If it has a node, a deadline that has passed makes the kubelet stop it.
 /// If not it is failed outright, with an exit code in each container, where those tools look for one.
 fn fail(Pod { raw, spec, .. }: &Pod, why: &str, now: Timestamp) -> Vec<Write> {
-    if spec.active_deadline_seconds == Some(1) {
+    // The cache may not know yet that it has ended by itself.
+    if spec.active_deadline_seconds == Some(1) || marking::member(raw).is_none_or(|driver| driver.has_ended())
+    {
         return Vec::new();
     }
     let stopped = Condition::new(names::STOPPED, true, STOP_REASON, why, now);

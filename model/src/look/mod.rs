@@ -22,7 +22,7 @@ pub const RECHECK: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
-    /// In an order in which any of them may be the last that is taken.
+    /// It is safe to stop after any of them.
     pub actions: Vec<Action>,
     /// What holds now, each with the object that is to be told.
     pub notices: Vec<(Reference, Notice)>,

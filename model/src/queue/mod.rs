@@ -75,8 +75,8 @@ pub struct Adapter {
     /// Set if a scheduler of its own holds the pods, in place of our gate.
     pub scheduler: Option<Scheduler>,
     pub foreign: fn(&Arrival, &Facts) -> Known<Option<Foreign>>,
-    /// The marks of the gang's reservation, if that has been evicted and waits for its pods to return.
-    pub evicted: fn(&Key, &Facts) -> Known<Option<Marks>>,
+    /// None for a backend that never evicts.
+    pub evicted: Option<FindEvicted>,
 
     // The life of a reservation.
     /// What keeps a reservation in the queue of this name from being made at all.
@@ -89,9 +89,12 @@ pub struct Adapter {
     pub placements: Placements,
     /// What the backend needs, or has to say, once gates may open.
     pub follow_up: fn(&Admitted, Option<&Gang>, Timestamp) -> FollowUp,
-    /// The write without which the pods of a gang that we let go of, such as this one, would not start.
+    /// What the backend needs so that a gang which we let go of still starts. It is given one of the pods.
     pub let_go: fn(&Key, &Member) -> Option<Write>,
 }
+
+/// The marks of a gang's reservation, if that has been evicted and waits for its pods to return.
+pub type FindEvicted = fn(&Key, &Facts) -> Known<Option<Marks>>;
 
 /// Given the pods that already use a reservation, where each of the next ones is to go.
 pub type Placements = fn(&Admitted, &[&Member], &[&Member]) -> Result<Vec<Placement>, Notice>;

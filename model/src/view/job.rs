@@ -9,6 +9,7 @@ use super::{Snapshot, State};
 use crate::{
     gang::{
         lifecycle::Admission,
+        marks::Marks,
         member::{Member, Phase},
         notice::Notice,
         pods,
@@ -76,7 +77,8 @@ impl Job {
         events: &[Event],
         now: Timestamp,
     ) -> Self {
-        let marks = gang.marks().unwrap_or_default();
+        let unknown = || Marks { backend: gang.backend_name().to_owned(), ..Marks::default() };
+        let marks = gang.marks().unwrap_or_else(unknown);
         let declared = measured.and_then(|measured| measured.size.gang()).map(|gang| gang.requests());
         let size = declared.or(gang.first().map(|first| first.size.clone())).unwrap_or_default();
         let present = pods::present(&gang.pods).plus(&pods::present(&gang.unreadable));
@@ -126,13 +128,11 @@ fn why_still_here(gang: &Snapshot) -> String {
     match (left(Member::occupies), left(Member::waits)) {
         (Some(pod), _) => {
             format!(
-                "The job is over, but holds its quota until its pods have stopped, {} among them.",
+                "The job is over, but pod {} has not stopped. Its quota goes back when all its pods have.",
                 pod.name
             )
         }
-        (None, Some(pod)) => {
-            format!("The job is over, so its held pods will not start, {} among them.", pod.name)
-        }
+        (None, Some(pod)) => Notice::left_held(pod).note,
         (None, None) => "The job is over, and its quota has not been given back yet.".to_owned(),
     }
 }

@@ -75,14 +75,19 @@ impl Snapshot {
         self.pods.iter().filter_map(|pod| pod.lost_at).min().map(|at| at.duration_since(now).unsigned_abs())
     }
 
-    /// The one that its pods name, or for a gang with no pods the one that has a reservation.
+    /// The one that its pods name. For a gang with no pods it is the one that has a reservation, or that
+    /// cannot be read and may have one.
     pub fn backend(&self) -> Option<Backend> {
-        match pods::speaker(&self.pods) {
-            Some(pod) => Backend::of(&pod.marks).ok(),
-            None => {
-                self.listings.iter().find(|(_, own)| own.reservations().next().is_some()).map(|own| own.0)
-            }
+        if let Some(pod) = pods::speaker(&self.pods) {
+            return Backend::of(&pod.marks).ok();
         }
+        let has_one = self.listings.iter().find(|(_, listing)| listing.reservations().next().is_some());
+        let may_have_one = self.listings.iter().find(|(backend, listing)| {
+            !self.suspended.is_empty()
+                && backend.evicted.is_some()
+                && matches!(listing, Listing::Unreadable(_))
+        });
+        has_one.or(may_have_one).map(|(backend, _)| *backend)
     }
 
     /// For a metric's label, which must come from a closed set.
@@ -143,11 +148,14 @@ impl Snapshot {
             Some(backend) if backend.scheduler.is_some() => !self.admission().granted().is_empty(),
             _ => pods::has_started(&self.pods),
         };
+        let is_leaderless = pods::leader(&self.pods).is_none();
         match pods::outcome(&self.pods) {
             _ if matches!(self.admission(), Admission::Evicted { .. }) => State::Evicted,
             Some(Outcome::Succeeded) => State::Succeeded,
             Some(Outcome::Failed) => State::Failed,
-            None if !self.pods.is_empty() && pods::leader(&self.pods).is_none() => State::Stopping,
+            None if is_leaderless && self.pods.iter().any(|pod| !pod.has_ended()) => State::Stopping,
+            // Its reservation cannot be read, or has been deleted.
+            None if is_leaderless && !self.suspended.is_empty() && self.first().is_none() => State::Evicted,
             None if self.all_pods().any(|pod| pod.phase == Phase::Running) => State::Running,
             None if is_admitted => State::Starting,
             None => State::Waiting,

@@ -3,6 +3,7 @@
 
 mod coexistence;
 mod contention;
+mod orphans;
 mod preemption;
 mod unedited;
 

@@ -7,7 +7,7 @@ use batchgate_model::{
     queue::Backend,
 };
 use batchgate_tests::{
-    Cluster, eventually, ray, spark, stays,
+    Cluster, Component, eventually, ray, spark, stays,
     team::{SLOW, Team, is_gated, requests},
     within,
 };
@@ -71,6 +71,36 @@ fn a_preempted_spark_application_finishes_later_and_a_plain_driver_fails() {
     within(SLOW, "spark-submit to end", || submit.exit_code());
     assert!(submit.log().contains("exit code: 143"), "{}", submit.log());
     expect_reserved(&plain, KUEUE, "nothing");
+}
+
+#[test]
+#[ignore = "needs the real programs: run `make interop`"]
+fn a_job_that_is_edited_while_it_is_suspended_runs_at_its_new_size() {
+    let cluster = with_priorities("preempt-edit");
+    let team = team(&cluster, "team", KUEUE, "3", "16Gi");
+    let mut victim = team.pi("victim");
+    victim["spec"]["arguments"] = json!(["60"]);
+    let victim = apply(&team, &victim);
+    running_pods(&team, 2);
+    let old = workloads(&team).remove(0);
+    let mut urgent = spark::driver_pod(team.name, "urgent");
+    urgent["metadata"]["labels"][names::PRIORITY_CLASS] = "high".into();
+    let urgent = team.submit_with(&urgent, "");
+    within(SLOW, "the urgent job to start", || team.reread(&urgent).filter(|pod| !is_gated(pod)));
+
+    // With no controller to see the edit, Kueue admits the old size again.
+    cluster.kill(Component::Controller);
+    team.merge(&victim, &json!({"spec": {"executor": {"instances": 2}}}));
+    team.delete(&urgent);
+    team.until(&old, "admitted again", |now| holds(now, "Admitted") && !holds(now, "Evicted"));
+    cluster.run(Component::Controller);
+
+    let pods = running_pods(&team, 3);
+    expect_reserved(&team, KUEUE, &requests(&pods).to_string());
+    let [new] = &workloads(&team)[..] else { panic!("{:?}", workloads(&team)) };
+    assert!(uid(new) != uid(&old) && new["spec"]["podSets"][1]["count"] == 2, "{new}");
+    within(SLOW, "the job to finish", || (state(&team, &victim) == "COMPLETED").then_some(()));
+    expect_reserved(&team, KUEUE, "nothing");
 }
 
 #[test]

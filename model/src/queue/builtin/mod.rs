@@ -25,7 +25,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     priority_classes: &[],
     scheduler: None,
     foreign: |_, _| Ok(None),
-    evicted: |_, _| Ok(None),
+    evicted: None,
     // A gang joins the line of a missing queue too, and so keeps its place.
     obstacle: |_, _| Ok(None),
     obstacle_in_config: |request, config| order::obstacle(config, &claim(request)),

@@ -12,12 +12,14 @@ use status::Report;
 pub use status::why_inactive;
 use typed::Workload;
 
-use super::{Action, Adapter, Admitted, Arrival, Change, FollowUp, Foreign, Objects, Reservation, Store};
+use super::{
+    Action, Adapter, Admitted, Arrival, Backend, Change, FollowUp, Foreign, Objects, Reservation, Store,
+};
 use crate::{
     apis::{ApiKind, Right},
     edit,
     facts::{Facts, Known},
-    gang::{Gang, Key, Share, Slot, lifecycle::Admission, marks::Marks, origin::Origin, pods},
+    gang::{Gang, Key, Share, Slot, lifecycle::Admission, marks::Marks, pods},
     names,
     object::{self, pod::Named},
     write::Verb,
@@ -59,7 +61,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     priority_classes: &PRIORITY_CLASSES,
     scheduler: None,
     foreign,
-    evicted,
+    evicted: Some(evicted),
     // Kueue takes a Workload for any queue, and says in its status what is wrong.
     obstacle: |_, _| Ok(None),
     obstacle_in_config: |_, _| None,
@@ -98,8 +100,8 @@ fn foreign(Arrival { namespace, job, .. }: &Arrival, facts: &Facts) -> Known<Opt
 
 fn evicted(Key { namespace, gang }: &Key, facts: &Facts) -> Known<Option<Marks>> {
     let waits_for_its_pods = |workload: &&Value| {
-        let answer = status::answer(workload);
-        (answer.was_evicted || Origin::read(workload).was_evicted) && answer.admission != Admission::Spent
+        let read = Backend::Kueue.read(WORKLOADS[0], Value::clone(workload));
+        read.is_some_and(|own| own.origin.was_evicted && own.admission != Admission::Spent)
     };
     let found = facts.list(&WORKLOADS, namespace, &format!("{}={gang}", names::GANG))?;
     Ok(found.iter().find(waits_for_its_pods).and_then(Marks::read))

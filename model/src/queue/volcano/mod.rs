@@ -55,7 +55,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
         role_annotation: TASK_ANNOTATION,
     }),
     foreign,
-    evicted: |_, _| Ok(None),
+    evicted: None,
     // Volcano's webhook refuses a group whose queue is missing. Without that webhook the group is ignored.
     obstacle: |name, facts| Ok(pod_group::queue_trouble(name, facts.get(QUEUE, "", name)?)),
     obstacle_in_config: |_, _| None,

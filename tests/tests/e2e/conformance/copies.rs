@@ -1,6 +1,9 @@
 //! A copy of a running driver, made from its stored YAML, is a job of its own.
 
-use batchgate_model::object::{self, annotation};
+use batchgate_model::{
+    names,
+    object::{self, annotation},
+};
 use batchgate_tests::team::gang;
 use serde_json::{Value, json};
 
@@ -16,6 +19,8 @@ on_every_backend!(
     a_copy_with_new_names_is_its_own_gang_from_its_creation,
     copies_with_generated_names_and_one_conf_map_become_gangs_of_their_own,
 );
+
+on_every_backend!(for Spark and Ray: a_copy_that_nothing_could_size_is_kept_out_of_the_originals_gang);
 
 /// With our labels and annotations and Spark's application id, and with no name yet.
 fn copy(driver: &Value) -> Value {
@@ -74,4 +79,14 @@ fn copies_with_generated_names_and_one_conf_map_become_gangs_of_their_own(backen
     let one = submit(&[original.gang()]).starts();
     let two = submit(&[original.gang(), one.gang()]);
     take_turns(&tenant, &original, &one, two);
+}
+
+fn a_copy_that_nothing_could_size_is_kept_out_of_the_originals_gang(backend: Backend, kind: Kind) {
+    let tenant = Tenant::new(backend, 3);
+    let original = Job::submit(&tenant, kind, "etl", 2).starts();
+    // A Ray pod with no RayCluster, or a driver with no conf map.
+    let mut pod = copy(&original.pods[0]);
+    pod["metadata"]["name"] = "copy".into();
+    pod["spec"]["volumes"].as_array_mut().expect("a list").retain(|volume| volume["configMap"].is_null());
+    assert_eq!(object::label(&tenant.create(&pod), names::GANG), None);
 }
