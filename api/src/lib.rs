@@ -193,7 +193,8 @@ impl Api {
 
     async fn call<T: DeserializeOwned>(&self, request: Prepared) -> Result<T> {
         let request = request.map_err(|error| Error::Refused { code: 400, message: error.to_string() })?;
-        match tokio::time::timeout(DEADLINE, self.client.request(request)).await {
+        // Boxed, or its size would be part of every review's future, even of one that makes no call.
+        match Box::pin(tokio::time::timeout(DEADLINE, self.client.request(request))).await {
             Ok(Ok(object)) => Ok(object),
             Ok(Err(kube::Error::Api(status))) => {
                 Err(Error::Refused { code: status.code, message: status.message })

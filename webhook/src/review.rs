@@ -4,7 +4,7 @@ use axum::Json;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use batchgate_model::{fault::Refusal, object, policy::Plan};
 use json_patch::Patch;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{metrics::Outcome, skim};
@@ -28,6 +28,7 @@ pub struct Request {
     pub dry_run: bool,
     /// Whether the namespace is in report mode.
     pub only_reports: bool,
+    lacks_containers: bool,
 }
 
 impl Request {
@@ -35,7 +36,8 @@ impl Request {
     pub fn parse(body: &[u8], unread: &[&str]) -> Result<(Self, bool), String> {
         let error = match skim::parse(body, unread) {
             Ok(mut review) if review["request"]["uid"].is_string() => {
-                return Ok((Self::read(&mut review["request"]), true));
+                let lacks_containers = unread.contains(&"containers");
+                return Ok((Self { lacks_containers, ..Self::read(&mut review["request"]) }, true));
             }
             Ok(_) => return Err("this is not an AdmissionReview: it has no request.uid".to_owned()),
             Err(error) => error,
@@ -56,8 +58,13 @@ impl Request {
             object: take("object"),
             old_object: take("oldObject"),
             dry_run: take("dryRun") == true,
-            only_reports: false,
+            ..Self::default()
         }
+    }
+
+    /// For a handler that is about to read the lists in a pod's spec, which the parser may have skipped.
+    pub fn require_spec(&self) -> Result<(), Denied> {
+        if self.lacks_containers { Err(Denied::Skimmed) } else { Ok(()) }
     }
 }
 
@@ -89,6 +96,9 @@ pub enum Denied {
     Lookup(#[from] batchgate_api::Error),
     #[error("the object is nested more than 120 levels deep, which is more than batchgate reads")]
     TooDeep,
+    /// This is never sent: the review is read again.
+    #[error("a part of the object that was needed had been skipped")]
+    Skimmed,
 }
 
 pub type Verdict = Result<Allowed, Denied>;
@@ -99,37 +109,55 @@ pub fn patch(request: &Request, verdict: &Verdict) -> Patch {
     edited.map(|edited| json_patch::diff(&request.object, edited)).unwrap_or_default()
 }
 
-pub fn respond(request: &Request, verdict: Verdict, patch: &Patch) -> (Outcome, Json<Value>) {
-    let mut response = json!({"uid": request.uid, "allowed": verdict.is_ok()});
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    status: Value,
+}
+
+pub fn respond<'a>(request: &'a Request, verdict: Verdict, patch: &Patch) -> (Outcome, Json<Answer<'a>>) {
+    let mut response = Response { uid: &request.uid, allowed: verdict.is_ok(), ..Response::default() };
     let mut outcome = Outcome::Allowed;
     match verdict {
         Ok(Allowed { warnings, .. }) => {
             if !patch.is_empty() {
                 outcome = Outcome::Patched;
-                response["patchType"] = "JSONPatch".into();
-                response["patch"] =
-                    BASE64_STANDARD.encode(serde_json::to_vec(patch).expect("a patch is JSON")).into();
+                response.patch_type = Some("JSONPatch");
+                response.patch =
+                    Some(BASE64_STANDARD.encode(serde_json::to_vec(patch).expect("a patch is JSON")));
             }
-            if !warnings.is_empty() {
-                response["warnings"] =
-                    warnings.iter().map(|warning| format!("batchgate: {warning}")).collect();
-            }
+            response.warnings = warnings.iter().map(|warning| format!("batchgate: {warning}")).collect();
         }
         Err(denied) => {
             let (code, reason);
             (outcome, code, reason) = match denied {
                 Denied::Job(_) | Denied::TooDeep => (Outcome::Refused, 403, "Forbidden"),
-                Denied::Lookup(_) => (Outcome::Failed, 500, "InternalError"),
+                Denied::Lookup(_) | Denied::Skimmed => (Outcome::Failed, 500, "InternalError"),
             };
             tracing::info!(
                 namespace = request.namespace,
                 name = object::name(&request.object),
                 "denied: {denied}"
             );
-            response["status"] = json!({"code": code, "reason": reason, "message": denied.to_string()});
+            response.status = json!({"code": code, "reason": reason, "message": denied.to_string()});
         }
     }
-    let mut review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"});
-    review["response"] = response;
-    (outcome, Json(review))
+    (outcome, Json(Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response }))
 }

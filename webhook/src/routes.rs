@@ -41,24 +41,30 @@ enum Subject {
     Job,
 }
 
+/// Nearly every review is of an executor that only needs its driver's marks, and none of these parts.
+const UNREAD_OF_AN_EXECUTOR: [&str; 13] = [
+    "managedFields",
+    "containers",
+    "initContainers",
+    "volumes",
+    "tolerations",
+    "affinity",
+    "securityContext",
+    "kind",
+    "resource",
+    "requestKind",
+    "requestResource",
+    "userInfo",
+    "options",
+];
+
 impl Subject {
-    /// The lists and mappings that its handler does not read, and seldom edits.
-    fn unread(self) -> &'static [&'static str] {
+    /// The lists and mappings that the parser skips, in each reading of a review. A review is read again if
+    /// its handler needs more, or if its patch comes near a part that was skipped.
+    fn readings(self) -> &'static [&'static [&'static str]] {
         match self {
-            Self::SparkPod => &[
-                "managedFields",
-                "env",
-                "volumeMounts",
-                "ports",
-                "securityContext",
-                "kind",
-                "resource",
-                "requestKind",
-                "requestResource",
-                "userInfo",
-                "options",
-            ],
-            _ => &["managedFields"],
+            Self::SparkPod => &[&UNREAD_OF_AN_EXECUTOR, &["managedFields"], &[]],
+            _ => &[&["managedFields"], &[]],
         }
     }
 }
@@ -119,20 +125,22 @@ async fn answer(
     let body = body.map_err(too_slow)?.map_err(too_large)?;
     let _turn = if body.len() > LARGE { LARGE_REVIEW.acquire().await.ok() } else { None };
 
-    let mut unread = subject.unread();
+    let mut readings = subject.readings().iter();
     loop {
+        let unread = readings.next().copied().unwrap_or_default();
         let (mut request, is_whole) =
             Request::parse(&body, unread).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
         request.only_reports = only_reports;
         let verdict = if is_whole { decide(subject, webhook, &request).await } else { Err(Denied::TooDeep) };
+        if matches!(verdict, Err(Denied::Skimmed)) {
+            continue;
+        }
         let verdict =
             if only_reports { Ok(report::instead_of(verdict, webhook, &request).await) } else { verdict };
         let patch = patch(&request, &verdict);
-        // A patch that comes near a part which was skipped is made again, from the whole object.
-        if !std::mem::take(&mut unread).is_empty() && skim::could_harm(&patch, &request.object) {
-            continue;
+        if unread.is_empty() || !skim::could_harm(&patch, &request.object) {
+            let (outcome, review) = respond(&request, verdict, &patch);
+            return Ok((outcome, review.into_response()));
         }
-        let (outcome, review) = respond(&request, verdict, &patch);
-        return Ok((outcome, review.into_response()));
     }
 }

@@ -1,6 +1,8 @@
 //! Serves HTTPS with the certificate of the moment, and stops without failing a review.
 
 use std::{
+    future::Ready,
+    io,
     path::Path,
     sync::{
         Arc,
@@ -17,14 +19,14 @@ use axum::{
 };
 use axum_server::{
     Handle,
-    accept::NoDelayAcceptor,
+    accept::Accept,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
 use batchgate_api::Api;
 use batchgate_certs::Serving;
 use batchgate_model::config::Config;
 use hyper_util::rt::TokioTimer;
-use tokio::sync::watch;
+use tokio::{io::BufReader, net::TcpStream, sync::watch};
 
 use crate::{Webhook, metrics, routes};
 
@@ -34,6 +36,22 @@ const NEXT_REQUEST: Duration = Duration::from_secs(120);
 /// New connections keep coming until the Service has dropped a pod that is ending.
 const LINGER: Duration = Duration::from_secs(5);
 const DRAIN: Duration = Duration::from_secs(10);
+
+/// TLS reads 4 KiB at a time. With a buffer under it, a usual review takes one system call and not three.
+#[derive(Clone, Copy)]
+struct Buffered;
+
+impl<S> Accept<TcpStream, S> for Buffered {
+    type Stream = BufReader<TcpStream>;
+    type Service = S;
+    type Future = Ready<io::Result<(Self::Stream, S)>>;
+
+    fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
+        std::future::ready(
+            stream.set_nodelay(true).map(|()| (BufReader::with_capacity(16 << 10, stream), service)),
+        )
+    }
+}
 
 pub struct Options<'a> {
     /// batchgate's own.
@@ -100,7 +118,7 @@ async fn serve(
     tracing::info!(address = %listener.local_addr()?, "serving");
     let handle = Handle::new();
     let mut server = axum_server::from_tcp(listener)?
-        .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new()))
+        .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(Buffered))
         .http1_only()
         .first_request_timeout(FIRST_REQUEST)
         .handle(handle.clone());

@@ -72,6 +72,7 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
 }
 
 async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
+    request.require_spec()?;
     let (driver, read) = (&request.object, Pod::read(&request.object));
     let mut edited = driver.clone();
     if pod::conf_map(&read).is_none() {
@@ -117,6 +118,7 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
     };
     let mut edited = request.object.clone();
     if let Some(gpu_pods) = &inheritance.gpu_pods {
+        request.require_spec()?;
         if gpu_pods.adds_gpu
             && let Some(main) = pod::main_container(&Pod::read(&edited))
         {
