@@ -100,6 +100,11 @@ impl Notice {
         Self::new(Reason::LeftHeld, note)
     }
 
+    pub(crate) fn cannot_start(Member { role, .. }: &Member, why: &str) -> Self {
+        let note = format!("The job holds its quota, but a pod of role {role} cannot start: {why}");
+        Self::new(Reason::CannotStart, note)
+    }
+
     /// For a failure of our own, which the admin has to mend.
     pub fn stalled(error: &str) -> Self {
         Self::new(Reason::Stalled, format!("Waiting: batchgate keeps failing to move this job on: {error}"))

@@ -3,6 +3,7 @@
 use super::{
     Share,
     member::{Member, Outcome, Phase},
+    notice::Notice,
     resources::Resources,
 };
 
@@ -39,4 +40,15 @@ pub fn present(pods: &[Member]) -> Resources {
 pub fn is_ready(pods: &[Member], must_start: u32) -> bool {
     let running = pods.iter().filter(|pod| pod.leads() && pod.phase == Phase::Running);
     running.count() >= must_start as usize
+}
+
+/// Among those that are not being deleted.
+pub fn oldest(pods: &[Member], is_it: impl Fn(&Member) -> bool) -> Option<&Member> {
+    pods.iter().filter(|pod| !pod.terminating && is_it(pod)).min_by_key(|pod| (pod.created, &pod.name))
+}
+
+/// Says so if a pod has a node, and its status tells why a container does not start.
+pub fn failing(pods: &[Member]) -> Option<Notice> {
+    let pod = oldest(pods, |pod| pod.occupies() && pod.node.is_some() && pod.trouble.is_some())?;
+    Some(Notice::cannot_start(pod, pod.trouble.as_deref()?))
 }

@@ -68,7 +68,7 @@ impl Checks {
         });
         let is_silent =
             |pod: &Member| pod.phase == Phase::Starting && pod.node.is_some() && pod.trouble.is_none();
-        let kubelet = oldest(gang, is_silent).map(|pod| {
+        let kubelet = pods::oldest(&gang.pods, is_silent).map(|pod| {
             Check::repeat(self.kubelet.as_ref(), FIRST_KUBELET_CHECK, now, || {
                 kubelets_word(namespace, pod, facts)
             })
@@ -90,10 +90,8 @@ impl Checks {
             let said = pod.trouble.as_deref().unwrap_or_default();
             Notice::new(reason, format!("Pods of role {} are released, but {how}: {said}", pod.role))
         });
-        let failing = oldest(gang, |pod| pod.occupies() && pod.node.is_some() && pod.trouble.is_some());
-        let failing = failing.and_then(|pod| Some(cannot_start(pod, pod.trouble.as_deref()?)));
         let found = [&self.quota, &self.kubelet].map(|check| check.as_ref()?.found.clone());
-        [unplaced, failing].into_iter().chain(found).flatten()
+        [unplaced, pods::failing(&gang.pods)].into_iter().chain(found).flatten()
     }
 
     /// When one of the notices may change with no change to any pod.
@@ -104,14 +102,10 @@ impl Checks {
     }
 }
 
-fn oldest(gang: &Snapshot, is_it: impl Fn(&Member) -> bool) -> Option<&Member> {
-    gang.pods.iter().filter(|pod| !pod.terminating && is_it(pod)).min_by_key(|pod| (pod.created, &pod.name))
-}
-
 /// A scheduler that holds a gang in its own queue calls those pods unschedulable too.
 fn unplaced(gang: &Snapshot) -> Option<&Member> {
     let still_queues = matches!(gang.admission(), Admission::Delegated { is_admitted: false, .. });
-    oldest(gang, |pod| {
+    pods::oldest(&gang.pods, |pod| {
         !still_queues && pod.phase == Phase::Starting && pod.node.is_none() && pod.trouble.is_some()
     })
 }
@@ -127,12 +121,6 @@ fn kubelets_word(namespace: &str, pod: &Member, facts: &Facts) -> Known<Option<N
     let last =
         events.into_iter().flatten().max_by_key(|event| (event.last_timestamp, event.r#type != "Warning"));
     let warning = last.filter(|event| event.r#type == "Warning");
-    Ok(warning.map(|Event { reason, message, .. }| cannot_start(pod, &format!("{reason}: {message}"))))
-}
-
-fn cannot_start(pod: &Member, why: &str) -> Notice {
-    Notice::new(
-        Reason::CannotStart,
-        format!("The job holds its quota, but a pod of role {} cannot start: {why}", pod.role),
-    )
+    Ok(warning
+        .map(|Event { reason, message, .. }| Notice::cannot_start(pod, &format!("{reason}: {message}"))))
 }

@@ -118,7 +118,8 @@ fn reason(gang: &Snapshot, is_whole: bool, events: &[Event]) -> Option<String> {
         }
         (Admission::Waiting(Some(why)), _) => Some(why.note.clone()),
         (_, State::Running) if is_whole => None,
-        _ => last_said,
+        // A later Event, such as one for an admission that was seen late, must not hide a failing pod.
+        _ => pods::failing(&gang.pods).map(|notice| notice.note).or(last_said),
     };
     own.or(unreadable.map(|notice| notice.note))
 }

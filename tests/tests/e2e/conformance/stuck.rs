@@ -3,7 +3,7 @@
 //! The pods that are to fail are bound to a node that has no kubelet, and the tests write their status.
 
 use batchgate_model::object::{self, text};
-use batchgate_tests::{ray, spark};
+use batchgate_tests::{kinds, ray, spark};
 use serde_json::{Value, json};
 
 use super::{
@@ -143,6 +143,23 @@ fn a_running_pod_may_shrink_but_not_grow(backend: Backend) {
     assert!(refusal.contains("its queue has reserved"), "{refusal}");
     let lowered = resize("500m");
     assert!(lowered.status.success(), "{}", String::from_utf8_lossy(&lowered.stderr));
+}
+
+#[test]
+fn a_later_event_does_not_hide_why_a_container_cannot_start() {
+    let tenant = Tenant::with_no_queue(&crate::CLUSTER, Backend::Volcano);
+    // The queue exists, but the played Volcano admits nothing until it has its quota.
+    tenant.create_queue(tenant.backend, tenant.name, tenant.name, &json!({"cpu": "3"}));
+    let driver = on_a_dead_node(&tenant, spark::driver_pod(tenant.name, "etl"));
+    let waiting = json!({"waiting": {"reason": "ErrImagePull", "message": "no such image"}});
+    tenant.set_status(
+        &driver,
+        &json!({"containerStatuses": [{"name": "main", "image": "a", "state": waiting}]}),
+    );
+    tenant.told(&driver, "CannotStart");
+    tenant.merge(&tenant.reservation(kinds::POD_GROUP, &driver), &json!({"status": {"phase": "Inqueue"}}));
+    tenant.told(&driver, "Admitted");
+    is_told(&tenant, &driver, "CannotStart", "no such image");
 }
 
 #[test]
