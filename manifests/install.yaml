@@ -84,7 +84,7 @@ rules:
     resources: [sparkapplications]
     verbs: [get]
   - apiGroups: [ray.io]
-    resources: [rayclusters, rayjobs]
+    resources: [rayclusters, rayjobs, rayservices]
     verbs: [get]
   # Whether somebody else has reserved for a job, and how much.
   - apiGroups: [kueue.x-k8s.io]
@@ -108,9 +108,10 @@ kind: ClusterRole
 metadata: {name: batchgate-controller}
 rules:
   # `patch` opens gates. `delete` removes evicted pods, and executors whose driver has ended.
+  # `create` shows what other webhooks add to a pod. The policy batchgate-dry-runs keeps it to dry runs.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # No such resource exists. This is what exempts an account from the admission policy.
   - apiGroups: [batchgate.io]
     resources: [gangs]
@@ -1224,6 +1225,25 @@ spec:
       message: this pod cannot ask for more than its queue has reserved for it; submit the job again at the new size
 ---
 # Source: batchgate/templates/policy.yaml
+# The controller may create pods only as a dry run. Otherwise it could run anything under any account.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-dry-runs}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: is-from-the-controller
+      expression: >-
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:batchgate-system:batchgate-controller'
+  validations:
+    - expression: request.?dryRun.orValue(false)
+      reason: Forbidden
+      message: batchgate's controller creates pods only as a dry run
+---
+# Source: batchgate/templates/policy.yaml
 # The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1268,6 +1288,14 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: batchgate-resize}
 spec:
   policyName: batchgate-resize
+  validationActions: [Deny]
+---
+# Source: batchgate/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-dry-runs}
+spec:
+  policyName: batchgate-dry-runs
   validationActions: [Deny]
 ---
 # Source: batchgate/templates/policy.yaml

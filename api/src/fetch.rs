@@ -69,6 +69,12 @@ impl Api {
                 let options = PatchParams { dry_run: true, ..patching() };
                 found(self.object(at(*kind, namespace).patch(name, &options, &Patch::Merge(patch))).await)
             }
+            Lookup::Trial(object) => match self.try_out(*kind, object).await {
+                Err(error @ (Error::Unanswered(_) | Error::Refused { code: 429, .. })) => Err(error),
+                tried => {
+                    Ok(tried.inspect_err(|error| tracing::debug!("a dry run was refused: {error}")).ok())
+                }
+            },
             Lookup::Shared(name) => {
                 let mut shared = self.shared.lock().await;
                 shared.retain(|(_, read, _)| read.elapsed() < SHARED_FOR);

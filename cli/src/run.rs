@@ -13,7 +13,7 @@ use batchgate_model::{
     config::{Scheduler, is_plain_name, is_plain_path},
     fault::Refusal,
     kind::spark::Version,
-    object,
+    names, object,
 };
 use clap::ArgGroup;
 
@@ -88,8 +88,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 /// The job, and its name.
 fn read(args: &Args) -> Result<(String, Result<Job, Refusal>)> {
     let setting = Setting::new(
-        args.backend.name(),
-        args.queue.as_deref(),
+        &[(names::BACKEND, Some(args.backend.name())), (names::QUEUE, args.queue.as_deref())],
         args.rapids.as_deref(),
         args.config.as_deref(),
     )?;

@@ -1,8 +1,8 @@
 //! Small edits to a raw object, which change nothing when they are made a second time.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::object::list;
+use crate::object::{self, list, pod::Named};
 
 /// Sets or removes an annotation.
 pub fn annotate(object: &mut Value, key: &str, value: Option<&str>) {
@@ -29,6 +29,15 @@ pub fn add(object: &mut Value, path: &[&str], item: Value) {
     if !items.contains(&item) {
         let items = items.iter().cloned().chain([item]).collect();
         set(object, path, items);
+    }
+}
+
+/// Gives the container at this index of a pod an environment variable, unless it has one of that name.
+pub fn add_variable(pod: &mut Value, container: usize, name: &str, value: &str) {
+    let is_it = |variable: &Value| object::read::<Named>(variable).name == name;
+    let container = pod.pointer_mut(&format!("/spec/containers/{container}"));
+    if let Some(container) = container.filter(|container| !list(&container["env"]).iter().any(is_it)) {
+        add(container, &["env"], json!({"name": name, "value": value}));
     }
 }
 

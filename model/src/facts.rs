@@ -25,6 +25,8 @@ pub enum Lookup {
     Fields(String),
     /// The object of this name, as this merge patch would leave it.
     DryRun(String, Value),
+    /// This object as the API server would store it. There is no answer if that refuses it.
+    Trial(Value),
 }
 
 /// A result, or the next thing that has to be read for it.

@@ -4,12 +4,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    edit::{add, annotate, retain, set, unlabel},
-    field::Field,
+    edit::{add, add_variable, annotate, retain, set, unlabel},
     gang::{
         marks::Marks,
         member::{Identity, Member, Part, Phase},
-        shape::{PodShape, Requirements},
+        shape::PodShape,
     },
     kind, names,
     object::{
@@ -65,17 +64,15 @@ pub fn leave(pod: &mut Value) {
 
 /// Makes `job` an owner, and the controller if that is asked for and the pod has none.
 pub fn own(pod: &mut Value, job: &Reference, controls: bool) {
-    // Up to 2.3, spark-operator's webhook adds its reference without looking for ours.
+    // Where spark-operator's webhook does not find its own reference, it adds one beside ours.
     let mut seen = false;
     retain(pod, "/metadata/ownerReferences", |owner| {
         object::read::<Reference>(owner).uid != job.uid || !std::mem::replace(&mut seen, true)
     });
     if !seen {
-        let mut owner = json!(job);
-        if controls && object::controller(pod).is_none() {
-            owner["controller"] = true.into();
-            owner["blockOwnerDeletion"] = true.into();
-        }
+        // With no `blockOwnerDeletion`: on OpenShift that takes a right which the pod's creator may lack.
+        let owner =
+            if controls && object::controller(pod).is_none() { job.as_controller() } else { json!(job) };
         add(pod, &["metadata", "ownerReferences"], owner);
     }
 }
@@ -111,16 +108,9 @@ pub fn place_on_gpu(pod: &mut Value, gpu_pods: &GpuPods) {
 
 /// Gives the containers that ask for a GPU the profile's variables. Their own variables win.
 pub fn add_gpu_environment(pod: &mut Value, gpu_pods: &GpuPods) {
-    let read = Pod::read(pod).spec.containers;
-    for (container, own) in containers(pod).zip(read) {
-        let resources = Field::stored(container, |container| Requirements::read(&container.get("resources")));
-        if gpu_pods.gpus(&resources.effective_requests()).is_empty() {
-            continue;
-        }
-        for (name, value) in
-            gpu_pods.env.iter().filter(|(name, _)| own.env.iter().all(|set| set.name != **name))
-        {
-            add(container, &["env"], json!({"name": name, "value": value}));
+    for (index, container) in PodShape::stored(pod).containers.iter().enumerate() {
+        if !gpu_pods.gpus(&container.resources.effective_requests()).is_empty() {
+            gpu_pods.env.iter().for_each(|(name, value)| add_variable(pod, index, name, value));
         }
     }
 }

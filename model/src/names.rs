@@ -28,6 +28,10 @@ pub const DRIVER: &str = "batchgate.io/driver";
 pub const JOB_DIGEST: &str = "batchgate.io/job-digest";
 /// On a first reservation that has taken the place of an evicted one.
 pub const EVICTED: &str = "batchgate.io/evicted";
+/// On a first reservation: for each role that grows by itself, the number of pods that it cannot do without.
+pub const FLOORS: &str = "batchgate.io/floors";
+/// On a pod that is created only as a dry run, to see what other webhooks add to it.
+pub const PROBE: &str = "batchgate.io/probe";
 /// On a job that we suspended: its gang. It is also a label, by which such jobs are found.
 pub const SUSPENDED: &str = "batchgate.io/suspended";
 /// On a job that we resumed, until its pods are back: its gang.

@@ -9,7 +9,7 @@ use crate::{
         Gang,
         notice::{Notice, Reason},
     },
-    kind::{Context, Draft, JobKind, Reading},
+    kind::{Context, Draft, JobKind, Preferences, Reading},
     queue::Route,
     rapids::Injection,
 };
@@ -25,11 +25,26 @@ pub struct Plan {
     pub route: Route,
     pub gang: Gang,
     pub injection: Injection,
+    pub preferences: Preferences,
     /// What may make the real job differ.
     pub caveats: Vec<String>,
 }
 
 impl Plan {
+    /// What the job asks for, and does not get.
+    pub fn warnings(&self) -> Vec<Notice> {
+        let backend = self.route.backend;
+        let of_claims = (self.gang.claims_devices() && !backend.counts_claims).then(|| {
+            let note = format!(
+                "the {backend} backend does not count the devices of resourceClaims against its queue"
+            );
+            Notice::new(Reason::DevicesNotCounted, note)
+        });
+        let of_rapids =
+            self.injection.passed_over.iter().map(|why| Notice::new(Reason::RapidsNotApplied, why));
+        of_rapids.chain(of_claims).collect()
+    }
+
     /// What a job is told in report mode.
     pub fn would_queue(&self) -> Notice {
         let Self { route: Route { backend, queue, .. }, gang, injection, .. } = self;
@@ -84,7 +99,9 @@ impl<'a> Policy<'a> {
             Reading::Skipped(why) => return Assessment::Skipped(why),
         };
         match Route::choose(self.namespace, &preferences, faults) {
-            Some(route) => Assessment::Queued(Box::new(Plan { route, gang, injection, caveats })),
+            Some(route) => {
+                Assessment::Queued(Box::new(Plan { route, gang, injection, preferences, caveats }))
+            }
             None => Assessment::Skipped("the namespace has no batchgate.io/backend label"),
         }
     }

@@ -15,7 +15,7 @@ const OF_THE_CORE: [Right; 15] = [
     Right::of_webhook(apis::CONFIG_MAP, &["get"]),
     Right::of_webhook(apis::POD, &["get", "list"]),
     Right::of_webhook(apis::EVENT, &["create"]),
-    Right::of_controller(apis::POD, &["get", "list", "watch", "patch", "delete"]),
+    Right::of_controller(apis::POD, &["get", "list", "watch", "create", "patch", "delete"]),
     Right::to_patch_status(apis::POD),
     Right::of_controller(GANGS, &["release"]),
     Right::of_controller(apis::NAMESPACE, &["get", "list", "watch"]),

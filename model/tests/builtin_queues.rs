@@ -112,8 +112,8 @@ fn seats_that_are_given_back_go_at_once_and_a_resize_changes_only_a_gang_that_wa
     join(&mut queues, "a", 4);
     join(&mut queues, "b", 9);
     round(&mut queues);
-    assert_eq!(queues.edit(Edit::Resize(id("a"), gang(9).shares())), None);
-    queues.edit(Edit::Resize(id("b"), gang(3).shares()));
+    assert_eq!(queues.edit(Edit::Resize(id("a"), gang(9))), None);
+    queues.edit(Edit::Resize(id("b"), gang(3)));
     queues.edit(Edit::Shrink(id("a"), vec![("worker".into(), 1)]));
     assert_eq!(state(&queues, "a"), "cpu 1, pods 1");
     round(&mut queues);

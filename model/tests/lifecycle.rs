@@ -3,6 +3,7 @@
 use batchgate_model::{
     gang::{
         Gang, Role, Share, Slot,
+        elastic::{Bounds, Need},
         lifecycle::{Admission, Comeback, Situation, Size, Step, next_steps},
         member::{Member, Part},
         notice::{Notice, Reason},
@@ -47,16 +48,15 @@ fn shares() -> Vec<Share> {
     vec![Share::new(vec!["driver".into()], 1, shape), Share::new(vec!["executor".into()], 2, shape)]
 }
 
-static NO_ORIGIN: Origin = Origin { driver: None, cluster: None, job_digest: None, was_evicted: false };
-
 fn seen<'a>(pods: &'a [Member], first: &'a Admission) -> Situation<'a> {
     Situation {
         pods,
         first,
-        origin: &NO_ORIGIN,
+        origin: Origin::NONE,
         extras: Default::default(),
         size: &Size::AsReserved,
         comeback: None,
+        is_settled: false,
     }
 }
 
@@ -75,7 +75,10 @@ fn steps(seen: &Situation) -> String {
     let word = |step: Step| match step {
         Step::Ungate(pod, Slot::First) => format!("ungate {}", pod.name),
         Step::Ungate(_, slot) => format!("ungate{}", extra(&slot)),
-        Step::ReserveExtra(pod) => format!("reserve +{}", pod.name),
+        Step::ReserveExtra(pod, Need::Required) => format!("reserve +{}", pod.name),
+        Step::ReserveExtra(pod, Need::Growth) => format!("grow +{}", pod.name),
+        Step::ReserveExtra(pod, Need::Spare { has_seat: true }) => format!("hand a seat to +{}", pod.name),
+        Step::ReserveExtra(pod, Need::Spare { has_seat: false }) => format!("spare +{}", pod.name),
         Step::Delete(pod) => format!("delete {}", pod.name),
         Step::Withdraw(slot) => format!("withdraw{}", extra(&slot)),
         Step::Requeue(slot) => format!("requeue{}", extra(&slot)),
@@ -95,7 +98,8 @@ fn an_admitted_gang_releases_what_is_reserved_and_keeps_it_until_its_pods_go() {
         ("driver:Running executor:Held executor:Held executor:Held", "ungate 1, ungate 2, reserve +3"),
         ("driver:Running executor:Failed executor:Running executor:Held", "ungate 3"),
         ("driver:Running executor:Terminating executor:Running executor:Held", "reserve +3"),
-        ("driver:Running executor:Held:2", "keep 0 executor, reserve +1"),
+        ("driver:Running executor:Held:2 executor:Held:2", "ungate 1, reserve +2"),
+        ("driver:Running executor:Held:3", "keep 0 executor, reserve +1"),
         ("driver:Terminating executor:Held", ""),
         ("driver:Succeeded executor:Running", ""),
         ("driver:Failed executor:Held executor:Pending executor:Running", "delete 1, delete 2"),
@@ -161,6 +165,37 @@ fn a_job_that_declares_fewer_pods_gives_back_each_seat_once_it_is_empty() {
             "{words}"
         );
     }
+}
+
+#[test]
+fn an_elastic_job_is_sure_of_its_floor_and_its_other_executors_are_spare() {
+    let origin = Origin { floors: [("executor".to_owned(), 1)].into(), ..Origin::default() };
+    for (words, is_settled, want) in [
+        ("driver:Running", false, ""),
+        ("driver:Running", true, "keep 1 executor"),
+        ("driver:Running executor:Held", false, "ungate 1"),
+        (
+            "driver:Running executor:Held executor:Held executor:Held",
+            false,
+            "keep 1 executor, ungate 1, hand a seat to +2, spare +3",
+        ),
+    ] {
+        let pods = pods(words);
+        assert_eq!(
+            steps(&Situation { origin: &origin, is_settled, ..seen(&pods, &admitted()) }),
+            want,
+            "{words}"
+        );
+    }
+}
+
+#[test]
+fn workers_above_their_minimum_are_growth() {
+    let pods = pods("driver:Running executor:Running executor:Running executor:Held executor:Held");
+    let mut gang = Gang::of_pods(&pods);
+    gang.roles[1].bounds = Some(Bounds { floor: 3, ceiling: None });
+    let (size, shares) = (Size::Current(gang), admitted());
+    assert_eq!(steps(&Situation { size: &size, ..seen(&pods, &shares) }), "reserve +3, grow +4");
 }
 
 #[test]

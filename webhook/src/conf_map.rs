@@ -4,7 +4,6 @@
 
 use batchgate_model::{
     edit,
-    gang::notice::{Notice, Reason},
     kind::spark::{
         pod::{self, Kind},
         submitted::{self, PROPERTIES_KEY, Submitted, properties},
@@ -45,8 +44,8 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     };
 
     let (driver, job) = (&submitted.driver, pod::job(&submitted.driver));
-    if let Some(note) = &plan.injection.passed_over {
-        webhook.tell(request, &job, &Notice::new(Reason::RapidsNotApplied, note)).await;
+    for notice in plan.warnings() {
+        webhook.tell(request, &job, &notice).await;
     }
     let application = pod::application(driver);
     let foreign = match label(driver, names::GANG) {

@@ -24,7 +24,7 @@ pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
 fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {
     match policy.assess(job) {
         Ok(Some(Assessment::Queued(plan))) => Ok(Allowed {
-            warnings: Vec::from_iter(plan.injection.passed_over.clone()),
+            warnings: plan.warnings().into_iter().map(|notice| notice.note).collect(),
             plan: Some(plan),
             edited: None,
         }),

@@ -13,13 +13,14 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use batchgate_model::{names, object};
 use tokio::sync::Semaphore;
 
 use crate::{
     Webhook, conf_map, hpc, jobs,
     metrics::{self, Outcome},
     ray, report,
-    review::{Denied, Request, Verdict, patch, respond},
+    review::{Allowed, Denied, Request, Verdict, patch, respond},
     skim, spark, volcano,
 };
 
@@ -81,6 +82,10 @@ const ROUTES: [(&str, Subject); 7] = [
 
 async fn decide(subject: Subject, webhook: &Webhook, request: &Request) -> Verdict {
     match subject {
+        // The controller's question is what the other webhooks add.
+        _ if request.dry_run && object::annotation(&request.object, names::PROBE).is_some() => {
+            Ok(Allowed::default())
+        }
         Subject::SparkPod => spark::pod(webhook, request).await,
         Subject::ConfMap => conf_map::admit(webhook, request).await,
         Subject::PodGroup => volcano::operators_pod_group(webhook, request).await,

@@ -108,6 +108,7 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     } else {
         marking::join(&mut edited, &marks, Kind::Driver.name(), true);
     }
+    submitted::ride_out_outages(&mut edited, application.as_ref());
     Ok(Allowed::edited(edited))
 }
 

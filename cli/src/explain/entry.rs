@@ -6,6 +6,7 @@ use batchgate_hpc::Job;
 use batchgate_model::{
     fault::Refusal,
     gang::{
+        Role,
         member::{Class, Priority},
         resources::Resources,
     },
@@ -51,6 +52,23 @@ pub struct RoleSize {
     pub count: u32,
     /// For each pod.
     pub requests: Resources,
+    /// Only under dynamic allocation.
+    #[serde(flatten)]
+    pub range: Option<Range>,
+}
+
+#[derive(Serialize)]
+pub struct Range {
+    floor: u32,
+    ceiling: Option<u32>,
+}
+
+impl From<&Role> for RoleSize {
+    fn from(role: &Role) -> Self {
+        let range =
+            role.floor().map(|floor| Range { floor, ceiling: role.bounds.and_then(|own| own.ceiling) });
+        Self { name: role.name.clone(), count: role.count, requests: role.shape.requests(), range }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -81,8 +99,14 @@ impl Entry {
             Ok(job) => job,
             Err(refusal) => return entry.rejected(&refusal),
         };
-        let roles = [("driver", 1, job.driver), ("executor", job.workers, job.executor)]
-            .map(|(name, count, size)| RoleSize { name: name.to_owned(), count, requests: size.requests() });
+        let roles = [("driver", 1, job.driver), ("executor", job.workers, job.executor)].map(
+            |(name, count, size)| RoleSize {
+                name: name.to_owned(),
+                count,
+                requests: size.requests(),
+                range: None,
+            },
+        );
         Self {
             verdict: Verdict::Queued,
             messages: [job.allocation.to_string()].into_iter().chain(job.caveats).collect(),
@@ -108,12 +132,9 @@ impl Entry {
         Self { verdict: Verdict::Rejected, messages: refusal.messages(), ..self }
     }
 
-    fn queued(
-        self,
-        job: Reference,
-        Plan { route, gang, injection, caveats }: Plan,
-        setting: &Setting,
-    ) -> Self {
+    fn queued(self, job: Reference, plan: Plan, setting: &Setting) -> Self {
+        let warnings = plan.warnings().into_iter().map(|notice| notice.note);
+        let Plan { route, gang, injection, preferences, caveats } = plan;
         // The real name comes from an id that the job does not have until it runs.
         let marks = route.marks(names::derive(&job.name, &format!("{}/{}", job.kind, job.name)));
         let class = route.priority_class.clone().map_or(Class::None, Class::OfBackend);
@@ -121,10 +142,11 @@ impl Entry {
         let owner = Some(job).filter(|job| !job.uid.is_empty());
         let request = Request {
             priority: Priority { class, value: 0 },
+            preferences,
             ..Request::new(&self.namespace, marks, owner, gang)
         };
 
-        let mut messages: Vec<_> = injection.passed_over.into_iter().chain(caveats).collect();
+        let mut messages: Vec<_> = warnings.chain(caveats).collect();
         if setting.knows_queues {
             messages.extend(
                 (route.backend.obstacle_in_config)(&request, &setting.config).map(|notice| notice.note),
@@ -133,16 +155,13 @@ impl Entry {
         if let Some(class) = &route.priority_class {
             messages.push(format!("the value of priority class {class} is looked up in the cluster"));
         }
-        let roles = request.gang.roles.iter();
         Self {
             verdict: Verdict::Queued,
             messages,
             spark_conf: injection.conf,
             queue: Some(route.queue),
             backend: Some(route.backend.name()),
-            roles: roles
-                .map(|r| RoleSize { name: r.name.clone(), count: r.count, requests: r.shape.requests() })
-                .collect(),
+            roles: request.gang.roles.iter().map(RoleSize::from).collect(),
             total: Total { pods: request.gang.pods(), requests: request.gang.requests() },
             objects: route.backend.object(&request).into_iter().collect(),
             ..self

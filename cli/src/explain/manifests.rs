@@ -1,5 +1,7 @@
 //! Picks the jobs and pods out of a set of manifests.
 
+use std::collections::HashMap;
+
 use batchgate_hpc::{Job, refuse_pod};
 use batchgate_model::{
     kind,
@@ -10,7 +12,10 @@ use serde_json::Value;
 use super::{Setting, entry::Entry};
 
 pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
+    let namespaces = objects.iter().filter(|object| object::group_kind(object) == ("", "Namespace"));
+    let settings: HashMap<_, _> = namespaces.map(|own| (object::name(own), setting.within(own))).collect();
     let entry = |object: &Value| {
+        let setting = settings.get(namespace(object)).unwrap_or(setting);
         let mut job = Reference::to(object);
         if job.name.is_empty() {
             object::name_prefix(object).clone_into(&mut job.name);

@@ -8,16 +8,18 @@ mod text;
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
+    rc::Rc,
 };
 
 use anyhow::Result;
 use batchgate_hpc::Job;
 use batchgate_model::{
     config::{Config, Scheduler},
+    edit,
     fault::Problem,
     kind::spark::Version,
     names,
-    object::Reference,
+    object::{self, Reference},
     policy::Policy,
     queue::Backend,
 };
@@ -30,6 +32,8 @@ use crate::{
     output::{self, Format},
 };
 
+const DEFAULT_BACKEND: &str = "kueue";
+
 #[derive(clap::Args)]
 #[command(
     group(ArgGroup::new("input").required(true).args(["files", "command"])),
@@ -39,12 +43,15 @@ pub struct Args {
     /// A manifest, a folder of them, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The namespace's batchgate.io/backend label: kueue, volcano, builtin, slurm or htcondor
-    #[arg(long, default_value = "kueue", value_parser = backend)]
-    backend: &'static str,
+    /// The namespace's batchgate.io/backend label: kueue, volcano, builtin, slurm or htcondor [default: kueue]
+    #[arg(long, value_parser = backend)]
+    backend: Option<&'static str>,
     /// The namespace's batchgate.io/queue label
     #[arg(long)]
     queue: Option<String>,
+    /// The namespace's batchgate.io/dynamic-allocation label [default: reject]
+    #[arg(long, value_name = "CHOICE", value_parser = ["allow", "reject"])]
+    dynamic_allocation: Option<String>,
     /// The job's own batchgate.io/rapids label: a profile's name, or off
     #[arg(long, value_name = "PROFILE")]
     rapids: Option<String>,
@@ -71,9 +78,12 @@ fn backend(text: &str) -> Result<&'static str, String> {
 }
 
 /// The cluster that the flags describe.
+#[derive(Clone)]
 pub struct Setting {
+    /// The namespace's labels that flags have set.
+    flags: Vec<(&'static str, String)>,
     namespace: Value,
-    config: Config,
+    config: Rc<Config>,
     /// Without a config file the built-in queues and the sites are unknown.
     knows_queues: bool,
     rapids: Option<String>,
@@ -81,17 +91,30 @@ pub struct Setting {
 
 impl Setting {
     pub fn new(
-        backend: &str,
-        queue: Option<&str>,
+        labels: &[(&'static str, Option<&str>)],
         rapids: Option<&str>,
         config: Option<&Path>,
     ) -> Result<Self> {
-        Ok(Self {
-            namespace: json!({"metadata": {"labels": {names::BACKEND: backend, names::QUEUE: queue}}}),
-            config: config_file::load(config)?,
+        let setting = Self {
+            flags: labels.iter().filter_map(|(key, value)| Some((*key, (*value)?.to_owned()))).collect(),
+            namespace: Value::Null,
+            config: config_file::load(config)?.into(),
             knows_queues: config.is_some(),
             rapids: rapids.map(str::to_owned),
-        })
+        };
+        Ok(setting.within(&Value::Null))
+    }
+
+    /// For the jobs of a Namespace that is in the input. A flag wins over its label.
+    fn within(&self, namespace: &Value) -> Self {
+        let mut namespace = namespace.clone();
+        let default = object::label(&namespace, names::BACKEND)
+            .is_none()
+            .then(|| (names::BACKEND, DEFAULT_BACKEND.to_owned()));
+        for (key, value) in default.iter().chain(&self.flags) {
+            edit::set(&mut namespace, &["metadata", "labels", key], value.as_str().into());
+        }
+        Self { namespace, ..self.clone() }
     }
 
     fn scheduler(&self) -> Option<Scheduler> {
@@ -104,8 +127,12 @@ impl Setting {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let setting =
-        Setting::new(args.backend, args.queue.as_deref(), args.rapids.as_deref(), args.config.as_deref())?;
+    let labels = [
+        (names::BACKEND, args.backend),
+        (names::QUEUE, args.queue.as_deref()),
+        (names::DYNAMIC_ALLOCATION, args.dynamic_allocation.as_deref()),
+    ];
+    let setting = Setting::new(&labels, args.rapids.as_deref(), args.config.as_deref())?;
     let (entries, unreadable) = if args.files.is_empty() {
         (vec![command(args, &setting)?], Vec::new())
     } else {

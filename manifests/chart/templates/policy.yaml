@@ -72,6 +72,31 @@ spec:
   policyName: batchgate-resize
   validationActions: [Deny]
 ---
+# The controller may create pods only as a dry run. Otherwise it could run anything under any account.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-dry-runs}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: is-from-the-controller
+      expression: >-
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller'
+  validations:
+    - expression: request.?dryRun.orValue(false)
+      reason: Forbidden
+      message: batchgate's controller creates pods only as a dry run
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-dry-runs}
+spec:
+  policyName: batchgate-dry-runs
+  validationActions: [Deny]
+---
 # The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

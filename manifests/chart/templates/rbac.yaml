@@ -15,7 +15,7 @@ rules:
     resources: [sparkapplications]
     verbs: [get]
   - apiGroups: [ray.io]
-    resources: [rayclusters, rayjobs]
+    resources: [rayclusters, rayjobs, rayservices]
     verbs: [get]
   # Whether somebody else has reserved for a job, and how much.
   - apiGroups: [kueue.x-k8s.io]
@@ -55,9 +55,10 @@ kind: ClusterRole
 metadata: {name: batchgate-controller}
 rules:
   # `patch` opens gates. `delete` removes evicted pods, and executors whose driver has ended.
+  # `create` shows what other webhooks add to a pod. The policy batchgate-dry-runs keeps it to dry runs.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # No such resource exists. This is what exempts an account from the admission policy.
   - apiGroups: [batchgate.io]
     resources: [gangs]

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{
     Gang, Share, Slot,
+    elastic::Need,
     member::{Member, Outcome, Part, Phase},
     notice::Notice,
     origin::Origin,
@@ -91,13 +92,15 @@ pub struct Situation<'a> {
     pub extras: BTreeMap<&'a str, &'a Admission>,
     pub size: &'a Size,
     pub comeback: Option<Comeback>,
+    /// Its driver has had the time to ask for its initial executors.
+    pub is_settled: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Step<'a> {
     /// Join the queue.
     Reserve,
-    ReserveExtra(&'a Member),
+    ReserveExtra(&'a Member, Need),
     /// The first reservation is for another size than the job has now: queue again at the true size.
     Replace,
     /// This driver is another run than the gang's own: give it a gang to itself.
@@ -160,7 +163,10 @@ fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
         (Admission::Absent, _) => vec![Step::Reserve],
         _ if is_for_another_size(seen) => vec![Step::Replace],
         (Admission::Delegated { .. }, _) => {
-            seen.pods.iter().filter(|pod| pod.waits()).map(|pod| Step::Ungate(pod, Slot::First)).collect()
+            let floors = Vec::from_iter(seen.origin.floors.clone());
+            let shrink = (seen.is_settled && !floors.is_empty()).then_some(Step::Shrink(floors));
+            let held = seen.pods.iter().filter(|pod| pod.waits());
+            shrink.into_iter().chain(held.map(|pod| Step::Ungate(pod, Slot::First))).collect()
         }
         (Admission::PodByPod, _) => run(seen, &[]),
         (Admission::Admitted(shares), _) => run(seen, shares),
@@ -197,7 +203,23 @@ fn wait<'a>(admission: &Admission, slot: Slot) -> Option<Step<'a>> {
     }
 }
 
-/// Seats each pod in the first reservation if that has room, and otherwise in an extra.
+/// `ahead` is the number of pods of its role that come before it.
+fn need(seen: &Situation, pod: &Member, ahead: u32) -> Need {
+    let declared = || seen.size.gang()?.roles.iter().find(|role| role.name == pod.role);
+    let floor_of_peers = || match declared() {
+        _ if pod.marks.client_mode => 1,
+        Some(role) => role.bounds.map_or(u32::MAX, |bounds| bounds.floor),
+        None => u32::MAX,
+    };
+    match seen.origin.floors.get(&pod.role) {
+        Some(floor) if ahead >= *floor => Need::Spare { has_seat: false },
+        None if ahead >= floor_of_peers() => Need::Growth,
+        _ => Need::Required,
+    }
+}
+
+/// Seats each pod in the first reservation if that has room, and otherwise in an extra. A spare pod always
+/// gets an extra, so that it can be taken from its job alone.
 fn run<'a>(seen: &Situation<'a>, shares: &[Share]) -> Vec<Step<'a>> {
     let extra = |pod: &Member| seen.extras.get(pod.uid.as_str()).copied().unwrap_or(&Admission::Absent);
     // The order of seating: pods that already run on the first reservation, then pods that run on an
@@ -208,22 +230,30 @@ fn run<'a>(seen: &Situation<'a>, shares: &[Share]) -> Vec<Step<'a>> {
     });
 
     let mut seating = Seating::new(shares);
-    let (mut steps, mut told) = (Vec::new(), false);
+    let (mut steps, mut told, mut counts) = (Vec::new(), false, BTreeMap::new());
     for pod in pods {
+        let count = counts.entry(&pod.role).or_insert(0);
+        let need = need(seen, pod, *count);
+        *count += 1;
         let (extra, slot) = (extra(pod), Slot::Extra(pod.uid.clone()));
         let from = match extra {
             Admission::Admitted(own) if pod.occupies() => own.first().map(|share| share.nodes.as_str()),
             _ => None,
         };
         let must_stop = pod.occupies() && matches!(extra, Admission::Evicted { .. });
-        if !must_stop && seating.seat(pod, from) {
+        let is_spare = matches!(need, Need::Spare { .. });
+        if !must_stop && !is_spare && seating.seat(pod, from) {
             steps.extend((*extra != Admission::Absent).then_some(Step::Withdraw(slot)));
             steps.extend(pod.waits().then_some(Step::Ungate(pod, Slot::First)));
             continue;
         }
         let step = match extra {
             _ if pod.terminating => None,
-            Admission::Absent => Some(Step::ReserveExtra(pod)),
+            Admission::Absent if is_spare => {
+                let has_seat = seating.hand_over(pod, seen.origin.floors[&pod.role]);
+                Some(Step::ReserveExtra(pod, Need::Spare { has_seat }))
+            }
+            Admission::Absent => Some(Step::ReserveExtra(pod, need)),
             Admission::Spent => Some(Step::Withdraw(slot)),
             Admission::Admitted(_) => pod.waits().then_some(Step::Ungate(pod, slot)),
             Admission::Evicted { why, .. } if must_stop => {
@@ -240,8 +270,8 @@ fn run<'a>(seen: &Situation<'a>, shares: &[Share]) -> Vec<Step<'a>> {
         });
     }
     // Giving back comes first, because the extras may need that very quota.
-    let surplus = Some(seating.surplus(seen.size.gang())).filter(|surplus| !surplus.is_empty());
-    surplus.map(Step::Shrink).into_iter().chain(steps).collect()
+    let surplus = seating.surplus(seen.size.gang(), &seen.origin.floors, seen.is_settled);
+    (!surplus.is_empty()).then_some(Step::Shrink(surplus)).into_iter().chain(steps).collect()
 }
 
 fn wind_down<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {

@@ -113,6 +113,8 @@ pub struct Member {
     pub node: Option<String>,
     /// When it was given its node.
     pub placed: Option<Timestamp>,
+    /// When its last container began to run.
+    pub started: Option<Timestamp>,
     /// The scheduling gates of others.
     pub other_gates: Vec<Named>,
     pub shape: PodShape,
@@ -157,6 +159,7 @@ impl Member {
                 .map(Box::from),
             node: spec.node_name.clone(),
             placed: scheduled.filter(|condition| condition.is_true()).and_then(|at| at.last_transition_time),
+            started: status.container_statuses.iter().filter_map(|own| own.state.running.started_at).max(),
             other_gates,
             shape: PodShape::stored(raw),
             priority: class

@@ -1,5 +1,6 @@
 //! The model in the middle: all the pods of one job, as roles with a count and a shape.
 
+pub mod elastic;
 pub mod lifecycle;
 pub mod marks;
 pub mod member;
@@ -14,6 +15,7 @@ pub mod shape;
 
 use std::collections::BTreeMap;
 
+use elastic::Bounds;
 use member::{Member, Part};
 use quantity::Quantity;
 use resources::{PODS, Resources};
@@ -32,14 +34,23 @@ pub struct Role {
     /// How many of these pods must start together. Zero for pods that only a running gang brings
     /// about, such as executors: waiting for those would never end.
     pub must_start: u32,
+    /// Set if the number of its pods can change while the job runs.
+    pub bounds: Option<Bounds>,
     pub shape: PodShape,
-    /// Those of its pods. A backend may read a wish for their placement from them.
+    /// Those of its pods. Other webhooks go by them, and a backend may read a wish for their placement there.
+    pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
 }
 
 impl Role {
     pub fn new(name: &str, count: u32, must_start: u32, shape: PodShape) -> Self {
-        Self { name: name.to_owned(), count, must_start, shape, annotations: BTreeMap::new() }
+        let (labels, annotations) = Default::default();
+        Self { name: name.to_owned(), count, must_start, bounds: None, shape, labels, annotations }
+    }
+
+    /// Set for a role whose pods above that number may be stopped, as executors under dynamic allocation may.
+    pub fn floor(&self) -> Option<u32> {
+        self.bounds.filter(|_| self.must_start == 0).map(|bounds| bounds.floor)
     }
 }
 
@@ -127,6 +138,20 @@ impl Gang {
 
     pub fn requests(&self) -> Resources {
         self.roles.iter().map(|role| role.shape.requests().times(role.count)).sum()
+    }
+
+    pub fn floors(&self) -> BTreeMap<String, u32> {
+        self.roles.iter().filter_map(|role| Some((role.name.clone(), role.floor()?))).collect()
+    }
+
+    /// Without the pods that it can finish without.
+    pub fn at_its_floor(&self) -> Self {
+        let lower = |role: &Role| Role { count: role.floor().unwrap_or(role.count), ..role.clone() };
+        Self { roles: self.roles.iter().map(lower).collect() }
+    }
+
+    pub fn claims_devices(&self) -> bool {
+        self.roles.iter().any(|role| !role.shape.resource_claims.is_empty())
     }
 
     pub fn shares(&self) -> Vec<Share> {

@@ -22,7 +22,9 @@ pub enum Reason {
     LeftHeld,
     Stalled,
     Evicted,
+    Deactivated,
     RapidsNotApplied,
+    DevicesNotCounted,
     ReservationTooSmall,
     QuotaExhausted,
     LetGo,
@@ -50,6 +52,7 @@ impl Reason {
             Self::Queued
                 | Self::Admitted
                 | Self::RapidsNotApplied
+                | Self::DevicesNotCounted
                 | Self::Unplaced
                 | Self::LetGo
                 | Self::WouldQueue

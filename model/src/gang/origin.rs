@@ -1,6 +1,8 @@
 //! What a first reservation was sized from. By this a new run, or an edited job, is told from the old.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
 
 use crate::{names, object::annotation};
 
@@ -15,9 +17,14 @@ pub struct Origin {
     pub job_digest: Option<String>,
     /// The gang has been evicted at some time, so its job may be one that we have suspended.
     pub was_evicted: bool,
+    /// For each role whose further pods are spare, how many are not.
+    pub floors: BTreeMap<String, u32>,
 }
 
 impl Origin {
+    pub const NONE: &Self =
+        &Self { driver: None, cluster: None, job_digest: None, was_evicted: false, floors: BTreeMap::new() };
+
     pub fn read(reservation: &Value) -> Self {
         let text = |key| annotation(reservation, key).map(str::to_owned);
         Self {
@@ -25,15 +32,17 @@ impl Origin {
             cluster: text(names::RAY_CLUSTER),
             job_digest: text(names::JOB_DIGEST),
             was_evicted: text(names::EVICTED).is_some(),
+            floors: text(names::FLOORS).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
         }
     }
 
-    pub fn annotations(&self) -> [(&'static str, Option<&str>); 4] {
+    pub fn annotations(&self) -> [(&'static str, Option<String>); 5] {
         [
-            (names::DRIVER, self.driver.as_deref()),
-            (names::RAY_CLUSTER, self.cluster.as_deref()),
-            (names::JOB_DIGEST, self.job_digest.as_deref()),
-            (names::EVICTED, self.was_evicted.then_some("true")),
+            (names::DRIVER, self.driver.clone()),
+            (names::RAY_CLUSTER, self.cluster.clone()),
+            (names::JOB_DIGEST, self.job_digest.clone()),
+            (names::EVICTED, self.was_evicted.then(|| "true".to_owned())),
+            (names::FLOORS, (!self.floors.is_empty()).then(|| json!(self.floors).to_string())),
         ]
     }
 }

@@ -39,6 +39,10 @@ impl Quantity {
         Self(self.0.saturating_add(other.0))
     }
 
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub fn times(self, count: u32) -> Self {
         Self(self.0.saturating_mul(count.into()))
     }

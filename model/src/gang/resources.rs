@@ -49,6 +49,11 @@ impl Resources {
         self.merge(other, Quantity::plus)
     }
 
+    /// No amount goes below zero.
+    pub fn minus(&self, other: &Self) -> Self {
+        self.iter().map(|(name, amount)| (name, amount.minus(other.get(name).unwrap_or_default()))).collect()
+    }
+
     pub fn at_least(self, other: &Self) -> Self {
         self.merge(other, Quantity::max)
     }

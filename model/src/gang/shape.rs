@@ -29,6 +29,9 @@ pub struct PodShape {
     pub affinity: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_class_name: Option<String>,
+    /// The devices that it claims through dynamic resource allocation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub resource_claims: Vec<Value>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -102,15 +105,50 @@ impl Container {
 impl PodShape {
     /// Reads a pod's `spec`, or anything that spells the same fields the same way.
     pub fn read(spec: &Field) -> Self {
+        let values = |key| spec.get(key).items().iter().map(|item| item.value().clone()).collect();
         Self {
             containers: Container::read_all(&spec.get("containers")),
             init_containers: Container::read_all(&spec.get("initContainers")),
             resources: Requirements::read(&spec.get("resources")),
             overhead: Resources::read(&spec.get("overhead")),
             node_selector: spec.get("nodeSelector").text_map(),
-            tolerations: spec.get("tolerations").items().iter().map(|t| t.value().clone()).collect(),
+            tolerations: values("tolerations"),
             affinity: spec.get("affinity").value().clone(),
             runtime_class_name: spec.get("runtimeClassName").nonempty_text(),
+            resource_claims: values("resourceClaims"),
+        }
+    }
+
+    /// As a `spec` that the API server accepts: each container also gets these fields, such as an image.
+    pub fn spec_with(&self, fields: &[(&str, Value)]) -> Value {
+        let mut spec = serde_json::json!(self);
+        for list in ["containers", "initContainers"] {
+            for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+                fields.iter().for_each(|(key, value)| container[key] = value.clone());
+            }
+        }
+        spec
+    }
+
+    pub fn has_container(&self, name: &str) -> bool {
+        self.containers.iter().chain(&self.init_containers).any(|container| container.name == name)
+    }
+
+    /// Adds those of `other`'s containers whose names are new.
+    pub fn add_containers(&mut self, other: &Self) {
+        let new = other.containers_not_in(self);
+        self.containers.extend(new.containers);
+        self.init_containers.extend(new.init_containers);
+    }
+
+    /// A shape with nothing but those of its containers that `other` lacks.
+    pub fn containers_not_in(&self, other: &Self) -> Self {
+        let new =
+            |all: &[Container]| all.iter().filter(|own| !other.has_container(&own.name)).cloned().collect();
+        Self {
+            containers: new(&self.containers),
+            init_containers: new(&self.init_containers),
+            ..Self::default()
         }
     }
 

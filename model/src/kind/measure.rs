@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Context, ENGINES, JobKind, Reading};
+use super::{Context, ENGINES, JobKind, Preferences, Reading, suspension};
 use crate::{
     apis,
     facts::{Facts, Known},
@@ -34,8 +34,11 @@ pub struct Measured {
     pub job: Reference,
     /// False where `job` is only one pod among equals, as with orphans: the reservation would go with that pod.
     pub job_owns_reservation: bool,
+    /// An object that lives as long as `job`, for a backend that would take a lone pod for a job of one pod.
+    pub second_owner: Option<Reference>,
     pub size: Size,
     pub origin: Origin,
+    pub preferences: Preferences,
     /// The conf that we have added to the job.
     pub added_conf: BTreeMap<String, String>,
     /// A step that making this job smaller takes, to be added to a `NeverFits` notice.
@@ -49,8 +52,10 @@ impl Measured {
         Self {
             job: job.clone(),
             job_owns_reservation: true,
+            second_owner: None,
             size,
             origin: Origin::default(),
+            preferences: Preferences::default(),
             added_conf: BTreeMap::new(),
             advice: "",
             recheck: None,
@@ -74,12 +79,21 @@ fn of_orphans(Subject { pods, speaker, .. }: &Subject) -> Measured {
     Measured { job_owns_reservation: false, ..Measured::new(&speaker.job, Size::Current(gang)) }
 }
 
-/// For a job that has no pods. None if its manifest does not tell.
-pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<Option<Gang>> {
-    match Faults::collect(|faults| Some((JobKind::of(job)?.read)(job, context, faults))) {
-        Ok(Some(Reading::Gang(draft))) => Ok(as_stored(draft.gang, object::namespace(job), facts)?.ok()),
-        _ => Ok(None),
-    }
+/// For a job that has no pods. None if it is no job that has a gang.
+pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<Option<Measured>> {
+    let read = Faults::collect(|faults| Some((JobKind::of(job)?.read)(job, context, faults)));
+    let (gang, preferences) = match read {
+        Ok(Some(Reading::Gang(draft))) => {
+            (as_stored(draft.gang, object::namespace(job), facts)?, draft.preferences)
+        }
+        Ok(_) => return Ok(None),
+        Err(refusal) => (Err(Notice::cannot_size(refusal)), Preferences::default()),
+    };
+    Ok(Some(Measured {
+        origin: Origin { job_digest: Some(suspension::digest(job)), ..Origin::default() },
+        preferences,
+        ..Measured::new(&Reference::to(job), gang.map_or_else(Size::Unknown, Size::Fixed))
+    }))
 }
 
 /// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.

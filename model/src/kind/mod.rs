@@ -5,6 +5,7 @@
 mod measure;
 mod preferences;
 pub mod ray;
+mod sidecars;
 pub mod spark;
 pub mod suspension;
 
@@ -149,6 +150,18 @@ pub fn follow<'a>(facts: &'a Facts, namespace: &str, reference: &Reference) -> K
         None => return Ok(None),
     };
     Ok(facts.get(kind, namespace, &reference.name)?.filter(|found| object::uid(found) == reference.uid))
+}
+
+/// `job` and what controls it, up to the first owner that is of no kind of ours, such as an AppWrapper.
+pub fn lineage(facts: &Facts, namespace: &str, job: &Reference) -> Known<Vec<Reference>> {
+    let mut lineage = vec![job.clone()];
+    while let Some(found) = follow(facts, namespace, &lineage[lineage.len() - 1])?
+        && let Some(owner) =
+            object::controller(found).filter(|owner| !lineage.contains(owner) && !owner.is_pod())
+    {
+        lineage.push(owner);
+    }
+    Ok(lineage)
 }
 
 /// One object of `explain`'s input, among all the others. None if it is neither a job nor a pod.

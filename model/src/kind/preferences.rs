@@ -4,35 +4,46 @@ use std::collections::BTreeMap;
 
 use crate::{fault::Setting, field::Field};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Preferences {
     pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     /// A queue or priority class given in a field of the job's own kind.
     pub queue: Option<Setting>,
     pub priority_class: Option<Setting>,
+    /// The priority class that its first pod will have.
+    pub class_of_pods: Option<String>,
     pub schedulers: Vec<Setting>,
     /// Each `nodeName` of a pod that does not exist yet.
     pub nodes: Vec<Setting>,
 }
 
 impl Preferences {
+    /// From the labels and annotations alone.
+    pub fn of_object(object: &Field) -> Self {
+        let [labels, annotations] =
+            ["labels", "annotations"].map(|map| object.get("metadata").get(map).text_map());
+        Self { labels, annotations, ..Self::default() }
+    }
+
     pub fn of_pod(pod: &Field) -> Self {
         Self {
-            labels: pod.get("metadata").get("labels").text_map(),
             schedulers: pod.get("spec").get("schedulerName").setting().into_iter().collect(),
             nodes: pod.get("spec").get("nodeName").setting().into_iter().collect(),
-            ..Self::default()
+            ..Self::of_object(pod)
         }
     }
 
     /// Takes from `parent` what is not said here.
     pub fn or(mut self, mut parent: Self) -> Self {
         parent.labels.append(&mut self.labels);
+        parent.annotations.append(&mut self.annotations);
         parent.nodes.append(&mut self.nodes);
         parent.schedulers.append(&mut self.schedulers);
         Self {
             queue: self.queue.or(parent.queue),
             priority_class: self.priority_class.or(parent.priority_class),
+            class_of_pods: self.class_of_pods.or(parent.class_of_pods),
             ..parent
         }
     }

@@ -58,7 +58,9 @@ pub fn comeback_by_marks(job: &Value, gang: &str) -> Option<Comeback> {
 /// Whether the pods of an evicted gang will be back, in which case its reservation must stay.
 pub fn comeback(job: &Value, gang: &str, origin: &Origin, facts: &Facts) -> Known<Option<Comeback>> {
     let by_marks = comeback_by_marks(job, gang);
-    for engine in ENGINES.iter().filter(|_| by_marks.is_none() && !is_suspended(job)) {
+    // KubeRay may keep the cluster of a RayJob that has ended, and still never make it another head.
+    let goes_on = !is_suspended(job) && !progress(job).has_ended;
+    for engine in ENGINES.iter().filter(|_| by_marks.is_none() && goes_on) {
         if (engine.remakes_pods)(facts, object::namespace(job), origin)? {
             return Ok(Some(Comeback::ByItself));
         }

@@ -9,12 +9,15 @@ use crate::{
     apis::{self, ApiKind},
     gang::{
         Gang, Slot,
+        elastic::Need,
         lifecycle::{Size, Step},
         member::Member,
         notice::{Notice, Reason},
+        origin::Origin,
         pods,
     },
-    names,
+    kind::Preferences,
+    names, object,
     queue::{Action, Admitted, Backend, Change, Listing, Request},
     write::{Verb, Write},
 };
@@ -92,7 +95,7 @@ impl Plan<'_> {
                     self.change(&Slot::First, Change::Withdraw);
                     self.reserve(self.first_request());
                 }
-                Step::ReserveExtra(pod) => grown.push(pod),
+                Step::ReserveExtra(pod, need) => grown.push((pod, need)),
                 Step::Ungate(pod, slot) => ungated.entry(slot).or_default().push(pod),
                 Step::Separate(pod) => self.separate(pod),
                 Step::Tell(notice) => self.tell(notice),
@@ -110,12 +113,15 @@ impl Plan<'_> {
             && seen.gang.admission().lets_pods_start()
         {
             let starts = self.open_gates(&ungated) && !pods::has_started(&seen.gang.pods);
-            self.reserve(grown.into_iter().map(|pod| extra_request(seen, leader, pod)));
+            self.reserve(grown.into_iter().map(|(pod, need)| extra_request(seen, leader, pod, need)));
             self.follow_up(starts.then(|| Notice::admitted(&leader.marks)));
             eviction::note_return(seen, &mut self.decision);
         }
         let of_comeback = seen.evicted.comeback.map(|_| super::RECHECK);
-        for delay in seen.measured.iter().filter_map(|measured| measured.recheck).chain(of_comeback) {
+        let of_floor = seen.settles_at().and_then(|at| at.duration_since(seen.now).try_into().ok());
+        for delay in
+            seen.measured.iter().filter_map(|measured| measured.recheck).chain(of_comeback).chain(of_floor)
+        {
             self.decision.look_again(delay);
         }
         self.decision
@@ -144,11 +150,14 @@ impl Plan<'_> {
         let Observed { gang, measured, .. } = self.seen;
         let measured = measured.as_ref()?;
         let owner = measured.job_owns_reservation.then(|| measured.job.clone());
-        let mut request =
-            Request::new(&gang.key.namespace, gang.marks()?, owner, measured.size.gang()?.clone());
-        request.origin = measured.origin.clone();
-        request.origin.was_evicted = gang.first().is_some_and(|first| first.origin.was_evicted);
-        Some(request)
+        let request = Request::new(&gang.key.namespace, gang.marks()?, owner, measured.size.gang()?.clone());
+        let was_evicted = gang.first().is_some_and(|first| first.origin.was_evicted);
+        Some(Request {
+            origin: Origin { was_evicted, floors: request.origin.floors.clone(), ..measured.origin.clone() },
+            second_owner: measured.second_owner.clone(),
+            preferences: measured.preferences.clone(),
+            ..request
+        })
     }
 
     fn reserve(&mut self, requests: impl IntoIterator<Item = Request>) {
@@ -226,8 +235,10 @@ impl Plan<'_> {
     }
 }
 
-fn extra_request(seen: &Observed, leader: &Member, pod: &Member) -> Request {
+fn extra_request(seen: &Observed, leader: &Member, pod: &Member, need: Need) -> Request {
     let first =
         Request::new(&seen.gang.key.namespace, leader.marks.clone(), Some(pod.reference()), Gang::alone(pod));
-    Request { slot: Slot::Extra(pod.uid.clone()), ..first }
+    let annotations = seen.gang.first().map(|first| object::annotations(&first.object)).unwrap_or_default();
+    let preferences = Preferences { annotations, ..Preferences::default() };
+    Request { slot: Slot::Extra(pod.uid.clone()), need, preferences, ..first }
 }

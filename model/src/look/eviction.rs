@@ -12,7 +12,7 @@ use crate::{
     facts::{Facts, Known},
     gang::{
         Gang,
-        lifecycle::{Admission, Comeback, Size},
+        lifecycle::{Admission, Comeback},
         member::{Member, Part},
         notice::Notice,
         origin::Origin,
@@ -23,7 +23,7 @@ use crate::{
     kind::{self, Measured, suspension},
     marking, names,
     object::{
-        self, Condition, Reference,
+        self, Condition,
         pod::{Container, Pod},
     },
     policy::Policy,
@@ -108,13 +108,12 @@ impl Evicted {
             return Ok(None);
         }
         let Some(namespace) = facts.get(apis::NAMESPACE, "", &gang.key.namespace)? else { return Ok(None) };
-        let size = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?;
+        let measured = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?;
         // A reservation of an earlier release has no digest. There, only another number of pods proves an edit.
         let pods = |size: &Gang| Some(Quantity::units(size.pods().into()));
-        let size =
-            size.filter(|size| first.origin.job_digest.is_some() || pods(size) != first.size.get(PODS));
+        let differs = |size: &Gang| first.origin.job_digest.is_some() || pods(size) != first.size.get(PODS);
         let origin = Origin { driver: None, job_digest, ..first.origin.clone() };
-        Ok(size.map(|size| Measured { origin, ..Measured::new(&Reference::to(job), Size::Fixed(size)) }))
+        Ok(measured.filter(|own| own.size.gang().is_some_and(differs)).map(|own| Measured { origin, ..own }))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     facts::{Facts, Known},
     gang::{
-        Slot,
+        Slot, elastic,
         lifecycle::{Admission, Situation, Size, Step, next_steps},
         member::{Class, Member, Part, Priority},
         notice::{Notice, Reason},
@@ -26,8 +26,6 @@ use crate::{
     queue::{Backend, Listing, Reservation},
     view::Snapshot,
 };
-
-static NO_ORIGIN: Origin = Origin { driver: None, cluster: None, job_digest: None, was_evicted: false };
 
 /// What the controller knows besides the gang.
 #[derive(Clone, Copy)]
@@ -66,15 +64,22 @@ impl<'a> Observed<'a> {
         self.measured.as_ref().map_or(&Size::AsReserved, |measured| &measured.size)
     }
 
+    /// When an elastic job is left with only its floor.
+    pub(super) fn settles_at(&self) -> Option<Timestamp> {
+        self.gang.first().filter(|first| !first.origin.floors.is_empty())?;
+        elastic::settles_at(&self.gang.pods)
+    }
+
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
         let extra = |own: &'a Reservation| Some((own.id.1.extra_for()?, &own.admission));
         next_steps(&Situation {
             pods: &self.gang.pods,
             first: self.gang.admission(),
-            origin: self.gang.first().map_or(&NO_ORIGIN, |first| &first.origin),
+            origin: self.gang.first().map_or(Origin::NONE, |first| &first.origin),
             extras: self.listing().reservations().filter_map(extra).collect(),
             size: self.size(),
             comeback: self.evicted.comeback,
+            is_settled: self.settles_at().is_some_and(|at| at <= self.now),
         })
     }
 }
@@ -116,7 +121,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
 
     let (mut reserves, mut stops) = (false, false);
     for step in seen.steps() {
-        reserves |= matches!(step, Step::Reserve | Step::Replace | Step::ReserveExtra(_));
+        reserves |= matches!(step, Step::Reserve | Step::Replace | Step::ReserveExtra(..));
         stops |= matches!(step, Step::Stop(_));
     }
     if reserves {

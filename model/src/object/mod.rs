@@ -62,6 +62,10 @@ pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     metadata(object, "annotations")[key].as_str()
 }
 
+pub fn annotations(object: &Value) -> BTreeMap<String, String> {
+    read(metadata(object, "annotations"))
+}
+
 pub fn finalizers(object: &Value) -> Vec<String> {
     read(metadata(object, "finalizers"))
 }
@@ -123,6 +127,13 @@ impl Reference {
 
     pub fn pod(name: &str, uid: &str) -> Self {
         Self { api_version: "v1".into(), kind: pod::KIND.into(), name: name.into(), uid: uid.into() }
+    }
+
+    /// As the ownerReference of a controller.
+    pub fn as_controller(&self) -> Value {
+        let mut owner = serde_json::json!(self);
+        owner["controller"] = true.into();
+        owner
     }
 
     pub fn group_kind(&self) -> (&str, &str) {

@@ -1,5 +1,6 @@
 //! The fields of a pod that we read. What it asks of a node is in `gang::shape`.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Condition, Object};
@@ -33,7 +34,8 @@ crate::typed! {
         container_statuses: Vec<ContainerStatus>,
     }
     pub struct ContainerStatus { name: String, state: ContainerState }
-    pub struct ContainerState { waiting: Option<Waiting>, terminated: Option<Terminated> }
+    pub struct ContainerState { waiting: Option<Waiting>, running: Running, terminated: Option<Terminated> }
+    pub struct Running { started_at: Option<Timestamp> }
     pub struct Waiting { reason: String, message: String }
     pub struct Terminated { exit_code: i64 }
 }

@@ -75,10 +75,12 @@ pub struct Adapter {
     /// Set if a scheduler of its own holds the pods, in place of our gate.
     pub scheduler: Option<Scheduler>,
     pub foreign: fn(&Arrival, &Facts) -> Known<Option<Foreign>>,
-    /// None for a backend that never evicts.
+    /// None for a backend that never evicts a whole gang.
     pub evicted: Option<FindEvicted>,
 
     // The life of a reservation.
+    /// Whether devices that pods claim through dynamic resource allocation count against a queue.
+    pub counts_claims: bool,
     /// What keeps a reservation in the queue of this name from being made at all.
     pub obstacle: fn(&str, &Facts) -> Known<Option<Notice>>,
     /// What would keep a request waiting for ever, as far as the config file alone tells.

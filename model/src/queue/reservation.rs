@@ -9,12 +9,14 @@ use crate::{
     apis::ApiKind,
     gang::{
         Gang, Key, Slot,
+        elastic::Need,
         lifecycle::Admission,
         marks::Marks,
         member::{Member, Outcome, Priority},
         origin::Origin,
         resources::Resources,
     },
+    kind::Preferences,
     names,
     object::{self, Reference},
     write::{Verb, Write},
@@ -29,17 +31,32 @@ pub struct Request {
     pub namespace: String,
     pub marks: Marks,
     pub owner: Option<Reference>,
+    /// For a backend that would take a lone pod for a job of one pod.
+    pub second_owner: Option<Reference>,
     pub slot: Slot,
+    pub need: Need,
     pub origin: Origin,
     pub gang: Gang,
     pub priority: Priority,
+    /// In which a backend may find labels and annotations that are meant for it.
+    pub preferences: Preferences,
 }
 
 impl Request {
     /// For a first reservation.
     pub fn new(namespace: &str, marks: Marks, owner: Option<Reference>, gang: Gang) -> Self {
-        let (origin, priority) = Default::default();
-        Self { namespace: namespace.to_owned(), marks, owner, slot: Slot::First, origin, gang, priority }
+        Self {
+            namespace: namespace.to_owned(),
+            marks,
+            owner,
+            second_owner: None,
+            slot: Slot::First,
+            need: Need::Required,
+            origin: Origin { floors: gang.floors(), ..Origin::default() },
+            gang,
+            priority: Priority::default(),
+            preferences: Preferences::default(),
+        }
     }
 
     pub fn id(&self) -> Id {
@@ -50,17 +67,18 @@ impl Request {
         let name = object_name(&self.marks.gang, &self.slot);
         let mut metadata =
             json!({"name": name, "namespace": self.namespace, "labels": BTreeMap::from(self.marks.labels())});
-        for (key, value) in
-            self.origin.annotations().into_iter().chain([(names::EXTRA_FOR, self.slot.extra_for())])
+        for (key, value) in self
+            .origin
+            .annotations()
+            .into_iter()
+            .chain([(names::EXTRA_FOR, self.slot.extra_for().map(str::to_owned))])
         {
             if let Some(value) = value {
                 metadata["annotations"][key] = value.into();
             }
         }
         if let Some(owner) = &self.owner {
-            let mut owner = json!(owner);
-            owner["controller"] = true.into();
-            metadata["ownerReferences"] = json!([owner]);
+            metadata["ownerReferences"] = json!([owner.as_controller()]);
         }
         metadata
     }

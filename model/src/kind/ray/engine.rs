@@ -9,8 +9,15 @@ use crate::{
     apis::Right,
     facts::{Facts, Known},
     fault::Faults,
-    gang::{lifecycle::Size, member::Outcome, notice::Notice, origin::Origin, pods::has_started},
-    kind::{self, Context, Engine, Measured, Reading, Subject, measure::as_stored, suspension},
+    field::Field,
+    gang::{
+        Gang, lifecycle::Size, member::Outcome, notice::Notice, origin::Origin, pods::has_started,
+        shape::PodShape,
+    },
+    kind::{
+        self, Context, Engine, Measured, Preferences, Reading, Subject, measure::as_stored, sidecars::Model,
+        suspension,
+    },
     object::{self, Reference, pod::Pod},
     rapids::GpuPods,
 };
@@ -26,6 +33,7 @@ pub const ENGINE: Engine = Engine {
     rights: &[
         Right::of_webhook(CLUSTER.api, &["get"]),
         Right::of_webhook(JOB.api, &["get"]),
+        Right::of_webhook(SERVICE.api, &["get"]),
         Right::of_controller(CLUSTER.api, &["get"]),
         Right::of_controller(SERVICE.api, &["get"]),
         Right::of_controller(JOB.api, &["get", "list", "watch", "patch"]),
@@ -37,7 +45,8 @@ pub const ENGINE: Engine = Engine {
 };
 
 /// A RayCluster can change its size, so it is read at each look.
-fn measure(Subject { namespace, pods, speaker, .. }: &Subject, facts: &Facts) -> Known<Option<Measured>> {
+fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
+    let Subject { namespace, pods, speaker, .. } = subject;
     if !CLUSTER.is(&speaker.job) {
         return Ok(None);
     }
@@ -53,7 +62,7 @@ fn measure(Subject { namespace, pods, speaker, .. }: &Subject, facts: &Facts) ->
         Ok(gang) => as_stored(gang, namespace, facts)?,
         Err(refusal) => Err(Notice::cannot_size(refusal)),
     };
-    gang.iter_mut().for_each(|gang| gang.grow_to(pods));
+    gang.iter_mut().try_for_each(|gang| add_sidecars(gang, subject, facts))?;
     let holds_an_idle_seat = gang.iter().flat_map(|gang| &gang.roles).any(|role| role.name == pod::SUBMITTER)
         && has_started(pods)
         && !submitters().any(|pod| pod.occupies());
@@ -64,10 +73,37 @@ fn measure(Subject { namespace, pods, speaker, .. }: &Subject, facts: &Facts) ->
             job_digest: ray_job.map(suspension::digest),
             ..Origin::default()
         },
+        preferences: Preferences::of_object(&Field::new("", cluster, &Faults::default())),
         advice: " After a change to a pod template, delete the held pods: KubeRay does not replace them.",
         recheck: holds_an_idle_seat.then_some(RAY_JOB_POLL),
         ..Measured::new(&job, gang.map_or_else(Size::Unknown, Size::Current))
     }))
+}
+
+/// Pods that exist show their true size. If another webhook has added to those, it may add to the rest.
+fn add_sidecars(
+    gang: &mut Gang,
+    Subject { namespace, pods, speaker, .. }: &Subject,
+    facts: &Facts,
+) -> Known<()> {
+    let declared = gang.roles.iter().find(|role| role.name == speaker.role);
+    let injected = declared.map(|role| speaker.shape.containers_not_in(&role.shape)).unwrap_or_default();
+    gang.grow_to(pods);
+    if injected == PodShape::default() {
+        return Ok(());
+    }
+    for role in gang.roles.iter_mut().filter(|role| pods.iter().all(|pod| pod.role != role.name)) {
+        // Once the cluster runs, its reservation can no longer rise, so a dry run would be in vain.
+        let model =
+            if has_started(pods) { None } else { kind::follow(facts, namespace, &speaker.reference())? };
+        match model {
+            Some(pod) => {
+                Model { pod, main: 0, injected: injected.clone(), owner: None }.complete(role, facts)?
+            }
+            None => role.shape.add_containers(&injected),
+        }
+    }
+    Ok(())
 }
 
 fn remakes_pods(facts: &Facts, namespace: &str, origin: &Origin) -> Known<bool> {

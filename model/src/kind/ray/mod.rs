@@ -111,14 +111,14 @@ impl<'a> Cluster<'a> {
         let templates: Vec<_> = groups.map(|group| group.get("template")).collect();
         let field = |template: &Field, name| template.get("spec").get(name).setting();
         let mut preferences = Preferences {
-            labels: self.object.get("metadata").get("labels").text_map(),
+            class_of_pods: field(&templates[0], "priorityClassName").map(|class| class.value),
             schedulers: templates.iter().filter_map(|template| field(template, "schedulerName")).collect(),
             nodes: templates
                 .into_iter()
                 .chain(of_submitter)
                 .filter_map(|own| field(&own, "nodeName"))
                 .collect(),
-            ..Preferences::default()
+            ..Preferences::of_object(&self.object)
         };
         preferences.priority_class = preferences.label("ray.io/priority-class-name");
         preferences

@@ -8,10 +8,12 @@ use crate::{
     field::Field,
     gang::{
         Role,
+        elastic::Bounds,
         quantity::Quantity,
         resources::{CPU, MEMORY},
         shape::{Container, PodShape, Requirements},
     },
+    kind::Preferences,
 };
 
 const SUBMITTER_CONTAINER: &str = "ray-job-submitter";
@@ -30,7 +32,8 @@ pub fn roles(spec: &Field, job: Option<&Field>) -> Vec<Role> {
         if name.nonempty_text().is_none() || roles.iter().any(|role| role.name == role_name) {
             name.refuse(Problem::new("each worker group needs a name of its own", "give it one"));
         }
-        let mut workers = cluster_role(spec, &group, role_name, worker_count(&group));
+        let (count, bounds) = worker_count(&group);
+        let mut workers = Role { bounds: Some(bounds), ..cluster_role(spec, &group, role_name, count) };
         workers.shape.init_containers.push(added("wait-gcs-ready", (200, 256), (200, 256)));
         roles.push(workers);
     }
@@ -64,8 +67,8 @@ fn role(template: &Field, name: String, count: u32, must_start: u32) -> Role {
     if shape.containers.is_empty() {
         template.get("spec").get("containers").refuse(Problem::new("a pod needs a container", "add one"));
     }
-    let annotations = template.get("metadata").get("annotations").text_map();
-    Role { name, count, must_start, shape, annotations }
+    let Preferences { labels, annotations, .. } = Preferences::of_object(template);
+    Role { labels, annotations, ..Role::new(&name, count, must_start, shape) }
 }
 
 /// The head or a worker group, with what KubeRay adds to both.
@@ -81,7 +84,7 @@ fn cluster_role(spec: &Field, group: &Field, name: String, count: u32) -> Role {
     role
 }
 
-fn worker_count(group: &Field) -> u32 {
+fn worker_count(group: &Field) -> (u32, Bounds) {
     let least = group.get("minReplicas").count().unwrap_or(0);
     let most = group.get("maxReplicas").count().unwrap_or(u32::MAX);
     if least > most {
@@ -94,8 +97,9 @@ fn worker_count(group: &Field) -> u32 {
     } else {
         replicas.count().unwrap_or(0)
     };
-    let pods = replicas.max(least).min(most).saturating_mul(group.get("numOfHosts").count().unwrap_or(1));
-    if group.get("suspend").flag() { 0 } else { pods }
+    let hosts = if group.get("suspend").flag() { 0 } else { group.get("numOfHosts").count().unwrap_or(1) };
+    let [pods, floor] = [replicas.max(least).min(most), least].map(|count| count.saturating_mul(hosts));
+    (pods, Bounds { floor, ceiling: most.checked_mul(hosts) })
 }
 
 fn add_submitter(roles: &mut Vec<Role>, job: &Field) {

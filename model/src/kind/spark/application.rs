@@ -86,12 +86,13 @@ impl<'a> Application<'a> {
     }
 
     pub fn preferences(&self) -> Preferences {
-        let options = self.spec.get("batchSchedulerOptions");
+        let (options, driver) = (self.spec.get("batchSchedulerOptions"), self.spec.get("driver"));
+        let class = |pod: &Field| pod.get("priorityClassName").nonempty_text();
         self.job().preferences().or(Preferences {
-            labels: self.object.get("metadata").get("labels").text_map(),
             queue: options.get("queue").setting(),
             priority_class: options.get("priorityClassName").setting(),
-            ..Preferences::default()
+            class_of_pods: class(&driver).or_else(|| class(&driver.get("template").get("spec"))),
+            ..Preferences::of_object(&self.object)
         })
     }
 
@@ -174,7 +175,7 @@ impl<'a> Application<'a> {
         // `enabled: false` passes nothing on, so it does not undo a key in sparkConf.
         let dynamic = self.spec.get("dynamicAllocation");
         if dynamic.get("enabled").flag() {
-            for name in ["minExecutors", "initialExecutors"] {
+            for name in ["minExecutors", "initialExecutors", "maxExecutors"] {
                 set(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
             }
             conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));

@@ -81,11 +81,15 @@ fn measure_driver(Subject { namespace, speaker, now, .. }: &Subject, facts: &Fac
         return Ok(measured(Size::Unknown(Notice::new(Reason::ConfMapMissing, note))));
     };
     let job = Submitted::gather(driver, conf_map, facts)?;
-    let gang = match Faults::collect(|faults| job.gang(faults)) {
+    let mut gang = match Faults::collect(|faults| job.gang(faults)) {
         Ok(gang) => as_stored(gang, namespace, facts)?,
         Err(refusal) => Err(Notice::cannot_size(refusal)),
     };
+    gang.iter_mut().try_for_each(|gang| job.add_sidecars(gang, facts))?;
+    let is_drivers_own = object::controller(conf_map).is_some_and(|owner| owner == speaker.job);
     Ok(Measured {
+        second_owner: is_drivers_own.then(|| Reference::to(conf_map)),
+        preferences: submitted::preferences(driver, job.application.as_ref(), &Faults::default()),
         origin: Origin {
             driver: Some(speaker.uid.clone()),
             job_digest: job.application.as_ref().map(suspension::digest),

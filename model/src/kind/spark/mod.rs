@@ -24,10 +24,12 @@ pub use rules::Elasticity;
 pub use standalone::Process;
 pub use values::Version;
 
+use std::collections::BTreeMap;
+
 use super::{Context, Draft, Preferences};
 use crate::{
     fault::{Faults, Setting},
-    gang::{Gang, Role},
+    gang::{Gang, Role, elastic::Bounds},
     rapids::{GpuPods, Injection},
 };
 use conf::Conf;
@@ -36,6 +38,10 @@ use template::Template;
 
 const CLIENT_MODE: &str =
     "in client mode nothing states the job's size; its executors queue one by one as they come";
+
+/// Under dynamic allocation Spark asks for an executor for every task that waits, and each would be a held pod.
+const MOST_PENDING_KEY: &str = "spark.kubernetes.allocation.maxPendingPods";
+const MOST_PENDING: u32 = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Language {
@@ -72,11 +78,24 @@ impl Job {
         preferences: Preferences,
         context: Context,
         profile: Option<Setting>,
-        caveats: Vec<String>,
+        mut caveats: Vec<String>,
         faults: &Faults,
     ) -> Draft {
-        let injection = self.apply_profile(&preferences, context, profile, faults);
+        let mut injection = self.apply_profile(&preferences, context, profile, faults);
         let gang = self.gang(Elasticity::of(context.namespace, faults), faults);
+        for (count, Bounds { floor, ceiling }) in
+            gang.roles.iter().filter_map(|own| Some((own.count, own.bounds?)))
+        {
+            let ceiling =
+                ceiling.map_or("no ceiling".to_owned(), |ceiling| format!("a ceiling of {ceiling}"));
+            caveats.push(format!(
+                "with dynamic allocation its executors have a floor of {floor} and {ceiling}; those above the \
+                 floor use only quota that no other job waits for"
+            ));
+            if self.conf_in_driver().setting(MOST_PENDING_KEY).is_none() {
+                injection.conf.insert(MOST_PENDING_KEY.to_owned(), count.max(MOST_PENDING).to_string());
+            }
+        }
         Draft { gang, injection, preferences, caveats }
     }
 
@@ -97,23 +116,17 @@ impl Job {
         let in_driver = self.conf_in_driver();
         rules::check(&in_driver, self.version, elasticity, faults);
         let role = |kind: Kind, conf: &Conf, count, must_start| Role {
-            name: kind.name().to_owned(),
-            count,
-            must_start,
-            shape: size::pod(self, conf, kind, faults),
-            annotations: self.annotations(conf, kind),
+            labels: with_conf(&self.template(kind).labels, conf, kind, "label"),
+            annotations: with_conf(&self.template(kind).annotations, conf, kind, "annotation"),
+            ..Role::new(kind.name(), count, must_start, size::pod(self, conf, kind, faults))
         };
-        let executors = size::executor_count(&in_driver, faults);
-        Gang::new(
-            vec![role(Kind::Driver, &self.conf, 1, 1), role(Kind::Executor, &in_driver, executors, 0)],
-            faults,
-        )
+        let (count, bounds) = size::executors(&in_driver, faults);
+        let driver = role(Kind::Driver, &self.conf, 1, 1);
+        Gang::new(vec![driver, Role { bounds, ..role(Kind::Executor, &in_driver, count, 0) }], faults)
     }
 
     /// The labels and schedulers that the job's pods will carry.
     pub fn preferences(&self) -> Preferences {
-        let mut labels = self.driver.labels.clone();
-        labels.extend(self.conf.map_at("spark.kubernetes.driver.label."));
         let scheduler = |kind: Kind| -> Option<Setting> {
             let template = self.template(kind);
             let in_conf = || {
@@ -123,17 +136,12 @@ impl Job {
             template.additions.scheduler.as_ref().or_else(in_conf).or(template.scheduler.as_ref()).cloned()
         };
         Preferences {
-            labels,
+            labels: with_conf(&self.driver.labels, &self.conf, Kind::Driver, "label"),
+            annotations: with_conf(&self.driver.annotations, &self.conf, Kind::Driver, "annotation"),
             schedulers: Kind::ALL.into_iter().filter_map(scheduler).collect(),
             nodes: Kind::ALL.into_iter().filter_map(|kind| self.template(kind).node.clone()).collect(),
             ..Preferences::default()
         }
-    }
-
-    fn annotations(&self, conf: &Conf, kind: Kind) -> std::collections::BTreeMap<String, String> {
-        let mut annotations = self.template(kind).annotations.clone();
-        annotations.extend(conf.map_at(&format!("spark.kubernetes.{kind}.annotation.")));
-        annotations
     }
 
     fn image(&self, kind: Kind) -> Option<String> {
@@ -160,4 +168,14 @@ impl Job {
         }
         conf
     }
+}
+
+/// A template's labels or annotations, with those that the conf sets for pods of this kind.
+fn with_conf(
+    own: &BTreeMap<String, String>,
+    conf: &Conf,
+    kind: Kind,
+    what: &str,
+) -> BTreeMap<String, String> {
+    own.clone().into_iter().chain(conf.map_at(&format!("spark.kubernetes.{kind}.{what}."))).collect()
 }

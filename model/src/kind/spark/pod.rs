@@ -1,6 +1,6 @@
 //! Recognises the pods that Spark creates.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde_json::Value;
 
@@ -16,6 +16,7 @@ pub const APP_ID_LABEL: &str = "spark-app-selector";
 pub const NO_CONF_MAP: &str =
     "this driver mounts no conf map from spark-submit, so only its executors will queue";
 const OPERATOR_APP_LABEL: &str = "sparkoperator.k8s.io/app-name";
+const OPERATOR_POD_LABEL: &str = "sparkoperator.k8s.io/launched-by-spark-operator";
 const OPERATOR_RUN_LABEL: &str = "sparkoperator.k8s.io/submission-id";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,6 +86,20 @@ pub fn client_gang_name(executor: &Value) -> String {
         label(executor, "spark-app-name").unwrap_or("spark"),
         label(executor, APP_ID_LABEL).unwrap_or_default(),
     )
+}
+
+/// The labels that a driver's executors will have, given those that the job sets. The one that calls for
+/// spark-operator's webhook is left out, because what that adds is counted already.
+pub(super) fn executor_labels(driver: &Value, own: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let filled_in = |value: &String| value.replace("{{APP_ID}}", "0").replace("{{EXECUTOR_ID}}", "0");
+    let own = own
+        .iter()
+        .filter(|(key, _)| *key != OPERATOR_POD_LABEL)
+        .map(|(key, value)| (key.clone(), filled_in(value)));
+    let copied =
+        [APP_ID_LABEL, "spark-app-name", "spark-version"].map(|key| Some((key, label(driver, key)?)));
+    let of_spark = copied.into_iter().flatten().chain([(ROLE_LABEL, Kind::Executor.name())]);
+    own.chain(of_spark.map(|(key, value)| (key.to_owned(), value.to_owned()))).collect()
 }
 
 /// The name of the spark-operator SparkApplication that launched this pod.

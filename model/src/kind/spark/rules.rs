@@ -12,8 +12,8 @@ use crate::{
     names, namespace,
 };
 
-const DYNAMIC_ALLOCATION: [&str; 2] =
-    ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"];
+/// The start of the keys of both kinds: the usual one, and that of Spark Streaming.
+pub const DYNAMIC_ALLOCATION: [&str; 2] = ["spark.dynamicAllocation", "spark.streaming.dynamicAllocation"];
 
 /// Whether a namespace lets jobs use dynamic allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,12 +44,13 @@ pub fn check(conf: &Conf, version: Version, elasticity: Elasticity, faults: &Fau
 }
 
 fn fixed_size(conf: &Conf, elasticity: Elasticity, faults: &Faults) {
-    for key in DYNAMIC_ALLOCATION {
+    for key in &DYNAMIC_ALLOCATION.map(|prefix| format!("{prefix}.enabled")) {
         if conf.read(key, values::boolean, faults) == Some(true) && elasticity == Elasticity::Reject {
             let problem = Problem::new(
                 "dynamic allocation lets a job outgrow its reservation, and a gang needs a fixed size",
                 "set it to false and set the number of executors (spark.executor.instances, or \
-                 spec.executor.instances in a SparkApplication)",
+                 spec.executor.instances in a SparkApplication), or ask an admin to allow it with the namespace \
+                 label batchgate.io/dynamic-allocation=allow",
             );
             conf.refuse(key, problem, faults);
         }

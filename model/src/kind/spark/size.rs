@@ -9,11 +9,13 @@ use super::{
     Job, Language,
     conf::Conf,
     pod::Kind,
+    rules::DYNAMIC_ALLOCATION,
     values::{self, MIB, Version},
 };
 use crate::{
     fault::{Faults, Problem},
     gang::{
+        elastic::Bounds,
         quantity::Quantity,
         resources::{CPU, MEMORY, Resources},
         shape::PodShape,
@@ -26,21 +28,23 @@ const MIN_OVERHEAD_MIB: u64 = 384;
 /// One and a half times the 300 MiB that `UnifiedMemoryManager` keeps for itself.
 const MIN_HEAP_MIB: u64 = 450;
 
-/// How many executors the job starts with. Follows `SchedulerBackendUtils`.
-pub fn executor_count(conf: &Conf, faults: &Faults) -> u32 {
-    let is_dynamic = conf.read("spark.dynamicAllocation.enabled", values::boolean, faults) == Some(true);
-    let instances = conf.read_verbatim(
-        "spark.executor.instances",
-        |text| values::whole(text, u32::from(!is_dynamic)),
-        faults,
-    );
-    if !is_dynamic {
-        return instances.unwrap_or(DEFAULT_EXECUTORS);
-    }
-    let bound = |name: &str| {
-        conf.read(&format!("spark.dynamicAllocation.{name}Executors"), |text| values::whole(text, 0), faults)
+/// How many executors the job starts with, and under dynamic allocation how many it may have later.
+/// Follows `SchedulerBackendUtils`, except that a job needs at least one to finish.
+pub fn executors(conf: &Conf, faults: &Faults) -> (u32, Option<Bounds>) {
+    let is_on =
+        |prefix: &&str| conf.read(&format!("{prefix}.enabled"), values::boolean, faults) == Some(true);
+    let prefix = DYNAMIC_ALLOCATION.into_iter().find(is_on);
+    let is_for_batches = prefix == Some(DYNAMIC_ALLOCATION[0]);
+    let least = u32::from(!is_for_batches);
+    let instances = conf.read_verbatim("spark.executor.instances", |text| values::whole(text, least), faults);
+    let Some(prefix) = prefix else { return (instances.unwrap_or(DEFAULT_EXECUTORS), None) };
+    let bound = |name| conf.read(&format!("{prefix}.{name}Executors"), |text| values::whole(text, 0), faults);
+    let floor = bound("min").unwrap_or(0).max(1);
+    let initial = match is_for_batches {
+        true => instances.max(bound("initial")).unwrap_or(0),
+        false => instances.unwrap_or(DEFAULT_EXECUTORS),
     };
-    instances.max(bound("min")).max(bound("initial")).unwrap_or(0)
+    (initial.max(floor), Some(Bounds { floor, ceiling: bound("max") }))
 }
 
 /// None if the value is at fault.

@@ -7,18 +7,18 @@ use super::{
     application::{self, Application},
     conf::Conf,
     pod::{self, Kind},
-    properties,
+    properties, size,
     template::Template,
 };
 use crate::{
-    apis,
+    apis, edit,
     facts::{Facts, Known},
     fault::{Faults, Problem, Setting},
     field::Field,
     gang::{Gang, shape::PodShape},
-    kind::{Context, Draft, Preferences, Reading},
+    kind::{Context, Draft, Preferences, Reading, sidecars::Model},
     names,
-    object::{self, annotation, label, pod::Pod},
+    object::{self, Reference, annotation, label, pod::Pod},
     rapids::GpuPods,
 };
 
@@ -74,13 +74,10 @@ impl Submitted {
         if let Some(application) = &application {
             executor.additions = application.additions(Kind::Executor);
         }
-        // The image builds the executors. Under the operator the label is not the image's version.
-        let version = application.and_then(|application| application.version());
-        let labelled = label(&self.driver, "spark-version").and_then(|version| version.parse().ok());
         let driver = Pod::read(&self.driver);
         let main = pod::main_container(&driver).map(|index| driver.spec.containers[index].name.as_str());
         Job {
-            version: version.or(labelled).unwrap_or(UNLABELLED),
+            version: version(&self.driver, self.application.as_ref()),
             language: match conf.value("spark.kubernetes.resource.type") {
                 Some("python") => Language::Python,
                 Some("r") => Language::R,
@@ -96,6 +93,30 @@ impl Submitted {
     /// For a job whose conf map has been admitted, and so is injected and allowed to be as it is.
     pub fn gang(&self, faults: &Faults) -> Gang {
         self.with_real_driver(self.job(faults).gang(Elasticity::Allow, faults), faults)
+    }
+
+    /// Gives the executors what other webhooks will add to them.
+    pub fn add_sidecars(&self, gang: &mut Gang, facts: &Facts) -> Known<()> {
+        let (driver, faults) = (Pod::read(&self.driver), Faults::default());
+        let (main, stored) = (pod::main_container(&driver).unwrap_or(0), PodShape::stored(&self.driver));
+        // A plain driver's own template is not in the cluster, so its sidecars pass for injected ones.
+        let mut declared = PodShape {
+            containers: Vec::from_iter(stored.containers.get(main).cloned()),
+            ..PodShape::default()
+        };
+        if let Some(application) =
+            self.application.as_ref().and_then(|object| Application::of(object, &faults))
+        {
+            let job = application.job();
+            declared.add_containers(&size::pod(&job, &job.conf, Kind::Driver, &faults));
+        }
+        let (injected, owner) = (stored.containers_not_in(&declared), Some(Reference::to(&self.driver)));
+        let model = Model { pod: &self.driver, main, injected, owner };
+        for executors in gang.roles.iter_mut().filter(|role| role.name == Kind::Executor.name()) {
+            executors.labels = pod::executor_labels(&self.driver, &executors.labels);
+            model.complete(executors, facts)?;
+        }
+        Ok(())
     }
 
     /// The driver already exists, so it is measured, not predicted.
@@ -117,6 +138,23 @@ impl Submitted {
             None => refuse(None, "the driver's conf map has no such key".to_owned()),
         }
         conf
+    }
+}
+
+/// Of the driver's image, which builds the executors. Under the operator the label is the operator's own version.
+fn version(driver: &Value, application: Option<&Value>) -> Version {
+    let stated = || Application::of(application?, &Faults::default())?.version();
+    stated().or_else(|| label(driver, "spark-version")?.parse().ok()).unwrap_or(UNLABELLED)
+}
+
+/// From Spark 4.2, each executor that cannot be created counts toward killing the job. The variable makes
+/// the driver's Kubernetes client go on trying for about 80 seconds while the API server answers that it
+/// cannot reach a webhook. Executors that crash, or that are refused for a reason, count as before.
+pub fn ride_out_outages(driver: &mut Value, application: Option<&Value>) {
+    if version(driver, application) >= Version::new(4, 2)
+        && let Some(main) = pod::main_container(&Pod::read(driver))
+    {
+        edit::add_variable(driver, main, "KUBERNETES_REQUEST_RETRY_BACKOFFLIMIT", "30");
     }
 }
 

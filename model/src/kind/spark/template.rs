@@ -109,22 +109,13 @@ impl Additions {
         // The conf and `gpu` write the same limit, so a GPU that both declare counts once.
         main.resources.limits = self.gpu.clone().or(&main.resources.limits);
         pod.containers.push(main);
-        add_new(&mut pod.containers, &self.shape.containers);
-        add_new(&mut pod.init_containers, &self.shape.init_containers);
+        pod.add_containers(&self.shape);
         pod.node_selector.extend(self.shape.node_selector.clone());
         pod.tolerate(&self.shape.tolerations);
         if !self.shape.affinity.is_null() {
             pod.affinity = self.shape.affinity.clone();
         }
         pod
-    }
-}
-
-fn add_new(containers: &mut Vec<Container>, added: &[Container]) {
-    for container in added {
-        if containers.iter().all(|other| other.name != container.name) {
-            containers.push(container.clone());
-        }
     }
 }
 

@@ -6,13 +6,13 @@ mod order;
 mod state;
 
 use jiff::Timestamp;
-use ledger::Claim;
 pub use ledger::Stored;
+use ledger::{Claim, Spare};
 use order::Ticket;
 pub use state::{Edit, Queues, Round};
 
 use super::{Action, Adapter, Change, FollowUp, Request, Reservation, Store};
-use crate::gang::{member::Member, pods};
+use crate::gang::{elastic::Need, member::Member, pods};
 
 pub(super) static ADAPTER: Adapter = Adapter {
     name: "builtin",
@@ -26,6 +26,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     scheduler: None,
     foreign: |_, _| Ok(None),
     evicted: None,
+    counts_claims: false,
     // A gang joins the line of a missing queue too, and so keeps its place.
     obstacle: |_, _| Ok(None),
     obstacle_in_config: |request, config| order::obstacle(config, &claim(request)),
@@ -37,18 +38,22 @@ pub(super) static ADAPTER: Adapter = Adapter {
 };
 
 fn claim(Request { marks, gang, origin, .. }: &Request) -> Claim {
-    Claim { queue: marks.queue.clone(), shares: gang.shares(), driver: origin.driver.clone() }
+    let (driver, floors) = (origin.driver.clone(), origin.floors.clone());
+    Claim { queue: marks.queue.clone(), shares: gang.shares(), driver, floors, spare: None }
 }
 
 pub(super) fn join(request: &Request, gang_pods: &[Member]) -> Edit {
     let own_pod = request.slot.extra_for().and_then(|uid| gang_pods.iter().find(|pod| pod.uid == uid));
     let runs = pods::has_started(gang_pods);
+    let priority = request.priority.value;
+    let age_order = own_pod.or_else(|| pods::leader(gang_pods)).map(Member::age_order).unwrap_or_default();
+    let spare = matches!(request.need, Need::Spare { .. }).then_some(Spare { priority, age_order });
     let ticket = Ticket {
-        claim: claim(request),
-        priority: request.priority.value,
-        age_order: own_pod.or_else(|| pods::leader(gang_pods)).map(Member::age_order).unwrap_or_default(),
+        claim: Claim { spare, ..claim(request) },
+        priority,
+        age_order,
         started: own_pod.map_or(runs, Member::occupies),
-        grows: own_pod.is_some() && runs,
+        extra: own_pod.filter(|_| runs).map(|_| request.need),
     };
     Edit::Join(request.id(), ticket)
 }
@@ -56,7 +61,7 @@ pub(super) fn join(request: &Request, gang_pods: &[Member]) -> Edit {
 fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Action> {
     let id = reservation.id.clone();
     Some(Action::Ledger(match change {
-        Change::Resize(request) => Edit::Resize(id, request.gang.shares()),
+        Change::Resize(request) => Edit::Resize(id, request.gang.clone()),
         Change::Shrink(kept) => Edit::Shrink(id, kept.to_vec()),
         Change::Requeue | Change::Finish(_) | Change::Withdraw => Edit::Leave(id),
     }))

@@ -7,11 +7,12 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::ledger::{Claim, Ledger};
+use super::ledger::{Claim, Ledger, Spare};
 use crate::{
     config::Config,
     gang::{
         Key, Share,
+        elastic::Need,
         notice::{Notice, Reason},
         resources::Resources,
     },
@@ -26,49 +27,116 @@ pub struct Ticket {
     pub age_order: (Timestamp, u64),
     /// Its pods already run, which happens only if the ledger was lost.
     pub started: bool,
-    /// It is an extra of a gang that runs.
-    pub grows: bool,
+    /// Set for an extra of a gang that runs.
+    pub extra: Option<Need>,
 }
 
-/// The tickets that may go now: extras of running gangs, then by priority and age. In each queue the
-/// first that does not fit blocks the later ones, so a large job is never starved by small ones.
-pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Ticket>) -> Vec<&'a Id> {
-    let mut by_queue: BTreeMap<&str, Resources> = BTreeMap::new();
-    let mut by_gang: BTreeMap<&Key, Resources> = BTreeMap::new();
-    for ((key, _), claim) in ledger {
-        for used in [by_queue.entry(&claim.queue).or_default(), by_gang.entry(key).or_default()] {
-            *used = Share::sum(&claim.shares).plus(used);
-        }
+impl Ticket {
+    /// First what runs, then what a running gang needs or has a seat for, and then by priority. Among equals,
+    /// a gang that waits goes before the growth of one that runs.
+    fn place(&self) -> impl Ord + use<> {
+        let is_owed = matches!(self.extra, Some(Need::Required | Need::Spare { has_seat: true }));
+        (!self.started, !is_owed, Reverse(self.priority), self.extra.is_some(), self.age_order)
     }
-    let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
-    line.sort_by_cached_key(|(_, ticket)| {
-        (!ticket.started, !ticket.grows, Reverse(ticket.priority), &ticket.age_order)
-    });
 
-    let mut blocked = BTreeSet::new();
-    let mut admitted = Vec::new();
-    for (id, Ticket { claim, started, .. }) in line {
-        if !started && blocked.contains(&claim.queue) {
+    fn is_growth(&self) -> bool {
+        self.extra.is_some_and(|need| need != Need::Required)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Turn<'a> {
+    pub admitted: Vec<&'a Id>,
+    /// Spare pods that are in the way of the first gang in their queue.
+    pub evicted: BTreeSet<Id>,
+}
+
+/// The tickets that may go now. In each queue the first gang that does not fit blocks the later ones, so a
+/// large job is never starved by small ones.
+pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Ticket>) -> Turn<'a> {
+    let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
+    line.sort_by_cached_key(|(_, ticket)| ticket.place());
+    let mut usage = Usage::default();
+    ledger.iter().take_while(|_| !line.is_empty()).for_each(|((key, _), claim)| usage.add(key, claim));
+    let growing = line.iter().filter(|(_, ticket)| ticket.extra == Some(Need::Growth));
+    let growing: BTreeMap<_, _> = growing.map(|((key, _), ticket)| (key, &ticket.claim.queue)).collect();
+
+    // By queue, whether the gang that blocks it waits for gangs which themselves wait to grow.
+    let mut blocked = BTreeMap::new();
+    let mut turn = Turn::default();
+    for (id, ticket) in line {
+        let Ticket { claim, started, extra, .. } = ticket;
+        // Those gangs may never end without their workers, so they pass it.
+        let passes = |is_deadlocked: &bool| *is_deadlocked && *extra == Some(Need::Growth);
+        if !started && !blocked.get(&claim.queue).is_none_or(passes) {
             continue;
         }
-        let size = Share::sum(&claim.shares);
+        let (size, capacity) = (Share::sum(&claim.shares), config.capacity(&claim.queue));
         // A queue that is over its capacity in GPUs still has room for a job that needs none.
-        let fits_beside = |used: &Resources| {
-            let with_it = used.named_in(&size).plus(&size);
-            config.capacity(&claim.queue).is_some_and(|capacity| with_it.above(capacity).is_empty())
-        };
-        let (queue, gang) = (by_queue.entry(&claim.queue).or_default(), by_gang.entry(&id.0).or_default());
-        if *started || fits_beside(queue) {
-            for used in [queue, gang] {
-                *used = size.clone().plus(used);
-            }
-            admitted.push(id);
-        } else if fits_beside(gang) {
+        let excess = |used: &Resources| Some(used.named_in(&size).plus(&size).above(capacity?));
+        let fits_beside = |used: &Resources| excess(used).is_some_and(|excess| excess.is_empty());
+        if *started || fits_beside(usage.of_queue(&claim.queue)) {
+            usage.add(&id.0, claim);
+            turn.admitted.push(id);
+        } else if !ticket.is_growth() && fits_beside(usage.of_gang(&id.0)) {
             // It is only other gangs that are in its way. Otherwise it could never fit, and would block nobody.
-            blocked.insert(&claim.queue);
+            let in_queue = growing.iter().filter(|(_, queue)| ***queue == claim.queue);
+            let of_growing = in_queue.map(|(key, _)| usage.of_gang(key).clone()).sum();
+            blocked.insert(&claim.queue, !fits_beside(&of_growing));
+            turn.evicted.extend(victims(ledger, ticket, usage.of_queue(&claim.queue), excess));
         }
     }
-    admitted
+    turn
+}
+
+/// The newest spare pods whose going lets `ticket` in, or none if not even all of them would. `excess` names
+/// the resources that are short beside a usage.
+fn victims(
+    ledger: &Ledger,
+    ticket: &Ticket,
+    used: &Resources,
+    excess: impl Fn(&Resources) -> Option<Resources>,
+) -> Vec<Id> {
+    let yields = |spare: &Spare| ticket.extra.is_some() || spare.priority <= ticket.priority;
+    let in_queue = ledger.iter().filter(|(_, claim)| claim.queue == ticket.claim.queue);
+    let mut spares: Vec<_> =
+        in_queue.filter_map(|(id, claim)| Some((claim.spare.filter(yields)?, id, claim))).collect();
+    spares.sort_by_key(|(spare, ..)| Reverse(spare.age_order));
+    let (mut used, mut victims) = (used.clone(), Vec::new());
+    for (_, id, claim) in spares {
+        let size = Share::sum(&claim.shares);
+        if excess(&used).is_some_and(|short| !short.named_in(&size).is_empty()) {
+            used = used.minus(&size);
+            victims.push(id.clone());
+        }
+    }
+    if excess(&used).is_some_and(|short| short.is_empty()) { victims } else { Vec::new() }
+}
+
+#[derive(Default)]
+struct Usage<'a> {
+    by_queue: BTreeMap<&'a str, Resources>,
+    /// Without its spare pods.
+    by_gang: BTreeMap<&'a Key, Resources>,
+    none: Resources,
+}
+
+impl<'a> Usage<'a> {
+    fn add(&mut self, key: &'a Key, claim: &'a Claim) {
+        let size = Share::sum(&claim.shares);
+        let of_gang = claim.spare.is_none().then(|| self.by_gang.entry(key).or_default());
+        for used in of_gang.into_iter().chain([self.by_queue.entry(&claim.queue).or_default()]) {
+            *used = std::mem::take(used).plus(&size);
+        }
+    }
+
+    fn of_queue(&self, queue: &str) -> &Resources {
+        self.by_queue.get(queue).unwrap_or(&self.none)
+    }
+
+    fn of_gang(&self, key: &Key) -> &Resources {
+        self.by_gang.get(key).unwrap_or(&self.none)
+    }
 }
 
 /// Each limit of each queue, as the queue, the resource and the part of it that is admitted.
@@ -132,6 +200,8 @@ mod tests {
             queue: queue.into(),
             shares: vec![Share { roles: vec!["driver".into()], pods: 1, requests, nodes: String::new() }],
             driver: None,
+            floors: BTreeMap::new(),
+            spare: None,
         }
     }
 
@@ -143,7 +213,7 @@ mod tests {
                 priority,
                 age_order: (Timestamp::default(), place),
                 started: false,
-                grows: false,
+                extra: None,
             };
             (id(&place.to_string()), ticket)
         };
@@ -152,7 +222,7 @@ mod tests {
 
     fn admitted(running: u64, waiting: &BTreeMap<Id, Ticket>) -> String {
         let ledger = Ledger::from([(id("running"), claim("a", running))]);
-        admit(&config(), &ledger, waiting).iter().map(|(key, _)| key.gang.as_str()).collect()
+        admit(&config(), &ledger, waiting).admitted.iter().map(|(key, _)| key.gang.as_str()).collect()
     }
 
     #[test]
@@ -181,8 +251,12 @@ mod tests {
     fn an_extra_goes_first_and_blocks_only_if_others_are_in_its_way() {
         for (gang, cpu, want) in [("running", 6, "running"), ("running", 7, "0"), ("other", 7, "")] {
             let mut waiting = line(&[("a", 1, 9)]);
-            let extra =
-                Ticket { claim: claim("a", cpu), grows: true, priority: 0, ..waiting[&id("0")].clone() };
+            let extra = Ticket {
+                claim: claim("a", cpu),
+                extra: Some(Need::Required),
+                priority: 0,
+                ..waiting[&id("0")].clone()
+            };
             waiting.insert((id(gang).0, Slot::Extra("pod".into())), extra);
             assert_eq!(admitted(4, &waiting), want, "{cpu} more for {gang}");
         }

@@ -12,12 +12,17 @@ use serde_json::Value;
 
 use super::{
     ledger::{Claim, Ledger, Stored},
-    order::{self, Ticket},
+    order::{self, Ticket, Turn},
 };
 use crate::{
     apis,
     config::Config,
-    gang::{Key, Share, Slot, lifecycle::Admission, notice::Notice, origin::Origin},
+    gang::{
+        Gang, Key, Share, Slot,
+        lifecycle::Admission,
+        notice::{Notice, Reason},
+        origin::Origin,
+    },
     queue::{Id, Listing, Reservation},
 };
 
@@ -29,7 +34,7 @@ const GATHER: Duration = Duration::from_micros(100);
 pub enum Edit {
     Join(Id, Ticket),
     /// A waiting gang keeps its place when its size changes. An admitted one stays as it is.
-    Resize(Id, Vec<Share>),
+    Resize(Id, Gang),
     /// Keep only this many pods of each of these roles.
     Shrink(Id, Vec<(String, u32)>),
     Leave(Id),
@@ -45,6 +50,8 @@ pub struct Queues {
     leaving: BTreeSet<Id>,
     /// Admissions that have given a part back, which the ledger does not show yet.
     shrunk: Ledger,
+    /// Extras whose pods are to stop. They hold their quota until they have.
+    evicted: BTreeSet<Id>,
     /// Gangs that have not been looked at since the start. Until all have, the line is not in its true order.
     unseen: HashSet<Key>,
     /// Why the ledger cannot be written.
@@ -57,6 +64,7 @@ pub struct Round {
     pub next: Stored,
     pub needs_writing: bool,
     admitted: Vec<Id>,
+    evicted: BTreeSet<Id>,
     left: BTreeSet<Id>,
     looked_at: BTreeSet<Id>,
 }
@@ -96,8 +104,19 @@ impl Queues {
         let admitted = of_gang(&self.stored.ledger, key)
             .chain(of_gang(&self.shrunk, key))
             .filter(|(id, _)| !self.leaving.contains(id))
-            .map(|(id, claim)| reservation(id, claim, Admission::Admitted(claim.shares.clone())));
+            .map(|(id, claim)| reservation(id, claim, self.admission(id, claim)));
         Listing::Listed(apis::CONFIG_MAP, waiting.chain(admitted).collect())
+    }
+
+    fn admission(&self, id: &Id, claim: &Claim) -> Admission {
+        if !self.evicted.contains(id) {
+            return Admission::Admitted(claim.shares.clone());
+        }
+        let note = format!(
+            "it is above the job's floor, and a job in built-in queue {} needs its quota.",
+            claim.queue
+        );
+        Admission::Evicted { why: Notice::new(Reason::Evicted, note), waiting: None }
     }
 
     /// Returns how soon a round is due, if the edit has changed anything.
@@ -108,9 +127,13 @@ impl Queues {
                 self.new.insert(id);
                 return Some(GATHER.saturating_mul(self.waiting.len() as u32));
             }
-            Edit::Resize(id, shares) => {
-                let ticket = self.waiting.get_mut(&id).filter(|ticket| ticket.claim.shares != shares)?;
-                ticket.claim.shares = shares;
+            Edit::Resize(id, gang) => {
+                let (Ticket { claim, .. }, shares, floors) =
+                    (self.waiting.get_mut(&id)?, gang.shares(), gang.floors());
+                if (&claim.shares, &claim.floors) == (&shares, &floors) {
+                    return None;
+                }
+                (claim.shares, claim.floors) = (shares, floors);
                 self.new.insert(id);
             }
             Edit::Shrink(id, kept) => {
@@ -137,8 +160,8 @@ impl Queues {
         let mut next = self.unseen.is_empty().then(|| self.stored.clone())?;
         next.ledger.extend(self.shrunk.clone());
         next.ledger.retain(|id, _| !self.leaving.contains(id));
-        let admitted: Vec<Id> =
-            order::admit(config, &next.ledger, &self.waiting).into_iter().cloned().collect();
+        let Turn { admitted, evicted } = order::admit(config, &next.ledger, &self.waiting);
+        let admitted: Vec<Id> = admitted.into_iter().cloned().collect();
         next.ledger
             .extend(admitted.iter().filter_map(|id| Some((id.clone(), self.waiting.get(id)?.claim.clone()))));
         next.drop_overwritten();
@@ -146,6 +169,7 @@ impl Queues {
             needs_writing: next.ledger != self.stored.ledger,
             next,
             admitted,
+            evicted,
             left: self.leaving.clone(),
             looked_at: self.new.clone(),
         })
@@ -153,7 +177,7 @@ impl Queues {
 
     /// For a round that has been written, as its `resource_version` shows, or that needed no write.
     /// Returns the gangs to look at.
-    pub fn commit(&mut self, Round { next, admitted, left, looked_at, .. }: Round) -> Vec<Key> {
+    pub fn commit(&mut self, Round { next, admitted, evicted, left, looked_at, .. }: Round) -> Vec<Key> {
         self.shrunk.retain(|id, claim| next.ledger.get(id) != Some(claim));
         self.stored = next;
         self.leaving.retain(|id| !left.contains(id));
@@ -162,7 +186,10 @@ impl Queues {
             self.waiting.remove(id);
         }
         let told_of_trouble = self.trouble.take().map(|_| self.waiting()).unwrap_or_default();
-        looked_at.into_iter().chain(admitted).chain(left).map(|(key, _)| key).chain(told_of_trouble).collect()
+        let to_stop: Vec<_> = evicted.difference(&self.evicted).cloned().collect();
+        self.evicted = evicted;
+        let changed = looked_at.into_iter().chain(admitted).chain(left).chain(to_stop);
+        changed.map(|(key, _)| key).chain(told_of_trouble).collect()
     }
 
     /// For a round that could not be written. Returns the gangs to look at.
@@ -194,7 +221,7 @@ fn reservation(id: &Id, claim: &Claim, admission: Admission) -> (Slot, Reservati
         admission,
         size: Share::sum(&claim.shares),
         priority: None,
-        origin: Origin { driver: claim.driver.clone(), ..Origin::default() },
+        origin: Origin { driver: claim.driver.clone(), floors: claim.floors.clone(), ..Origin::default() },
         kind: apis::CONFIG_MAP,
         object: Value::Null,
     };

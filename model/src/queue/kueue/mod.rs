@@ -20,7 +20,7 @@ use crate::{
     edit,
     facts::{Facts, Known},
     gang::{Gang, Key, Share, Slot, lifecycle::Admission, marks::Marks, pods},
-    names,
+    kind, names,
     object::{self, pod::Named},
     write::Verb,
 };
@@ -62,6 +62,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     scheduler: None,
     foreign,
     evicted: Some(evicted),
+    counts_claims: true,
     // Kueue takes a Workload for any queue, and says in its status what is wrong.
     obstacle: |_, _| Ok(None),
     obstacle_in_config: |_, _| None,
@@ -88,10 +89,13 @@ pub fn keep_off_batch_job(job: &mut Value) {
     edit::set(job, &["spec", "suspend"], false.into());
 }
 
-/// A job that Kueue has claimed gets no pods before its Workload exists.
+/// A job that Kueue has claimed, by itself or inside another resource, gets no pods before its Workload exists.
 fn foreign(Arrival { namespace, job, .. }: &Arrival, facts: &Facts) -> Known<Option<Foreign>> {
     let Some(job) = job else { return Ok(None) };
-    let found = facts.list(&WORKLOADS, namespace, &format!("{JOB_UID_LABEL}={}", job.uid))?;
+    let lineage = kind::lineage(facts, namespace, job)?.into_iter().map(|owner| owner.uid);
+    // Anyone can write an ownerReference, and its uid ends up in a selector.
+    let uids: Vec<_> = lineage.filter(|uid| names::is_dns_label(uid)).collect();
+    let found = facts.list(&WORKLOADS, namespace, &format!("{JOB_UID_LABEL} in ({})", uids.join(",")))?;
     Ok(found.first().map(|workload| Foreign {
         what: format!("Kueue's own Workload {}", object::name(workload)),
         reserved: Some(Share::sum(&pod_sets::shares(&Workload::read(workload)))),

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::typed::{PodSet, Workload};
 use crate::{
+    edit,
     gang::{
         Gang, Role, Share,
         shape::{Container, PodShape},
@@ -18,6 +19,8 @@ use crate::{
 };
 
 const MAX_POD_SETS: usize = 18;
+/// More copies of one claim than this are past the size of an object, so that such a Workload is refused.
+const MOST_CLAIMS: u32 = 100_000;
 /// An annotation: for each pod set that is not simply one role, the [`Fold`] that it stands for.
 pub const FOLDED: &str = "batchgate.io/folded";
 
@@ -53,6 +56,7 @@ pub fn of(gang: &Gang) -> (Vec<Value>, Option<String>) {
     // Explicit zeros, or Kueue would add a LimitRange's defaults for each of these pods.
     let mut none = Container::named("none");
     none.resources.requests = gang.requests().times(0);
+    none.resources.limits = none.resources.requests.clone();
     let no_requests = PodShape { containers: vec![none], ..PodShape::default() };
     sets.push(pod_set(&Role::new(&name, uncounted, 0, no_requests)));
     folds.insert(name, Fold::default());
@@ -60,7 +64,9 @@ pub fn of(gang: &Gang) -> (Vec<Value>, Option<String>) {
 }
 
 fn pod_set(role: &Role) -> Value {
-    let mut set = json!({"name": role.name, "count": role.count, "template": {"spec": role.shape}});
+    // A ProvisioningRequest check copies the template into a PodTemplate, which must name an image.
+    let spec = role.shape.spec_with(&[("image", "none".into())]);
+    let mut set = json!({"name": role.name, "count": role.count, "template": {"spec": spec}});
     let topology = ["required", "preferred"].into_iter().find_map(|strength| {
         Some(json!({strength: role.annotations.get(&format!("kueue.x-k8s.io/podset-{strength}-topology"))?}))
     });
@@ -108,6 +114,16 @@ fn folded_shape(group: &[&Role]) -> PodShape {
     // Without a limit of its own, a LimitRange's default could be below this request.
     all.resources.limits = all.resources.requests.clone();
     shape.containers.push(all);
+    // The one pod claims the devices of all the pods that it stands for.
+    let claims =
+        group.iter().flat_map(|role| role.shape.resource_claims.iter().map(move |claim| (claim, role.count)));
+    for (number, claim) in
+        claims.flat_map(|(claim, pods)| (0..pods.min(MOST_CLAIMS)).map(move |_| claim)).enumerate()
+    {
+        let mut claim = claim.clone();
+        edit::set(&mut claim, &["name"], format!("claim-{number}").into());
+        shape.resource_claims.push(claim);
+    }
     shape
 }
 

@@ -43,13 +43,18 @@ pub fn answer(stored: &Value) -> Answer {
 fn why_waiting(workload: &Workload, size: &Resources) -> Notice {
     let (kueues_reason, said) = workload.says("QuotaReserved");
     let says = |words: &str| said.contains(words);
+    let pending = workload.status.admission_checks.iter().filter(|check| check.state != "Ready");
+    let checks = pending.filter(|check| !check.message.is_empty());
+    let checks: String =
+        checks.map(|check| format!(". {}: {}", check.name, check.message.trim_end_matches('.'))).collect();
+    let checks = format!("its quota is reserved, and admission checks are pending{checks}");
     let (reason, why) = if workload.holds("QuotaReserved") {
-        (Reason::Queued, "its quota is reserved, and admission checks are pending")
+        (Reason::Queued, checks.as_str())
     } else if workload.spec.active == Some(false) {
-        (Reason::Queued, "its Workload is deactivated")
+        (Reason::Deactivated, "its Workload is deactivated")
     } else if said.is_empty() {
         (Reason::Queued, "Kueue has not admitted it yet")
-    } else if kueues_reason == "Inadmissible" {
+    } else if matches!(kueues_reason, "Inadmissible" | "Misconfigured" | "Suspended") {
         (Reason::NoSuchQueue, said)
     } else if (says("maximum capacity") || says("unavailable in ClusterQueue")) && !says("unused quota") {
         (Reason::NeverFits, said)

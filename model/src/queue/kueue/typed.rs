@@ -32,7 +32,7 @@ crate::typed! {
     }
     pub struct Assignments { pod_set_assignments: Vec<Assignment> }
     pub struct Assignment { name: String, flavors: Texts, topology_assignment: Value }
-    pub struct Check { pod_set_updates: Vec<Update> }
+    pub struct Check { name: String, state: String, message: String, pod_set_updates: Vec<Update> }
     pub struct Update {
         name: String,
         labels: Texts,

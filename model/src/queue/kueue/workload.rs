@@ -7,7 +7,13 @@ use serde_json::{Value, json};
 use super::{OLDER_API_VERSION, WORKLOADS, pod_sets, typed::Workload};
 use crate::{
     apis::ApiKind,
-    gang::member::{Class, Priority},
+    edit,
+    gang::{
+        elastic::Need,
+        member::{Class, Priority},
+        origin::Origin,
+    },
+    kind::Preferences,
     object,
     queue::Request,
 };
@@ -15,11 +21,26 @@ use crate::{
 /// On a Workload of ours: how many running pods make it `PodsReady`.
 const MUST_START: &str = "batchgate.io/must-start";
 const GROUP: &str = "kueue.x-k8s.io";
+const TIME_LIMIT_LABEL: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+/// Annotations that start with this are parameters of a ProvisioningRequest.
+const FOR_PROVISIONING: &str = "provreq.kueue.x-k8s.io/";
+/// Below that of any job. One that was only just below its own job's would preempt less urgent jobs.
+const SPARE_PRIORITY: i64 = -(1 << 30);
 
 pub fn make(request: &Request, ApiKind { api_version, .. }: ApiKind) -> Value {
     let (pod_sets, folded) = pod_sets::of(&request.gang);
     let mut spec = json!({"queueName": request.marks.queue, "podSets": pod_sets});
+    let is_spare = matches!(request.need, Need::Spare { .. });
+    if is_spare {
+        spec["priority"] = SPARE_PRIORITY.into();
+    }
+    let Preferences { labels, annotations, .. } = &request.preferences;
+    let time_limit = labels.get(TIME_LIMIT_LABEL).and_then(|seconds| seconds.parse::<i32>().ok());
+    if let Some(seconds) = time_limit.filter(|seconds| *seconds > 0) {
+        spec["maximumExecutionTimeSeconds"] = seconds.into();
+    }
     let class = match &request.priority.class {
+        _ if is_spare => None,
         Class::None => None,
         Class::OfBackend(name) => Some((GROUP, "WorkloadPriorityClass", name)),
         Class::OfPods(name) => Some(("scheduling.k8s.io", "PriorityClass", name)),
@@ -35,6 +56,13 @@ pub fn make(request: &Request, ApiKind { api_version, .. }: ApiKind) -> Value {
     }
     let mut metadata = request.metadata();
     metadata["annotations"][MUST_START] = request.gang.must_start().to_string().into();
+    for (key, value) in annotations.iter().filter(|(key, _)| key.starts_with(FOR_PROVISIONING)) {
+        metadata["annotations"][key] = value.as_str().into();
+    }
+    // Kueue never moves the Workload of a lone pod off a failed node, which would pin new executors to it.
+    if let Some(owner) = &request.second_owner {
+        edit::add(&mut metadata, &["ownerReferences"], json!(owner));
+    }
     if let Some(folded) = folded {
         metadata["annotations"][pod_sets::FOLDED] = folded.into();
     }
@@ -45,10 +73,12 @@ pub fn make(request: &Request, ApiKind { api_version, .. }: ApiKind) -> Value {
 pub fn resize(stored: &Value, request: &Request) -> Option<Value> {
     let existing = Some(Workload::read(stored)).filter(|existing| !existing.has_quota())?;
     let wanted = make(request, WORKLOADS[0]);
-    if pod_sets::shares(&existing) == pod_sets::shares(&Workload::read(&wanted)) {
+    let is_same = pod_sets::shares(&existing) == pod_sets::shares(&Workload::read(&wanted));
+    if is_same && Origin::read(stored).floors == request.origin.floors {
         return None;
     }
-    let of_size = [MUST_START, pod_sets::FOLDED].map(|key| (key, object::annotation(&wanted, key)));
+    let of_size =
+        [MUST_START, pod_sets::FOLDED].map(|key| (key, object::annotation(&wanted, key).map(str::to_owned)));
     let annotations: BTreeMap<_, _> = of_size.into_iter().chain(request.origin.annotations()).collect();
     Some(json!({
         "metadata": {"resourceVersion": object::version(stored), "annotations": annotations},

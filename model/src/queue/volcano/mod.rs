@@ -56,6 +56,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     }),
     foreign,
     evicted: None,
+    counts_claims: false,
     // Volcano's webhook refuses a group whose queue is missing. Without that webhook the group is ignored.
     obstacle: |name, facts| Ok(pod_group::queue_trouble(name, facts.get(QUEUE, "", name)?)),
     obstacle_in_config: |_, _| None,
@@ -95,8 +96,10 @@ fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Act
         Change::Resize(request) => {
             Some(reservation.write(Verb::Patch(pod_group::resize(&reservation.object, request)?)))
         }
-        // A group has no seats to give back. It shrinks with its job, by `Resize`.
-        Change::Shrink(_) => None,
+        // A group has no seats. It is asked only to go down to its floor, and otherwise shrinks by `Resize`.
+        Change::Shrink(_) => {
+            Some(reservation.write(Verb::Patch(pod_group::shrink_to_floor(&reservation.object)?)))
+        }
         // The PodGroup of a finished gang is deleted too: Volcano would otherwise queue it again.
         Change::Requeue | Change::Finish(_) | Change::Withdraw => reservation.deletion().map(Action::Write),
     }

@@ -18,6 +18,9 @@ use crate::{
     queue::{Answer, Request, never_fits},
 };
 
+/// On the group of an elastic job: the `minResources` of its floor.
+const AT_FLOOR: &str = "batchgate.io/floor-resources";
+
 type PodGroup<'a> = Object<'a, GroupSpec, GroupStatus>;
 type Queue<'a> = Object<'a, QueueSpec, QueueStatus>;
 
@@ -70,7 +73,24 @@ pub fn make(request: &Request, _: ApiKind) -> Value {
     if let Class::OfPods(class) | Class::OfBackend(class) = &request.priority.class {
         spec["priorityClassName"] = class.as_str().into();
     }
-    json!({"apiVersion": API_VERSION, "kind": "PodGroup", "metadata": request.metadata(), "spec": spec})
+    let mut metadata = request.metadata();
+    if let Some(floor) = floor(&request.gang) {
+        metadata["annotations"][AT_FLOOR] = floor.into();
+    }
+    json!({"apiVersion": API_VERSION, "kind": "PodGroup", "metadata": metadata, "spec": spec})
+}
+
+fn floor(gang: &Gang) -> Option<String> {
+    (!gang.floors().is_empty()).then(|| json!(gang.at_its_floor().requests()).to_string())
+}
+
+/// The merge patch that leaves an elastic job only its floor, if it still has more.
+pub fn shrink_to_floor(stored: &Value) -> Option<Value> {
+    let floor: Resources = serde_json::from_str(object::annotation(stored, AT_FLOOR)?).ok()?;
+    let has_more = !answer(stored).size.above(&floor).is_empty();
+    has_more.then(
+        || json!({"metadata": {"resourceVersion": object::version(stored)}, "spec": {"minResources": floor}}),
+    )
 }
 
 /// The merge patch that makes a group follow its job's size, if it does not. Volcano checks quota only
@@ -85,8 +105,11 @@ pub fn resize(stored: &Value, request: &Request) -> Option<Value> {
         let dropped = object::read::<Map<_, _>>(&old).into_iter().map(|(key, _)| (key, Value::Null));
         dropped.chain(object::read::<Map<_, _>>(&new)).collect::<Map<_, _>>()
     };
+    let annotations = BTreeMap::from_iter(
+        request.origin.annotations().into_iter().chain([(AT_FLOOR, floor(&request.gang))]),
+    );
     Some(json!({
-        "metadata": {"resourceVersion": object::version(stored)},
+        "metadata": {"resourceVersion": object::version(stored), "annotations": annotations},
         "spec": {
             "minMember": new.pods,
             "minTaskMember": replace(json!(old.by_role), json!(new.by_role)),

@@ -1,0 +1,63 @@
+//! What other webhooks will add to pods that do not exist yet. The API server is asked, with a dry run.
+
+use serde_json::{Value, json};
+
+use crate::{
+    apis,
+    facts::{Facts, Known, Lookup},
+    gang::{Role, shape::PodShape},
+    names,
+    object::{self, Reference},
+};
+
+crate::typed! {
+    struct Spec { containers: Vec<Container>, service_account_name: Value, security_context: Value }
+    struct Container { image: Value, security_context: Value }
+}
+
+/// A pod of the job that exists already.
+pub struct Model<'a> {
+    pub pod: &'a Value,
+    /// The index of its main container.
+    pub main: usize,
+    /// The containers that it was given.
+    pub injected: PodShape,
+    /// What will control the new pods.
+    pub owner: Option<Reference>,
+}
+
+impl Model<'_> {
+    /// Gives `role` the shape in which its pods will be stored. If the dry run is refused, as it is under a
+    /// full ResourceQuota, they are taken to get what the model got.
+    pub fn complete(&self, role: &mut Role, facts: &Facts) -> Known<()> {
+        match facts.look_up(apis::POD, object::namespace(self.pod), Lookup::Trial(self.probe(role)))? {
+            Some(stored) => {
+                // The API server's own tolerations say nothing about where the pods may go.
+                let tolerations = std::mem::take(&mut role.shape.tolerations);
+                role.shape = PodShape { tolerations, ..PodShape::stored(stored) };
+            }
+            None => role.shape.add_containers(&self.injected),
+        }
+        Ok(())
+    }
+
+    /// It has the model's image, account and security settings, so that it passes the policies that the model did.
+    fn probe(&self, role: &Role) -> Value {
+        let model: Spec = object::read(object::spec(self.pod));
+        let main = model.containers.into_iter().nth(self.main).unwrap_or_default();
+        let mut spec =
+            role.shape.spec_with(&[("image", main.image), ("securityContext", main.security_context)]);
+        spec["restartPolicy"] = "Never".into();
+        spec["serviceAccountName"] = model.service_account_name;
+        spec["securityContext"] = model.security_context;
+        let mut metadata = json!({
+            "name": names::derive(&format!("{}-probe", role.name), object::uid(self.pod)),
+            "namespace": object::namespace(self.pod),
+            "labels": role.labels,
+            "annotations": role.annotations,
+            "ownerReferences": Vec::from_iter(self.owner.as_ref().map(Reference::as_controller)),
+        });
+        metadata["annotations"][names::PROBE] = "true".into();
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    }
+}
