@@ -1,9 +1,12 @@
-.PHONY: test lint manifests image chaos bench interop test-rapids test-upgrade demo cluster build tools
+.PHONY: test lint manifests image chaos bench interop test-outage test-rapids test-upgrade demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 # The commit of the last release.
 RELEASED := 07880c12327775252a2fa0d0418e72b13e87de6a
+
+# The scenarios of the end-to-end suite that `make interop` runs again, on the real Kueue and Volcano.
+ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars stuck)
 
 test: lint build ## Everything that CI runs
 	cargo test --workspace --locked
@@ -50,6 +53,10 @@ interop: build ## The scenarios against the real programs in $BATCHGATE_PEERS
 	cargo test --workspace --locked --test interop --no-run
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
 	  cargo test --workspace --offline --test interop -- --include-ignored --test-threads=1 $(ONLY)'
+	$(if $(ONLY),,BATCHGATE_REAL_BACKENDS=1 cargo test --workspace --locked --test e2e -- $(ON_AN_ORDINARY_SITE) --skip a_later_event)
+
+test-outage: build ## The real Spark, 4.2 or later, in $BATCHGATE_SPARK runs through an outage of the webhook
+	cargo test --workspace --locked --test e2e -- --ignored without_the_webhook
 
 test-rapids: build ## Loads the real RAPIDS jar that $RAPIDS_JAR names
 	cargo test --workspace --locked --test e2e -- --ignored real_rapids

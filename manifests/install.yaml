@@ -86,6 +86,13 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters, rayjobs, rayservices]
     verbs: [get]
+  # Whether a ResourceQuota has room for a job.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
   # Whether somebody else has reserved for a job, and how much.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
@@ -133,8 +140,11 @@ rules:
     resources: [configmaps]
     verbs: [get]
   - apiGroups: [""]
-    resources: [limitranges, resourcequotas]
+    resources: [limitranges]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get]
@@ -142,14 +152,14 @@ rules:
     resources: [priorityclasses]
     verbs: [get]
   - apiGroups: [ray.io]
-    resources: [rayclusters, rayservices]
+    resources: [rayservices]
     verbs: [get]
-  # `list`, `watch` and `patch` are for suspending and resuming an evicted job.
+  # `list`, `watch` and `patch` are for a job that is suspended: after an eviction, or under a ResourceQuota.
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
     verbs: [get, list, watch, patch]
   - apiGroups: [ray.io]
-    resources: [rayjobs]
+    resources: [rayclusters, rayjobs]
     verbs: [get, list, watch, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -216,8 +226,45 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [batchgate-admissions]
+    resourceNames:
+      - batchgate-admissions
+      - batchgate-admissions-1
+      - batchgate-admissions-2
+      - batchgate-admissions-3
+      - batchgate-admissions-4
+      - batchgate-admissions-5
+      - batchgate-admissions-6
+      - batchgate-admissions-7
+      - batchgate-admissions-8
+      - batchgate-admissions-9
+      - batchgate-admissions-10
+      - batchgate-admissions-11
+      - batchgate-admissions-12
+      - batchgate-admissions-13
+      - batchgate-admissions-14
+      - batchgate-admissions-15
+      - batchgate-admissions-16
+      - batchgate-admissions-17
+      - batchgate-admissions-18
+      - batchgate-admissions-19
+      - batchgate-admissions-20
+      - batchgate-admissions-21
+      - batchgate-admissions-22
+      - batchgate-admissions-23
+      - batchgate-admissions-24
+      - batchgate-admissions-25
+      - batchgate-admissions-26
+      - batchgate-admissions-27
+      - batchgate-admissions-28
+      - batchgate-admissions-29
+      - batchgate-admissions-30
+      - batchgate-admissions-31
+      - batchgate-admissions-32
     verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [batchgate-promises]
+    verbs: [patch]
   # Electing the leader.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -845,6 +892,86 @@ webhooks:
       - CREATE
       resources:
       - jobs
+  - name: parked-jobs.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/job
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: oldObject == null || oldObject.metadata.?annotations[?'batchgate.io/parked'].hasValue()
+        && object.?spec != oldObject.?spec
+      name: is-new-or-is-parked-and-has-a-new-spec
+    rules:
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
+  - name: parked-jobs.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/job
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchConditions:
+    - expression: oldObject == null || oldObject.metadata.?annotations[?'batchgate.io/parked'].hasValue()
+        && object.?spec != oldObject.?spec
+      name: is-new-or-is-parked-and-has-a-new-spec
+    rules:
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1beta2
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
+      - rayjobs
   - name: hpc-jobs.batchgate.io
     clientConfig:
       service:

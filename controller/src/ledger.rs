@@ -7,8 +7,7 @@ use batchgate_model::{
     apis::CONFIG_MAP,
     config::Config,
     gang::{Key, notice::Notice},
-    names::LEDGER,
-    object,
+    names::{self, LEDGER},
     queue::{
         Backend, Listing,
         builtin::{Edit, Queues, Stored},
@@ -53,18 +52,21 @@ impl Ledger {
         }
     }
 
-    /// One round: drops the gangs that have ended and admits those that fit, in one write.
+    /// One round: drops the gangs that have ended and admits those that fit, in one write of each page.
     pub async fn admit(&self, controller: &Controller) -> Result<(), Failure> {
         if lock(&self.queues).is_err() {
             return self.load(controller).await;
         }
         let config = controller.config();
         let Some(mut round) = self.with(|queues| queues.plan(&config)) else { return Ok(()) };
-        if round.needs_writing {
-            match controller.api.store(CONFIG_MAP, &round.next.config_map(&self.namespace)).await {
-                Ok(stored) => round.next.resource_version = object::version(&stored).map(str::to_owned),
-                Err(error) => return Err(self.recover(controller, error).await),
+        for page in round.next.changed_pages() {
+            match controller.api.store(CONFIG_MAP, &round.next.config_map(&self.namespace, page)).await {
+                Ok(stored) => round.next.note_written(page, &stored),
+                Err(error) => return Err(self.recover(controller, page, error).await),
             }
+        }
+        if round.is_partial {
+            controller.waker.wake(Work::Admit);
         }
         metrics::queue_use(round.use_of_capacity(&config));
         controller.wake(self.with(|queues| queues.commit(round)));
@@ -93,8 +95,8 @@ impl Ledger {
     }
 
     /// After a write that failed, and that may have been made all the same.
-    async fn recover(&self, controller: &Controller, error: batchgate_api::Error) -> Failure {
-        let why = format!("writing ConfigMap {LEDGER}: {error}");
+    async fn recover(&self, controller: &Controller, page: usize, error: batchgate_api::Error) -> Failure {
+        let why = format!("writing ConfigMap {}: {error}", names::ledger_page(page));
         let is_only_behind = error.is_conflict() || error.is_not_found();
         let (trouble, failure) = match self.read(controller).await {
             Ok(stored) => {
@@ -115,9 +117,8 @@ impl Ledger {
     }
 
     async fn read(&self, controller: &Controller) -> Result<Stored, String> {
-        let found =
-            controller.api.get(CONFIG_MAP, &self.namespace, LEDGER).await.map_err(|error| error.to_string());
-        let stored = found.and_then(|found| Stored::read(found.as_ref()));
+        let stored = controller.api.fetch(|facts| Stored::fetch(&self.namespace, facts)).await;
+        let stored = stored.map_err(|error| error.to_string()).flatten();
         let stored = stored.map_err(|why| format!("ConfigMap {}/{LEDGER}: {why}", self.namespace))?;
         stored.complaint().inspect(|complaint| tracing::warn!("{complaint}"));
         Ok(stored)

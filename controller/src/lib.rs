@@ -8,6 +8,7 @@ mod events;
 mod leader;
 mod ledger;
 mod metrics;
+mod quotas;
 mod reconcile;
 mod watch;
 
@@ -22,6 +23,7 @@ use cache::Cache;
 pub use leader::lead;
 use ledger::Ledger;
 pub use metrics::register_metrics;
+use quotas::Quotas;
 
 const LOOKS_AT_ONCE: usize = 16;
 
@@ -30,6 +32,8 @@ enum Work {
     Gang(Key),
     /// A round of the built-in queues.
     Admit,
+    /// A round of the line of a namespace that has a ResourceQuota.
+    Quota(String),
 }
 
 struct Controller {
@@ -37,6 +41,7 @@ struct Controller {
     config: tokio::sync::watch::Receiver<Arc<Config>>,
     cache: Cache,
     ledger: Ledger,
+    quotas: Quotas,
     waker: Waker<Work>,
     outbox: events::Outbox,
 }
@@ -45,18 +50,20 @@ struct Controller {
 pub async fn run(api: Api, namespace: &str, mut config: tokio::sync::watch::Receiver<Arc<Config>>) {
     let (waker, work_loop) = work::channel();
     let (outbox, write_events) = events::outbox(api.clone());
-    let (cache, ledger) = (Cache::default(), Ledger::new(namespace));
-    let controller = Controller { api, config: config.clone(), cache, ledger, waker, outbox };
+    let (cache, ledger, quotas) = (Cache::default(), Ledger::new(namespace), Quotas::new(namespace));
+    let controller = Controller { api, config: config.clone(), cache, ledger, quotas, waker, outbox };
     let look = async |work: &Work, memory: &mut _| {
         let result = match work {
             Work::Gang(key) => reconcile::gang(&controller, key, memory).await,
             Work::Admit => controller.ledger.admit(&controller).await,
+            Work::Quota(namespace) => controller.quotas.round(&controller, namespace).await,
         };
         metrics::reconciled(&result);
         result
     };
     let work = async {
         controller.cache.filled().await;
+        controller.quotas.listed().await;
         tracing::info!("watching");
         // The first round only loads the ledger. Made now, it spares each built-in gang a look in vain.
         if look(&Work::Admit, &mut None).await.is_err() {
@@ -70,7 +77,13 @@ pub async fn run(api: Api, namespace: &str, mut config: tokio::sync::watch::Rece
             controller.waker.wake(Work::Admit);
         }
     };
-    tokio::join!(watch::run(&controller), work, follow_config, write_events);
+    tokio::join!(
+        watch::run(&controller),
+        controller.quotas.watch(&controller),
+        work,
+        follow_config,
+        write_events
+    );
 }
 
 impl Controller {

@@ -49,12 +49,13 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
     };
     gang.listings = Backend::ALL.map(listing).into();
     let is_enforced = controller.cache.is_enforced(&key.namespace);
-    let no_checks = Checks::default();
+    let (no_checks, standing) = (Checks::default(), controller.quotas.standing(key));
     let around = Surroundings {
         config: &config,
         now,
         is_enforced,
         checks: memory.checks.as_deref().unwrap_or(&no_checks),
+        quota: standing.as_ref(),
     };
 
     let (mut decision, result) = match controller.api.fetch(|facts| observe(&gang, around, facts)).await {
@@ -66,6 +67,11 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
         Err(error) => (None, Err(error)),
     };
 
+    if standing.is_some() {
+        controller.quotas.post(controller, key, decision.as_mut().map(|decision| decision.demand.take()));
+    }
+    let backend =
+        decision.as_ref().and_then(|decision| decision.backend).map_or(gang.backend_name(), Backend::name);
     memory.failures = if result.is_ok() { 0 } else { memory.failures + 1 };
     if let Some(error) = result.as_ref().err().filter(|_| memory.failures >= FAILURES_TO_TELL) {
         let decision =
@@ -82,7 +88,7 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
             .for_each(|delay| controller.waker.wake_after(delay, Work::Gang(key.clone())));
         memory.checks = (checks != no_checks).then(|| checks.into());
     }
-    memory.count(&gang, now);
+    memory.count(&gang, backend, now);
     if knows_the_ledger {
         controller.ledger.note_seen(controller, key);
     }
@@ -122,8 +128,8 @@ async fn apply(controller: &Controller, decision: &mut Decision) -> Result<(), E
 }
 
 impl Memory {
-    fn count(&mut self, gang: &Snapshot, now: Timestamp) {
-        let (backend, is_running) = (gang.backend_name(), pods::running(&gang.pods) > 0);
+    fn count(&mut self, gang: &Snapshot, backend: &'static str, now: Timestamp) {
+        let is_running = pods::running(&gang.pods) > 0;
         if let Some(leader) = pods::leader(&gang.pods).filter(|_| self.was_waiting && is_running) {
             metrics::waited(backend, leader.age(now));
         }

@@ -34,6 +34,8 @@ pub const FLOORS: &str = "batchgate.io/floors";
 pub const PROBE: &str = "batchgate.io/probe";
 /// On a job that we suspended: its gang. It is also a label, by which such jobs are found.
 pub const SUSPENDED: &str = "batchgate.io/suspended";
+/// On a job that waits with no pods, because of a ResourceQuota. Once it is resumed, the value says when.
+pub const PARKED: &str = "batchgate.io/parked";
 /// On a job that we resumed, until its pods are back: its gang.
 pub const RESUMED: &str = "batchgate.io/resumed";
 
@@ -47,7 +49,17 @@ pub const REPORTER: &str = "batchgate.io/batchgate";
 pub const LEASE: &str = "batchgate-controller";
 /// The ConfigMap of the built-in queues' admissions.
 pub const LEDGER: &str = "batchgate-admissions";
+/// The ConfigMap of what is promised to gangs under ResourceQuotas.
+pub const PROMISES: &str = "batchgate-promises";
 pub const HOME: &str = "batchgate-system";
+
+/// How many further ConfigMaps the admissions may fill.
+pub const LEDGER_PAGES: usize = 32;
+
+/// Page 0 is the ledger's head.
+pub fn ledger_page(page: usize) -> String {
+    if page == 0 { LEDGER.to_owned() } else { format!("{LEDGER}-{page}") }
+}
 
 const LABEL_LENGTH: usize = 63;
 const HASH_BYTES: usize = 5;

@@ -10,10 +10,13 @@ use crate::{
 /// No such resource exists. The right to `release` it exempts an account from the admission policy.
 const GANGS: ApiKind = ApiKind::new("batchgate.io/v1", "gangs");
 
-const OF_THE_CORE: [Right; 15] = [
+const OF_THE_CORE: [Right; 18] = [
     Right::of_webhook(apis::NAMESPACE, &["get"]),
     Right::of_webhook(apis::CONFIG_MAP, &["get"]),
     Right::of_webhook(apis::POD, &["get", "list"]),
+    Right::of_webhook(apis::RESOURCE_QUOTA, &["list"]),
+    Right::of_webhook(apis::LIMIT_RANGE, &["list"]),
+    Right::of_webhook(apis::RUNTIME_CLASS, &["get"]),
     Right::of_webhook(apis::EVENT, &["create"]),
     Right::of_controller(apis::POD, &["get", "list", "watch", "create", "patch", "delete"]),
     Right::to_patch_status(apis::POD),
@@ -21,7 +24,7 @@ const OF_THE_CORE: [Right; 15] = [
     Right::of_controller(apis::NAMESPACE, &["get", "list", "watch"]),
     Right::of_controller(apis::CONFIG_MAP, &["get"]),
     Right::of_controller(apis::LIMIT_RANGE, &["list"]),
-    Right::of_controller(apis::RESOURCE_QUOTA, &["list"]),
+    Right::of_controller(apis::RESOURCE_QUOTA, &["list", "watch"]),
     Right::of_controller(apis::RUNTIME_CLASS, &["get"]),
     Right::of_controller(apis::PRIORITY_CLASS, &["get"]),
     Right::of_controller(apis::CORE_EVENT, &["list"]),
@@ -29,12 +32,20 @@ const OF_THE_CORE: [Right; 15] = [
 ];
 
 /// Those in batchgate's own namespace, each with the one name that it is for. `create` has none.
-pub const AT_HOME: [(Right, &str); 4] = [
-    (Right::of_controller(apis::LEASE, &["create"]), ""),
-    (Right::of_controller(apis::LEASE, &["get", "update"]), names::LEASE),
-    (Right::of_controller(apis::CONFIG_MAP, &["create"]), ""),
-    (Right::of_controller(apis::CONFIG_MAP, &["update"]), names::LEDGER),
-];
+pub fn at_home() -> Vec<(Right, String)> {
+    let named = [
+        (Right::of_controller(apis::LEASE, &["create"]), ""),
+        (Right::of_controller(apis::LEASE, &["get", "update"]), names::LEASE),
+        (Right::of_controller(apis::CONFIG_MAP, &["create"]), ""),
+        (Right::of_controller(apis::CONFIG_MAP, &["patch"]), names::PROMISES),
+    ];
+    let page = |number| (Right::of_controller(apis::CONFIG_MAP, &["update"]), names::ledger_page(number));
+    named
+        .into_iter()
+        .map(|(right, name)| (right, name.to_owned()))
+        .chain((0..=names::LEDGER_PAGES).map(page))
+        .collect()
+}
 
 /// Those in every namespace.
 pub fn everywhere() -> impl Iterator<Item = Right> {

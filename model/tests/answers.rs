@@ -58,6 +58,17 @@ fn a_workload_that_waits_says_why() {
 }
 
 #[test]
+fn the_reasons_that_kueue_gives_after_0_19_for_a_queue_that_admits_nothing_are_known() {
+    for reason in ["Misconfigured", "Suspended"] {
+        let workload = recorded(Backend::Kueue, "no-such-queue").to_string().replace("Inadmissible", reason);
+        let read =
+            Backend::Kueue.read(Backend::Kueue.versions()[0], serde_json::from_str(&workload).unwrap());
+        let Admission::Waiting(Some(why)) = read.unwrap().admission else { panic!("{reason}") };
+        assert_says(&why, Reason::NoSuchQueue, "doesn't exist");
+    }
+}
+
+#[test]
 fn a_workload_counts_as_admitted_only_while_it_is_neither_evicted_nor_finished() {
     for (name, granted, was_evicted) in [
         ("admitted", "cpu 3, memory 4224Mi, pods 3", false),

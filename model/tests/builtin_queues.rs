@@ -38,10 +38,11 @@ fn plan(queues: &Queues) -> Round {
     queues.plan(&config()).expect("every gang has been seen")
 }
 
-/// Returns the ConfigMap as it would be stored.
+/// Returns the head as it would be stored.
 fn round(queues: &mut Queues) -> Value {
-    let round = plan(queues);
-    let stored = round.next.config_map("home");
+    let mut round = plan(queues);
+    let stored = round.next.config_map("home", 0);
+    round.next.note_written(0, &stored);
     queues.commit(round);
     stored
 }
@@ -64,12 +65,13 @@ fn a_gang_is_admitted_only_once_its_round_has_been_written() {
     let mut queues = Queues::default();
     join(&mut queues, "a", 3);
     join(&mut queues, "b", 3);
-    let planned = plan(&queues);
-    assert!(planned.needs_writing);
+    let mut planned = plan(&queues);
+    assert_eq!(planned.next.changed_pages(), [0]);
+    planned.next.note_written(0, &Value::Null);
     assert_eq!([state(&queues, "a"), state(&queues, "b")], ["new", "new"]);
     assert!(queues.commit(planned).contains(&id("b").0));
     assert_eq!([state(&queues, "a"), state(&queues, "b")], ["cpu 3, pods 3", "Queued"]);
-    assert!(!plan(&queues).needs_writing);
+    assert!(plan(&queues).next.changed_pages().is_empty());
 }
 
 #[test]
@@ -124,7 +126,7 @@ fn seats_that_are_given_back_go_at_once_and_a_resize_changes_only_a_gang_that_wa
 fn after_a_start_nothing_is_admitted_until_every_gang_has_been_seen() {
     let mut before = Queues::default();
     join(&mut before, "running", 3);
-    let stored = Stored::read(Some(&round(&mut before))).unwrap();
+    let stored = Stored::read(&[Some(&round(&mut before))]).unwrap();
 
     let mut queues = Queues::new(stored, [id("waiting").0].into());
     assert_eq!(state(&queues, "running"), "cpu 3, pods 3");
@@ -139,7 +141,7 @@ fn an_edit_by_hand_loses_no_admission_and_a_strange_entry_is_kept() {
     let mut edited = round(&mut queues);
     edited["data"]["team.a"] = "spoilt".into();
     edited["data"]["x"] = "y".into();
-    queues.reload(Stored::read(Some(&edited)).unwrap());
+    queues.reload(Stored::read(&[Some(&edited)]).unwrap());
     join(&mut queues, "b", 3);
     join(&mut queues, "c", 0);
     round(&mut queues);

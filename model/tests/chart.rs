@@ -52,8 +52,8 @@ fn granted(kind: &str, account: Account) -> BTreeSet<String> {
         .collect()
 }
 
-fn needed(rights: impl IntoIterator<Item = (Right, &'static str)>, account: Account) -> BTreeSet<String> {
-    let lines = |(right, name): (Right, &'static str)| {
+fn needed(rights: impl IntoIterator<Item = (Right, String)>, account: Account) -> BTreeSet<String> {
+    let lines = |(right, name): (Right, String)| {
         right
             .verbs
             .iter()
@@ -67,9 +67,9 @@ fn each_account_has_exactly_the_rights_that_doctor_asks_for() {
     for account in [Account::Webhook, Account::Controller] {
         assert_eq!(
             granted("ClusterRole", account),
-            needed(rights::everywhere().map(|right| (right, "")), account)
+            needed(rights::everywhere().map(|right| (right, String::new())), account)
         );
-        assert_eq!(granted("Role", account), needed(rights::AT_HOME, account));
+        assert_eq!(granted("Role", account), needed(rights::at_home(), account));
     }
 }
 

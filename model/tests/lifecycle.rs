@@ -4,7 +4,7 @@ use batchgate_model::{
     gang::{
         Gang, Role, Share, Slot,
         elastic::{Bounds, Need},
-        lifecycle::{Admission, Comeback, Situation, Size, Step, next_steps},
+        lifecycle::{Admission, Comeback, Room, Situation, Size, Step, next_steps},
         member::{Member, Part},
         notice::{Notice, Reason},
         origin::Origin,
@@ -57,6 +57,8 @@ fn seen<'a>(pods: &'a [Member], first: &'a Admission) -> Situation<'a> {
         size: &Size::AsReserved,
         comeback: None,
         is_settled: false,
+        room: &Room::Free,
+        is_delegated: false,
     }
 }
 

@@ -49,7 +49,8 @@ fn admitted(pod: &Value) -> Snapshot {
 
 /// The cluster has nothing but these Events.
 fn look(gang: &Snapshot, checks: &Checks, seconds: i64, events: &Value) -> Decision {
-    let around = Surroundings { config: &Config::default(), now: at(seconds), is_enforced: true, checks };
+    let around =
+        Surroundings { config: &Config::default(), now: at(seconds), is_enforced: true, checks, quota: None };
     let mut facts = Facts::default();
     loop {
         match observe(gang, around, &facts) {

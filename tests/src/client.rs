@@ -26,6 +26,8 @@ impl Client {
                 kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
             let mut config = config.expect("a valid kubeconfig");
             config.proxy_url = None;
+            // A test is to see the webhook's "try again".
+            config.default_retry = false;
             Self(Api::new(config.try_into().expect("a client")))
         })
     }

@@ -113,6 +113,7 @@ pub fn start(folder: &Path) -> (Access, ControlPlane) {
              --token-auth-file=tokens.csv --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16
              --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=accounts.pub
              --service-account-signing-key-file=accounts.key --feature-gates=WatchList=false
+             --enable-admission-plugins=OwnerReferencesPermissionEnforcement
              --audit-policy-file=audit.json --audit-log-path=writes.log"
     );
     let api_server = Some(api_server(&access, &api_flags));

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::{Cluster, eventually, kinds, upstream};
 
 /// Project, API version, kind, whether it is namespaced, whether it has a status subresource.
-const KINDS: [(&str, &str, &str, bool, bool); 13] = [
+const KINDS: [(&str, &str, &str, bool, bool); 14] = [
+    ("autoscaler", "autoscaling.x-k8s.io/v1", "ProvisioningRequest", true, true),
     ("older-kueue", "kueue.x-k8s.io/v1beta1", "Workload", true, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "Workload", true, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "LocalQueue", true, true),
@@ -30,7 +31,7 @@ impl Cluster {
             }
             let (group, version) = api_version.split_once('/').expect("a group");
             let plural = crate::client::plural(kind);
-            if let Some(upstream) = upstream().filter(|_| project != "older-kueue") {
+            if let Some(upstream) = upstream().filter(|_| !["older-kueue", "autoscaler"].contains(&project)) {
                 let file = upstream.join(format!("crds/{project}/{group}_{plural}.yaml"));
                 self.kubectl(&["create", "-f", &file.to_string_lossy()]);
                 continue;

@@ -2,6 +2,7 @@
 //!
 //! The one stand-in is the node. This is test code, so a failure is a panic that says what failed.
 
+pub mod burst;
 mod client;
 mod cluster;
 mod control_plane;
@@ -9,6 +10,7 @@ mod crds;
 pub mod https;
 mod installation;
 pub mod kinds;
+pub mod mesh;
 mod node;
 pub mod peers;
 pub mod playing;
@@ -46,9 +48,15 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")
 }
 
-/// A path under the folder that `make tools` fills.
+/// A path under the folder that `make tools` fills. `$BATCHGATE_SPARK` can name another Spark.
 pub fn tool(path: &str) -> PathBuf {
-    let path = repository().join(".tools").join(path);
+    let other_spark = || {
+        Some(
+            PathBuf::from(std::env::var_os("BATCHGATE_SPARK")?)
+                .join(Path::new(path).strip_prefix("spark").ok()?),
+        )
+    };
+    let path = other_spark().unwrap_or_else(|| repository().join(".tools").join(path));
     assert!(path.exists(), "{} is missing: run `make tools`", path.display());
     path
 }

@@ -33,14 +33,17 @@ pub fn install_stand_in_plugin() {
     fs::create_dir_all(&folder).expect("the folder can be made");
     fs::copy(jobs.join("getGpusResources.sh"), folder.join("getGpusResources.sh"))
         .expect("the script can be copied");
-    let run = |command: &mut Command| {
-        assert!(command.current_dir(&folder).status().expect("the JDK runs").success())
-    };
-    run(Command::new(tool("env/bin/javac"))
-        .args(["-proc:none", "-d", "classes", "-cp"])
-        .arg(tool("spark/jars").join("*"))
-        .arg(jobs.join("SQLPlugin.java")));
-    run(Command::new(tool("env/bin/jar")).args(["cf", "plugin.jar", "-C", "classes", "."]));
+    compile("SQLPlugin.java", &folder.join("plugin.jar"));
+}
+
+/// Builds a jar from a source file in `tests/jobs/`.
+pub fn compile(source: &str, jar: &Path) {
+    let classes = jar.with_extension("classes");
+    let run = |command: &mut Command| assert!(command.status().expect("the JDK runs").success());
+    let mut javac = Command::new(tool("env/bin/javac"));
+    javac.args(["-proc:none", "-d"]).arg(&classes).arg("-cp").arg(tool("spark/jars").join("*"));
+    run(javac.arg(repository().join("tests/jobs").join(source)));
+    run(Command::new(tool("env/bin/jar")).arg("cf").arg(jar).arg("-C").arg(&classes).arg("."));
 }
 
 pub(crate) fn command(access: &Access, program: &Path, kubeconfig: &Path) -> Command {

@@ -152,6 +152,22 @@ impl<'a> Team<'a> {
         self.list(kinds::POD, self.name)
     }
 
+    /// Gives the namespace a ResourceQuota named `team`, and returns once that is in force.
+    pub fn limit_cpu(&self, cpu: u32) -> Value {
+        let (metadata, hard) =
+            (json!({"name": "team", "namespace": self.name}), json!({"requests.cpu": cpu.to_string()}));
+        let quota = self.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}}));
+        // The API server heeds a quota only once its own copy has a status.
+        let container = json!({"name": "a", "image": "a", "resources": {"requests": {"cpu": "9999"}}});
+        let too_large = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}});
+        eventually("the quota to be in force", || {
+            self.try_create(&too_large, "&dryRun=All")
+                .err()
+                .filter(|error| error.to_string().contains("exceeded quota"))
+        });
+        quota
+    }
+
     pub fn label(&self, key: &str, value: &str) {
         self.merge(&self.namespace, &json!({"metadata": {"labels": {key: value}}}));
     }

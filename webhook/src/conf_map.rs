@@ -17,7 +17,8 @@ use serde_json::Value;
 
 use crate::{
     Webhook,
-    review::{Allowed, Request, Verdict},
+    quota::{self, Pods},
+    review::{Allowed, Denied, Request, Verdict},
 };
 
 pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
@@ -55,7 +56,21 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     if let Some(notice) = foreign.as_ref().and_then(|foreign| foreign.is_too_small_for(&plan.gang)) {
         webhook.tell(request, &job, &notice).await;
     }
+    // A SparkApplication is not failed for want of room. If its held driver is in the way, it is parked.
+    let is_plain = submitted.application.is_none();
+    if let Some(gang) = label(driver, names::GANG).filter(|_| is_plain)
+        && let Some(why) =
+            quota::no_room(webhook, request, gang, Pods::OfDriver(&submitted.rest_of(&plan.gang), driver))
+                .await?
+    {
+        return Err(Denied::NoRoom(why));
+    }
     let mut edited = conf_map.clone();
+    edit::annotate(
+        &mut edited,
+        names::DYNAMIC_ALLOCATION,
+        (!plan.gang.floors().is_empty()).then_some("true"),
+    );
     if submitted::before_injection(properties(conf_map)).is_none() {
         let injected = submitted::with_conf(properties(conf_map), &plan.injection.conf);
         store(&mut edited, &injected, plan.injection.pods.as_ref().map(GpuPods::to_annotation).as_deref());
@@ -68,6 +83,7 @@ fn applied_again(conf_map: &Value, stored: &Value) -> Allowed {
     let mut edited = conf_map.clone();
     if submitted::before_injection(properties(stored)) == Some(properties(conf_map)) {
         store(&mut edited, properties(stored), annotation(stored, names::GPU_PODS));
+        edit::annotate(&mut edited, names::DYNAMIC_ALLOCATION, annotation(stored, names::DYNAMIC_ALLOCATION));
     }
     Allowed::edited(edited)
 }

@@ -5,6 +5,7 @@ mod conf_map;
 mod hpc;
 mod jobs;
 mod metrics;
+mod quota;
 mod ray;
 mod report;
 mod review;
@@ -35,6 +36,8 @@ const OTHER_BACKEND: Duration = Duration::from_secs(1);
 
 struct Webhook {
     api: Api,
+    /// batchgate's own namespace.
+    home: String,
     config: watch::Receiver<Arc<Config>>,
     drivers: spark::Drivers,
 }

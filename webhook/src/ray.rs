@@ -5,7 +5,11 @@ use batchgate_model::{
     apis, edit,
     facts::{Facts, Known},
     field::Field,
-    gang::{Key, marks::Marks},
+    gang::{
+        Key,
+        marks::Marks,
+        notice::{Notice, Reason},
+    },
     kind::{
         Preferences,
         ray::{
@@ -23,6 +27,7 @@ use batchgate_model::{
 
 use crate::{
     Webhook,
+    quota::{self, Pods},
     review::{Allowed, Denied, Request, Verdict},
 };
 
@@ -63,6 +68,19 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
         marking::add_gpu_environment(&mut edited, gpu_pods);
     }
     if let Some(marks) = &inheritance.marks {
+        let pods = inheritance.plan.as_ref().map_or(Pods::This, |plan| Pods::All(&plan.gang));
+        if let Some(why) = quota::no_room(webhook, request, &marks.gang, pods).await? {
+            // With no pod it has no gang yet, so only an Event can say why it waits.
+            if let Some(cluster) = pod::cluster(&edited).filter(|_| inheritance.plan.is_some()) {
+                let job =
+                    webhook.api.follow(&request.namespace, &cluster).await?.as_ref().and_then(ray::parent);
+                let note = "Waiting: a ResourceQuota has no room for this cluster's pods. KubeRay asks for them again.";
+                webhook
+                    .tell(request, &job.unwrap_or(cluster), &Notice::new(Reason::QuotaExhausted, note))
+                    .await;
+            }
+            return Err(Denied::NoRoomYet(why));
+        }
         let key = Key::new(&request.namespace, &marks.gang);
         let needs_gate =
             |facts: &Facts| Backend::of(marks).map_or(Ok(true), |backend| backend.needs_gate(&key, facts));

@@ -91,6 +91,13 @@ impl Allowed {
 pub enum Denied {
     #[error(transparent)]
     Job(#[from] Refusal),
+    #[error(
+        "{0}. Submit it again when other jobs have ended, or as a SparkApplication, which waits with no pods"
+    )]
+    NoRoom(String),
+    /// For a pod whose creator asks again by itself.
+    #[error("{0}")]
+    NoRoomYet(String),
     /// Letting the job in would let it skip its queue.
     #[error("batchgate could not look the job up ({0}); try again")]
     Lookup(#[from] batchgate_api::Error),
@@ -148,7 +155,9 @@ pub fn respond<'a>(request: &'a Request, verdict: Verdict, patch: &Patch) -> (Ou
         Err(denied) => {
             let (code, reason);
             (outcome, code, reason) = match denied {
-                Denied::Job(_) | Denied::TooDeep => (Outcome::Refused, 403, "Forbidden"),
+                Denied::Job(_) | Denied::NoRoom(_) | Denied::TooDeep => (Outcome::Refused, 403, "Forbidden"),
+                // Spark's client waits out this code, and counts no failure meanwhile.
+                Denied::NoRoomYet(_) => (Outcome::Refused, 429, "TooManyRequests"),
                 Denied::Lookup(_) | Denied::Skimmed => (Outcome::Failed, 500, "InternalError"),
             };
             tracing::info!(

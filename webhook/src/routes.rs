@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 use crate::{
     Webhook, conf_map, hpc, jobs,
     metrics::{self, Outcome},
-    ray, report,
+    quota, ray, report,
     review::{Allowed, Denied, Request, Verdict, patch, respond},
     skim, spark, volcano,
 };
@@ -39,6 +39,7 @@ enum Subject {
     RayPod,
     SubmitterJob,
     Hpc,
+    JobToPark,
     Job,
 }
 
@@ -70,13 +71,14 @@ impl Subject {
     }
 }
 
-const ROUTES: [(&str, Subject); 7] = [
+const ROUTES: [(&str, Subject); 8] = [
     ("/mutate/spark-pod", Subject::SparkPod),
     ("/mutate/spark-conf-map", Subject::ConfMap),
     ("/mutate/spark-pod-group", Subject::PodGroup),
     ("/mutate/ray-pod", Subject::RayPod),
     ("/mutate/ray-submitter-job", Subject::SubmitterJob),
     ("/mutate/hpc", Subject::Hpc),
+    ("/mutate/job", Subject::JobToPark),
     ("/validate/job", Subject::Job),
 ];
 
@@ -92,6 +94,7 @@ async fn decide(subject: Subject, webhook: &Webhook, request: &Request) -> Verdi
         Subject::RayPod => ray::pod(webhook, request).await,
         Subject::SubmitterJob => ray::submitter_job(webhook, request).await,
         Subject::Hpc => hpc::admit(webhook, request).await,
+        Subject::JobToPark => quota::park(webhook, request).await,
         Subject::Job => jobs::validate(webhook, request).await,
     }
 }

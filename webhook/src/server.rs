@@ -82,7 +82,12 @@ pub async fn run(
             None => batchgate_certs::issue(&api, namespace, serve_with).await,
         }
     };
-    let webhook = Webhook { api: api.clone(), config, drivers: crate::spark::Drivers::default() };
+    let webhook = Webhook {
+        api: api.clone(),
+        home: options.namespace.to_owned(),
+        config,
+        drivers: crate::spark::Drivers::default(),
+    };
     tokio::select! {
         served = serve(webhook, options, certificates, stop) => served,
         () = keep => Ok(()),

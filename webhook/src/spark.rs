@@ -20,7 +20,7 @@ use batchgate_model::{
         },
         suspension,
     },
-    marking,
+    marking, names,
     object::{self, Reference, label, pod::Pod},
     queue::{Backend, Route},
     rapids::GpuPods,
@@ -29,7 +29,8 @@ use serde_json::Value;
 
 use crate::{
     Webhook,
-    review::{Allowed, Request, Verdict},
+    quota::{self, Pods},
+    review::{Allowed, Denied, Request, Verdict},
 };
 
 /// For how long a driver is remembered. That is long enough for a burst of executors. It must stay short,
@@ -43,6 +44,8 @@ struct Inheritance {
     marks: Option<Marks>,
     application: Option<Reference>,
     gpu_pods: Option<GpuPods>,
+    /// The job has dynamic allocation.
+    grows: bool,
 }
 
 /// By the uid of the executors' owner.
@@ -95,7 +98,8 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
         marking::own(&mut edited, &Reference::to(application), true);
     }
     let job = pod::application(&edited);
-    let marks = match application.as_ref().and_then(suspension::returning_gang) {
+    let returning = application.as_ref().and_then(suspension::returning_gang);
+    let marks = match returning {
         Some(gang) => webhook.returning(request, route.marks(gang.to_owned())).await?,
         None => route.marks(pod::gang_name(&read, job.as_ref())),
     };
@@ -106,6 +110,12 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     {
         marking::leave(&mut edited);
     } else {
+        // A job that we have resumed was promised its room.
+        if returning.is_none()
+            && let Some(why) = quota::no_room(webhook, request, &marks.gang, Pods::This).await?
+        {
+            return Err(Denied::NoRoom(why));
+        }
         marking::join(&mut edited, &marks, Kind::Driver.name(), true);
     }
     submitted::ride_out_outages(&mut edited, application.as_ref());
@@ -128,6 +138,12 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
         marking::place_on_gpu(&mut edited, gpu_pods);
     }
     if let Some(marks) = &inheritance.marks {
+        if inheritance.grows || marks.client_mode {
+            request.require_spec()?;
+            if let Some(why) = quota::no_room(webhook, request, &marks.gang, Pods::This).await? {
+                return Err(Denied::NoRoomYet(why));
+            }
+        }
         if let Some(application) = &inheritance.application {
             marking::own(&mut edited, application, false);
         }
@@ -154,8 +170,10 @@ async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inhe
     let Some((driver, conf_map)) = driver.zip(conf_map) else { return Ok(None) };
     let conf_map = webhook.api.get(apis::CONFIG_MAP, &request.namespace, &conf_map).await?;
     let gpu_pods = conf_map.as_ref().and_then(GpuPods::stored_on);
+    let grows =
+        conf_map.as_ref().is_some_and(|map| object::annotation(map, names::DYNAMIC_ALLOCATION).is_some());
     let inheritance =
-        Inheritance { marks: Marks::read(driver), application: pod::application(driver), gpu_pods };
+        Inheritance { marks: Marks::read(driver), application: pod::application(driver), gpu_pods, grows };
     if let Some(owner) = owner.filter(|_| conf_map.is_some()) {
         webhook.drivers.remember(&owner, &inheritance);
     }
@@ -166,7 +184,7 @@ async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inhe
 async fn client_mode_marks(
     webhook: &Webhook,
     request: &Request,
-) -> std::result::Result<Option<Marks>, crate::review::Denied> {
+) -> std::result::Result<Option<Marks>, Denied> {
     let executor = &request.object;
     if let Some(earlier) = one_of_the_same_application(webhook, request, Kind::Executor).await? {
         return Ok(Marks::read(&earlier));

@@ -61,8 +61,8 @@ pub async fn registration(found: &mut Installation<'_>) -> Checked {
     if let Some(service) = found.webhooks.iter().find_map(|webhook| webhook.client_config.service.as_ref()) {
         found.home = service.namespace.clone();
     }
-    let fails_open =
-        |webhook: &&Webhook| webhook.failure_policy != "Fail" && !webhook.name.contains(".report.");
+    let is_meant_to = |name: &str| name.contains(".report.") || name.starts_with("parked-jobs.");
+    let fails_open = |webhook: &&Webhook| webhook.failure_policy != "Fail" && !is_meant_to(&webhook.name);
     if let Some(webhook) = found.webhooks.iter().find(fails_open) {
         let message = format!("{} fails open, so jobs skip their queues during an outage", webhook.name);
         findings.push(Finding::warning(message, REINSTALL));
@@ -138,14 +138,17 @@ pub async fn config(found: &mut Installation<'_>) -> Checked {
 }
 
 pub async fn policy(found: &Installation<'_>) -> Checked {
-    for kind in POLICY_KINDS {
-        if found.api.get(kind, "", names::CONFIGURATION).await?.is_none() {
-            let message = format!(
-                "{}/{} is missing, so users can lift the gate themselves",
-                kind.plural,
-                names::CONFIGURATION
-            );
-            return Ok(vec![Finding::warning(message, REINSTALL)]);
+    for (suffix, otherwise) in [
+        ("", "users can lift the gate themselves"),
+        ("-dry-runs", "the controller's account can create any pod"),
+        ("-resize", "a running pod can grow past its reservation"),
+    ] {
+        let name = format!("{}{suffix}", names::CONFIGURATION);
+        for kind in POLICY_KINDS {
+            if found.api.get(kind, "", &name).await?.is_none() {
+                let message = format!("{}/{name} is missing, so {otherwise}", kind.plural);
+                return Ok(vec![Finding::warning(message, REINSTALL)]);
+            }
         }
     }
     Ok(vec![Finding::ok("only batchgate may lift its gate")])

@@ -5,11 +5,11 @@ use batchgate_model::{
     config::Scheduler,
     facts::{Facts, Known},
     fault::Faults,
-    gang::quota,
     kind::{self, ENGINES, spark::Elasticity},
     names, namespace,
     object::{self, Reference, pod::Pod},
     queue::{Arrival, Backend, Route},
+    quota::Limit,
     rapids,
 };
 use kube::api::ListParams;
@@ -63,6 +63,9 @@ pub async fn check(found: &Installation<'_>, namespace: &Value) -> Checked {
     };
     let mut findings = queues(found, namespace, &route).await?;
     findings.extend(resource_quotas(found, name).await?);
+    if Faults::collect(|faults| Elasticity::of(namespace, faults)) == Ok(Elasticity::Allow) {
+        findings.extend(backends::spare_executors(found, name, &route).await?);
+    }
     if namespace::is_enforced(namespace) {
         findings.extend(unqueued(found, name).await?);
     }
@@ -96,13 +99,22 @@ async fn queues(found: &Installation<'_>, namespace: &Value, route: &Route) -> C
 
 async fn resource_quotas(found: &Installation<'_>, namespace: &str) -> Checked {
     let finding = |quota: &Value| {
-        let keys: Vec<_> = quota::limits(quota).into_iter().map(|limit| limit.key).collect();
+        let (name, keys) =
+            (object::name(quota), Vec::from_iter(Limit::all_of(quota).into_iter().map(|limit| limit.key)));
+        if Limit::are_in_doubt(quota) {
+            return Some(Finding::warning(
+                format!(
+                    "ResourceQuota {name} has scopes, so no room in it is kept for an admitted job's executors"
+                ),
+                "if it counts Spark or Ray pods, make it cover the queue and all that may wait in it",
+            ));
+        }
         let message = format!(
-            "ResourceQuota {} limits {}. Held pods count against it, so waiting jobs can leave no room for an admitted job's executors",
-            object::name(quota),
+            "ResourceQuota {name} limits {}. Held pods count against it, so a plain spark-submit is refused when it \
+             is full, and other jobs wait suspended",
             keys.join(", "),
         );
-        let fix = "let the queue be the limit, or make the quota cover the queue and all that may wait in it";
+        let fix = "to have every job wait, let the queue be the limit, or make the quota cover all that may wait in it";
         (!keys.is_empty()).then(|| Finding::warning(message, fix))
     };
     Ok(found.api.list(apis::RESOURCE_QUOTA, namespace, "", None).await?.iter().filter_map(finding).collect())

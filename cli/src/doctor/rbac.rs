@@ -20,7 +20,8 @@ batchgate_model::typed! {
 pub async fn check(found: &Installation<'_>) -> Checked {
     let home = found.home.as_str();
     let everywhere = rights::everywhere().map(|right| (right, "", ""));
-    let all = everywhere.chain(rights::AT_HOME.map(|(right, name)| (right, home, name)));
+    let at_home = rights::at_home();
+    let all = everywhere.chain(at_home.iter().map(|(right, name)| (*right, home, name.as_str())));
     let each_verb = all.flat_map(|place| place.0.verbs.iter().map(move |verb| (place, *verb)));
     let ask = async |((right, namespace, name), verb): ((Right, &str, &str), &str)| {
         let (account, Right { kind, subresource, .. }) = (right.account.name(), right);

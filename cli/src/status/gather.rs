@@ -9,12 +9,14 @@ use batchgate_api::{Api, Error, Result};
 use batchgate_hpc::SITE_LABEL;
 use batchgate_model::{
     apis,
+    config::Config,
     gang::{Key, lifecycle::Size, member::Part, pods},
-    kind::{self, JobKind, Measured, Subject, spark::application, suspension},
+    kind::{self, JobKind, Measured, Subject, spark::application},
+    look::parked,
     marking, names,
     object::{self, Reference},
     queue::{Backend, Listing},
-    view::{Details, Event, Job, Snapshot, State},
+    view::{Details, Event, Job, Snapshot, State, Suspended},
 };
 use futures::{StreamExt, TryStreamExt, future::join_all};
 use k8s_openapi::jiff::Timestamp;
@@ -108,12 +110,8 @@ impl<'a> Gatherer<'a> {
         }
         for kind in JobKind::suspendable() {
             for job in if_allowed(api.list(kind.api, namespace, names::SUSPENDED, None)).await? {
-                let Some(key) = suspension::suspended_for(&job) else { continue };
-                gangs
-                    .entry(key)
-                    .or_insert_with_key(|key| Snapshot::new(key.clone()))
-                    .suspended
-                    .push(Reference::to(&job));
+                let Some((key, job)) = Suspended::read(&job) else { continue };
+                gangs.entry(key).or_insert_with_key(|key| Snapshot::new(key.clone())).suspended.push(job);
             }
         }
         for (backend, listed) in Backend::ALL.into_iter().zip(reservations) {
@@ -150,6 +148,13 @@ impl<'a> Gatherer<'a> {
 
     /// Sizes a job as the controller does, where its reservation does not say enough.
     async fn measure(&self, gang: &Snapshot, now: Timestamp) -> Result<Option<Measured>> {
+        if let Some((job, _)) = gang.parked_job().filter(|_| pods::leader(&gang.pods).is_none()) {
+            let measure = |facts: &_| {
+                let job = kind::follow(facts, &gang.key.namespace, job)?;
+                job.map_or(Ok(None), |job| parked::measure(&gang.key, job, &Config::default(), facts))
+            };
+            return self.api.fetch_what_is_allowed(measure).await;
+        }
         let Some(speaker) = pods::speaker(&gang.pods) else { return Ok(None) };
         if let Some(known) = self.sized.get(&speaker.uid) {
             return Ok(Some(known.clone()));

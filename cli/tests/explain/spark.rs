@@ -178,3 +178,27 @@ fn the_text_form_is_a_table() {
 "
     );
 }
+
+#[test]
+fn where_dynamic_allocation_is_allowed_a_job_shows_its_floor_and_its_ceiling() {
+    let job = |bounds: &str| application(&format!("dynamicAllocation: {{enabled: true, {bounds}}}"));
+    let namespace = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: default\n  labels: \
+                     {batchgate.io/dynamic-allocation: allow, batchgate.io/backend: builtin, batchgate.io/queue: etl}\n---\n";
+    for (bounds, want) in [
+        ("", json!([1, 1, null])),
+        ("minExecutors: 2, initialExecutors: 5, maxExecutors: 40", json!([5, 2, 40])),
+    ] {
+        let by_label = manifest(&[], &format!("{namespace}{}", job(bounds)));
+        assert_eq!((&by_label["queue"], &by_label["objects"]), (&json!("etl"), &json!([])));
+        for entry in [manifest(&["--dynamic-allocation", "allow"], &job(bounds)), by_label] {
+            assert_eq!(
+                json!(["count", "floor", "ceiling"].map(|key| &entry["roles"][1][key])),
+                want,
+                "{entry}"
+            );
+            assert_eq!(entry["sparkConf"], json!({"spark.kubernetes.allocation.maxPendingPods": "10"}));
+        }
+    }
+    let refused = manifest(&["--dynamic-allocation", "reject"], &format!("{namespace}{}", job("")));
+    assert!(refused["messages"][0].as_str().unwrap().contains("ask an admin to allow it"), "{refused}");
+}

@@ -8,11 +8,10 @@ use batchgate_model::{
         Key, Slot,
         member::{Member, Phase},
     },
-    kind::{JobKind, suspension},
-    marking, names,
-    object::{self, Reference},
+    kind::JobKind,
+    marking, names, object,
     queue::{self, Backend, Reservation},
-    view::Snapshot,
+    view::{Snapshot, Suspended},
 };
 use serde_json::Value;
 
@@ -54,7 +53,7 @@ impl Source {
 pub enum Item {
     Pod(Box<Member>),
     Reservation(Packed),
-    Suspended(ApiKind, Reference),
+    Suspended(ApiKind, Suspended),
 }
 
 pub struct Packed {
@@ -82,7 +81,8 @@ impl Item {
                 (Key::of(object)?, Self::Reservation(packed))
             }
             Source::Suspended(kind) => {
-                (suspension::suspended_for(object)?, Self::Suspended(kind, Reference::to(object)))
+                let (key, job) = Suspended::read(object)?;
+                (key, Self::Suspended(kind, job))
             }
         })
     }
@@ -91,7 +91,7 @@ impl Item {
         match self {
             Self::Pod(pod) => &pod.uid,
             Self::Reservation(reservation) => &reservation.uid,
-            Self::Suspended(_, job) => &job.uid,
+            Self::Suspended(_, own) => &own.job.uid,
         }
     }
 

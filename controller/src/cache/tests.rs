@@ -144,7 +144,7 @@ fn a_job_that_we_suspended_is_a_gang_even_with_no_pod_and_no_reservation() {
     let mut job = object("score", "1", "", 1);
     job["metadata"]["annotations"] = json!({names::SUSPENDED: "etl"});
     assert_eq!(watched(&cache, source, &job), [key("etl")]);
-    assert_eq!(cache.gang(&key("etl")).suspended[0].name, "score");
+    assert_eq!(cache.gang(&key("etl")).suspended[0].job.name, "score");
     assert_eq!(cache.replace(source, None, Vec::new()), [key("etl")].into());
 }
 

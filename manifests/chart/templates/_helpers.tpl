@@ -48,11 +48,11 @@ where it only reports. Takes the root and the file's name.
       - {key: batchgate.io/backend, operator: {{ if $entry.hpc }}In{{ else }}NotIn{{ end }}, values: [slurm, htcondor]}
       - {key: batchgate.io/mode, operator: {{ if $reports }}In{{ else }}NotIn{{ end }}, values: [report]}
       - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
-  failurePolicy: {{ if $reports }}Ignore{{ else }}Fail{{ end }}
+  failurePolicy: {{ if or $reports $entry.optional }}Ignore{{ else }}Fail{{ end }}
   timeoutSeconds: {{ if $reports }}2{{ else }}{{ $root.Values.webhook.timeoutSeconds }}{{ end }}
   sideEffects: NoneOnDryRun
   admissionReviewVersions: [v1]
-  {{- omit $entry "name" "path" "hpc" (ternary "reinvocationPolicy" "" $reports) | toYaml | nindent 2 }}
+  {{- omit $entry "name" "path" "hpc" "optional" (ternary "reinvocationPolicy" "" $reports) | toYaml | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -17,6 +17,13 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters, rayjobs, rayservices]
     verbs: [get]
+  # Whether a ResourceQuota has room for a job.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
   # Whether somebody else has reserved for a job, and how much.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
@@ -80,8 +87,11 @@ rules:
     resources: [configmaps]
     verbs: [get]
   - apiGroups: [""]
-    resources: [limitranges, resourcequotas]
+    resources: [limitranges]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get]
@@ -89,14 +99,14 @@ rules:
     resources: [priorityclasses]
     verbs: [get]
   - apiGroups: [ray.io]
-    resources: [rayclusters, rayservices]
+    resources: [rayservices]
     verbs: [get]
-  # `list`, `watch` and `patch` are for suspending and resuming an evicted job.
+  # `list`, `watch` and `patch` are for a job that is suspended: after an eviction, or under a ResourceQuota.
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
     verbs: [get, list, watch, patch]
   - apiGroups: [ray.io]
-    resources: [rayjobs]
+    resources: [rayclusters, rayjobs]
     verbs: [get, list, watch, patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -126,8 +136,16 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [batchgate-admissions]
+    resourceNames:
+      - batchgate-admissions
+      {{- range until 32 }}
+      - batchgate-admissions-{{ add1 . }}
+      {{- end }}
     verbs: [update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [batchgate-promises]
+    verbs: [patch]
   # Electing the leader.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -23,7 +23,7 @@ rules:
   - {apiGroups: [batchgate.io], resources: [gangs], verbs: [release]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch]}
-  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list, patch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, delete]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, create, patch, delete]}
 ---

@@ -67,6 +67,19 @@
     matchExpressions:
       - {key: ray.io/node-type, operator: DoesNotExist}
   reinvocationPolicy: IfNeeded
+# Under a ResourceQuota a job is created suspended. This entry fails open, so that replicas of a release that
+# lacks it refuse nothing during an upgrade. In an outage the entry `jobs` refuses the same objects.
+- name: parked-jobs
+  path: /mutate/job
+  optional: true
+  rules:
+    - {apiGroups: [sparkoperator.k8s.io], apiVersions: [v1beta2], resources: [sparkapplications], operations: [CREATE, UPDATE]}
+    - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: is-new-or-is-parked-and-has-a-new-spec
+      expression: >-
+        oldObject == null ||
+        oldObject.metadata.?annotations[?'batchgate.io/parked'].hasValue() && object.?spec != oldObject.?spec
 
 # On Slurm and HTCondor a SparkApplication is kept suspended, and no Spark or Ray pod may start.
 - name: hpc-jobs

@@ -74,13 +74,33 @@ impl Size {
     }
 }
 
-/// Why an evicted gang that has no pods will have some again.
+/// Why a gang that has no pods will have some.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Comeback {
-    /// We suspended its job, and will resume that when the gang is admitted again.
+    /// We suspended its job, and will resume that when the gang is admitted.
     WhenResumed,
     /// Its operator is about to make the pods again.
     ByItself,
+}
+
+/// Whether the namespace's ResourceQuotas have room for all of a gang's pods.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Room {
+    Free,
+    #[default]
+    Undecided,
+    /// Not now.
+    Short(Notice),
+    /// Not even when the gangs that run have ended, so it must keep nobody waiting in its queue.
+    StayOut(Notice),
+    /// Its held pods must go, because they take the room of a gang that came first.
+    GiveWay(Notice),
+}
+
+impl Room {
+    pub fn says(&self, notice: &Notice) -> bool {
+        matches!(self, Self::Short(why) | Self::StayOut(why) if why == notice)
+    }
 }
 
 pub struct Situation<'a> {
@@ -94,6 +114,9 @@ pub struct Situation<'a> {
     pub comeback: Option<Comeback>,
     /// Its driver has had the time to ask for its initial executors.
     pub is_settled: bool,
+    pub room: &'a Room,
+    /// The backend starts pods by itself once they have a reservation, so that must wait for room.
+    pub is_delegated: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -158,19 +181,70 @@ fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
             vec![Step::Tell(why.clone()), Step::Stop(why)]
         }
         (Admission::Evicted { waiting: None, .. }, _) => vec![Step::Requeue(Slot::First)],
+        _ if must_leave_its_queue(seen) => leave_its_queue(seen),
         (_, Size::Pending) => Vec::new(),
         (_, Size::Unknown(why)) => vec![Step::Tell(why.clone())],
+        (Admission::Absent, _) if seen.is_delegated && lacks_room(seen) => Vec::from_iter(tell_of_room(seen)),
         (Admission::Absent, _) => vec![Step::Reserve],
         _ if is_for_another_size(seen) => vec![Step::Replace],
+        (Admission::Admitted(_), _) if lacks_room(seen) => Vec::from_iter(tell_of_room(seen)),
         (Admission::Delegated { .. }, _) => {
             let floors = Vec::from_iter(seen.origin.floors.clone());
             let shrink = (seen.is_settled && !floors.is_empty()).then_some(Step::Shrink(floors));
             let held = seen.pods.iter().filter(|pod| pod.waits());
-            shrink.into_iter().chain(held.map(|pod| Step::Ungate(pod, Slot::First))).collect()
+            shrink
+                .into_iter()
+                .chain(held.map(|pod| Step::Ungate(pod, Slot::First)))
+                .chain(tell_of_room(seen))
+                .collect()
         }
         (Admission::PodByPod, _) => run(seen, &[]),
-        (Admission::Admitted(shares), _) => run(seen, shares),
+        (Admission::Admitted(shares), _) => run(seen, shares).into_iter().chain(tell_of_room(seen)).collect(),
         (waiting, _) => Vec::from_iter(wait(waiting, Slot::First)),
+    }
+}
+
+fn lacks_room(seen: &Situation) -> bool {
+    *seen.room != Room::Free && !has_started(seen.pods)
+}
+
+fn tell_of_room<'a>(seen: &Situation) -> Option<Step<'a>> {
+    match seen.room {
+        Room::Free | Room::Undecided => None,
+        Room::Short(why) | Room::StayOut(why) => Some(Step::Tell(why.clone())),
+        Room::GiveWay(why) => Some(Step::Tell(why.clone().while_stopping("the job"))),
+    }
+}
+
+fn must_leave_its_queue(seen: &Situation) -> bool {
+    matches!(seen.room, Room::StayOut(_) | Room::GiveWay(_)) && !has_started(seen.pods)
+}
+
+fn leave_its_queue<'a>(seen: &Situation) -> Vec<Step<'a>> {
+    let stop = match seen.room {
+        Room::GiveWay(why) => Some(Step::Stop(why.clone().while_stopping("the job"))),
+        _ => None,
+    };
+    // Only its reservation brings an evicted job back.
+    let withdraw =
+        (*seen.first != Admission::Absent && !seen.origin.was_evicted).then_some(Step::Withdraw(Slot::First));
+    [tell_of_room(seen), stop, withdraw].into_iter().flatten().collect()
+}
+
+/// For a job that we keep suspended, and that has no pods.
+fn suspended<'a>(seen: &Situation) -> Vec<Step<'a>> {
+    match (seen.first, seen.size) {
+        (Admission::Spent, _) => vec![Step::Withdraw(Slot::First)],
+        (Admission::Evicted { waiting: None, .. }, _) => vec![Step::Requeue(Slot::First)],
+        (_, Size::Unknown(why)) => vec![Step::Tell(why.clone())],
+        _ if matches!(seen.room, Room::StayOut(_)) => leave_its_queue(seen),
+        (Admission::Absent, _) if !seen.is_delegated => vec![Step::Reserve],
+        _ if is_for_another_size(seen) => vec![Step::Replace],
+        (Admission::Waiting(_) | Admission::Evicted { .. }, _) => {
+            Vec::from_iter(wait(seen.first, Slot::First))
+        }
+        _ if lacks_room(seen) => Vec::from_iter(tell_of_room(seen)),
+        _ => vec![Step::Resume],
     }
 }
 
@@ -287,6 +361,9 @@ fn wind_down<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
     if !stranded.is_empty() || has_started(seen.pods) {
         return stranded;
     }
+    if seen.comeback == Some(Comeback::WhenResumed) {
+        return suspended(seen);
+    }
     // Deleting such a pod would only make its controller create another.
     let left_held = seen.pods.iter().find(|pod| pod.waits() && seen.comeback.is_none());
     let tell = left_held.map(|pod| Step::Tell(Notice::left_held(pod)));
@@ -294,8 +371,6 @@ fn wind_down<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
         .chain(match (seen.first, seen.comeback, pods::outcome(seen.pods)) {
             (Admission::Absent | Admission::PodByPod, ..) | (Admission::Spent, _, Some(_)) => None,
             (Admission::Spent, ..) | (_, None, None) => Some(Step::Withdraw(Slot::First)),
-            (_, Some(Comeback::WhenResumed), _) if is_for_another_size(seen) => Some(Step::Replace),
-            (Admission::Admitted(_), Some(Comeback::WhenResumed), _) => Some(Step::Resume),
             (waiting, Some(_), _) => wait(waiting, Slot::First),
             (_, None, Some(outcome)) => Some(Step::Finish(outcome)),
         })

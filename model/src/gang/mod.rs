@@ -8,7 +8,6 @@ pub mod notice;
 pub mod origin;
 pub mod pods;
 pub mod quantity;
-pub mod quota;
 pub mod resources;
 mod seats;
 pub mod shape;

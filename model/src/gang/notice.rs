@@ -27,6 +27,7 @@ pub enum Reason {
     DevicesNotCounted,
     ReservationTooSmall,
     QuotaExhausted,
+    TooManyAdmissions,
     LetGo,
     WouldQueue,
     WouldRefuse,

@@ -86,6 +86,10 @@ impl Resources {
         self.iter().filter(|(name, _)| other.get(name).is_some()).collect()
     }
 
+    pub fn without_zeros(&self) -> Self {
+        self.iter().filter(|(_, amount)| !amount.is_zero()).collect()
+    }
+
     /// The requests alone, without the number of pods.
     pub fn without_pods(&self) -> Self {
         self.iter().filter(|(name, _)| *name != PODS).collect()

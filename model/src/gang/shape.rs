@@ -179,17 +179,7 @@ impl PodShape {
     /// What the scheduler charges for the pod. Follows `PodRequests` in Kubernetes 1.34,
     /// `component-helpers/resource/helpers.go`.
     pub fn requests(&self) -> Resources {
-        let mut sidecars = Resources::default();
-        let mut start_up_peak = Resources::default();
-        for container in &self.init_containers {
-            let running = container.resources.effective_requests().plus(&sidecars);
-            start_up_peak = start_up_peak.at_least(&running);
-            if container.restart_policy.as_deref() == Some("Always") {
-                sidecars = running;
-            }
-        }
-        let containers: Resources = self.containers.iter().map(|c| c.resources.effective_requests()).sum();
-        let mut requests = containers.plus(&sidecars).at_least(&start_up_peak);
+        let mut requests = self.of_containers(Requirements::effective_requests);
         for name in [CPU, MEMORY] {
             let whole_pod = &self.resources;
             if let Some(amount) =
@@ -198,7 +188,29 @@ impl PodShape {
                 requests.set(name, amount);
             }
         }
-        requests.plus(&self.overhead).iter().filter(|(_, amount)| !amount.is_zero()).collect()
+        requests.plus(&self.overhead).without_zeros()
+    }
+
+    /// Follows `PodLimits`, in the same file.
+    pub fn limits(&self) -> Resources {
+        let limits =
+            self.resources.limits.clone().or(&self.of_containers(|own| own.limits.clone())).without_zeros();
+        self.overhead.named_in(&limits).plus(&limits)
+    }
+
+    /// The most that its containers take at any one time.
+    fn of_containers(&self, amounts: fn(&Requirements) -> Resources) -> Resources {
+        let mut sidecars = Resources::default();
+        let mut start_up_peak = Resources::default();
+        for container in &self.init_containers {
+            let running = amounts(&container.resources).plus(&sidecars);
+            start_up_peak = start_up_peak.at_least(&running);
+            if container.restart_policy.as_deref() == Some("Always") {
+                sidecars = running;
+            }
+        }
+        let containers: Resources = self.containers.iter().map(|own| amounts(&own.resources)).sum();
+        containers.plus(&sidecars).at_least(&start_up_peak)
     }
 }
 

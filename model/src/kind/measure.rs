@@ -11,8 +11,8 @@ use crate::{
     facts::{Facts, Known},
     fault::Faults,
     gang::{
-        Gang, lifecycle::Size, member::Member, notice::Notice, origin::Origin, resources::Resources,
-        shape::Requirements,
+        Gang, lifecycle::Size, marks::Marks, member::Member, notice::Notice, origin::Origin,
+        resources::Resources, shape::Requirements,
     },
     object::{self, Reference},
 };
@@ -39,6 +39,8 @@ pub struct Measured {
     pub size: Size,
     pub origin: Origin,
     pub preferences: Preferences,
+    /// Set for a job that has no pod to carry them.
+    pub marks: Option<Marks>,
     /// The conf that we have added to the job.
     pub added_conf: BTreeMap<String, String>,
     /// A step that making this job smaller takes, to be added to a `NeverFits` notice.
@@ -56,6 +58,7 @@ impl Measured {
             size,
             origin: Origin::default(),
             preferences: Preferences::default(),
+            marks: None,
             added_conf: BTreeMap::new(),
             advice: "",
             recheck: None,
@@ -98,7 +101,7 @@ pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<O
 
 /// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.
 /// The notice says that it would then refuse a pod.
-pub(super) fn as_stored(mut gang: Gang, namespace: &str, facts: &Facts) -> Known<Result<Gang, Notice>> {
+pub fn as_stored(mut gang: Gang, namespace: &str, facts: &Facts) -> Known<Result<Gang, Notice>> {
     crate::typed! {
         struct RuntimeClass { overhead: Overhead }
         struct Overhead { pod_fixed: Value }

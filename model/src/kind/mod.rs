@@ -3,6 +3,7 @@
 //! An [`Engine`] answers for the pods that Spark or Ray makes, and a [`JobKind`] for one custom resource.
 
 mod measure;
+pub mod parking;
 mod preferences;
 pub mod ray;
 mod sidecars;
@@ -11,7 +12,7 @@ pub mod suspension;
 
 use std::collections::BTreeMap;
 
-pub use measure::{Measured, Subject, measure, measure_manifest};
+pub use measure::{Measured, Subject, as_stored, measure, measure_manifest};
 pub use preferences::Preferences;
 use serde_json::Value;
 

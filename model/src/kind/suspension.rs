@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ENGINES, JobKind};
+use super::{ENGINES, JobKind, parking};
 use crate::{
     edit,
     facts::{Facts, Known, Lookup},
@@ -18,6 +18,8 @@ pub struct Progress {
     pub has_ended: bool,
     /// Its operator would stop it if it were suspended now, and start it again when it is resumed.
     pub heeds_suspend: bool,
+    /// If it is created suspended, its operator makes no pods until it is resumed.
+    pub can_be_parked: bool,
     /// Its operator is starting it, and would fail it if anybody else wrote to it meanwhile.
     pub is_being_submitted: bool,
     /// The same may be true, but the operator has not written a status yet.
@@ -77,8 +79,9 @@ pub fn returning_gang(job: &Value) -> Option<&str> {
 
 /// The gang for which we have suspended the job.
 pub fn suspended_for(job: &Value) -> Option<Key> {
-    let gang = annotation(job, names::SUSPENDED).filter(|gang| names::is_dns_label(gang))?;
-    Some(Key::new(object::namespace(job), gang))
+    let of_evicted =
+        || annotation(job, names::SUSPENDED).filter(|gang| names::is_dns_label(gang)).map(str::to_owned);
+    Some(Key::new(object::namespace(job), &parking::gang(job).or_else(of_evicted)?))
 }
 
 /// Changes with any edit that could change the job's size, and not with our own writes.
@@ -111,7 +114,7 @@ fn write(job: &Value, suspended: Option<&str>, resumed: Option<&str>, spec: &Val
     let patch = json!({
         "metadata": {
             "resourceVersion": object::version(job),
-            "annotations": {names::SUSPENDED: suspended, names::RESUMED: resumed},
+            "annotations": {names::SUSPENDED: suspended, names::RESUMED: resumed, names::PARKED: null},
             "labels": {names::SUSPENDED: suspended},
         },
         "spec": spec,

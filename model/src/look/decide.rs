@@ -4,25 +4,32 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::{Decision, Observed, eviction, let_go};
+use super::{Decision, Observed, demand, eviction, let_go, parked};
 use crate::{
     apis::{self, ApiKind},
     gang::{
         Gang, Slot,
         elastic::Need,
-        lifecycle::{Size, Step},
+        lifecycle::{Comeback, Size, Step},
         member::Member,
         notice::{Notice, Reason},
         origin::Origin,
         pods,
     },
-    kind::Preferences,
+    kind::{Preferences, suspension},
     names, object,
     queue::{Action, Admitted, Backend, Change, Listing, Request},
     write::{Verb, Write},
 };
 
 pub fn decide(seen: &Observed) -> Decision {
+    let mut decision = writes_and_notices(seen);
+    demand::shed(seen, &mut decision);
+    decision.demand = seen.is_under_quota.then(|| demand::of(seen, &decision)).flatten();
+    Decision { backend: seen.backend, ..decision }
+}
+
+fn writes_and_notices(seen: &Observed) -> Decision {
     let Observed { gang, now, .. } = *seen;
     let mut decision = Decision { job: gang.job(seen.measured.as_ref()), ..Decision::default() };
     // Reservations on another backend than the one that the pods name are left over from an earlier run.
@@ -39,9 +46,10 @@ pub fn decide(seen: &Observed) -> Decision {
         decision.notices.extend(Notice::pod_unreadable(pod).map(|notice| (pod.reference(), notice)));
     }
     eviction::resume_if_abandoned(seen, &mut decision);
+    parked::unmark_if_due(seen, &mut decision);
 
     let Some(backend) = seen.backend else { return decision };
-    let is_alive = pods::leader(&gang.pods).is_some();
+    let is_alive = pods::leader(&gang.pods).is_some() || seen.evicted.parked_job().is_some();
     let waits = gang.pods.iter().any(Member::waits) || pods::running(&gang.pods) == 0;
     match seen.listing() {
         Listing::Listed(kind, _) => {
@@ -78,7 +86,16 @@ struct Plan<'a> {
 impl Plan<'_> {
     fn follow_the_lifecycle(mut self) -> Decision {
         let seen = self.seen;
-        let steps = seen.steps();
+        let steps = if self.has_moved() { vec![Step::Withdraw(Slot::First)] } else { seen.steps() };
+        if let Err(obstacle) = &seen.priority
+            && seen.is_under_quota
+            && !pods::has_started(&seen.gang.pods)
+            && !steps
+                .iter()
+                .any(|step| matches!(step, Step::Reserve | Step::Replace | Step::ReserveExtra(..)))
+        {
+            self.decision.wait(obstacle.clone());
+        }
         let keeps_its_reservation = !matches!(seen.size(), Size::Pending | Size::Unknown(_))
             && !steps
                 .iter()
@@ -117,7 +134,9 @@ impl Plan<'_> {
             self.follow_up(starts.then(|| Notice::admitted(&leader.marks)));
             eviction::note_return(seen, &mut self.decision);
         }
-        let of_comeback = seen.evicted.comeback.map(|_| super::RECHECK);
+        // A watch shows every change to a job that is still parked.
+        let is_watched = seen.evicted.parked_job().is_some_and(suspension::is_suspended);
+        let of_comeback = seen.evicted.comeback.filter(|_| !is_watched).map(|_| super::RECHECK);
         let of_floor = seen.settles_at().and_then(|at| at.duration_since(seen.now).try_into().ok());
         for delay in
             seen.measured.iter().filter_map(|measured| measured.recheck).chain(of_comeback).chain(of_floor)
@@ -125,6 +144,17 @@ impl Plan<'_> {
             self.decision.look_again(delay);
         }
         self.decision
+    }
+
+    /// Whether a parked job has been given another queue than the one in which it waits.
+    fn has_moved(&self) -> bool {
+        let wanted = self.seen.measured.as_ref().and_then(|measured| measured.marks.as_ref());
+        let both = wanted
+            .zip(self.seen.gang.first())
+            .filter(|_| self.seen.evicted.comeback == Some(Comeback::WhenResumed));
+        both.is_some_and(|(wanted, first)| {
+            (&*wanted.backend, &wanted.queue) != (self.backend.name, &first.queue)
+        })
     }
 
     fn tell(&mut self, mut notice: Notice) {
@@ -150,11 +180,13 @@ impl Plan<'_> {
         let Observed { gang, measured, .. } = self.seen;
         let measured = measured.as_ref()?;
         let owner = measured.job_owns_reservation.then(|| measured.job.clone());
-        let request = Request::new(&gang.key.namespace, gang.marks()?, owner, measured.size.gang()?.clone());
+        let request =
+            Request::new(&gang.key.namespace, self.seen.marks()?, owner, measured.size.gang()?.clone());
         let was_evicted = gang.first().is_some_and(|first| first.origin.was_evicted);
         Some(Request {
             origin: Origin { was_evicted, floors: request.origin.floors.clone(), ..measured.origin.clone() },
             second_owner: measured.second_owner.clone(),
+            waits_since: gang.parked_job().map(|(_, since)| since),
             preferences: measured.preferences.clone(),
             ..request
         })

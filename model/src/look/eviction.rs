@@ -20,10 +20,10 @@ use crate::{
         quantity::Quantity,
         resources::PODS,
     },
-    kind::{self, Measured, suspension},
+    kind::{self, Measured, parking, suspension},
     marking, names,
     object::{
-        self, Condition,
+        self, Condition, Reference,
         pod::{Container, Pod},
     },
     policy::Policy,
@@ -37,7 +37,8 @@ const SUBMISSION: Duration = Duration::from_secs(5);
 const SUBMISSION_POLL: Duration = Duration::from_secs(1);
 const STOP_REASON: &str = "EvictedByQueue";
 
-/// What is known of a gang that has been evicted at some time. No other gang's job is ever written.
+/// What is known of a gang that has been evicted at some time, is parked, or has to give way. No other
+/// gang's job is ever written.
 #[derive(Default)]
 pub(super) struct Evicted {
     /// The owner of its first reservation, which can outlive the gang's pods.
@@ -47,14 +48,22 @@ pub(super) struct Evicted {
     abandoned: Option<Value>,
     /// Where a suspended job's reservation is, if the cache does not have it.
     pub backend: Option<Backend>,
+    /// Its job is parked, but its backend has claimed that for itself.
+    pub is_claimed: bool,
     can_suspend: bool,
     driver: Option<Value>,
 }
 
 impl Evicted {
-    pub fn observe(gang: &Snapshot, facts: &Facts) -> Known<Self> {
+    pub fn observe(gang: &Snapshot, now: Timestamp, facts: &Facts) -> Known<Self> {
         let (key, mut seen) = (&gang.key, Self::default());
         let has_stopped = pods::leader(&gang.pods).is_none() && !pods::has_started(&gang.pods);
+        if let Some((job, _)) = gang.parked_job()
+            && let Some(job) = kind::follow(facts, &key.namespace, job)?.filter(|job| parking::is_parked(job))
+        {
+            seen.comeback = parking::comeback(job, now).filter(|_| has_stopped);
+            return Ok(Self { job: Some(job.clone()), ..seen });
+        }
         if let Some(first) =
             gang.first().filter(|first| first.origin.was_evicted && first.admission != Admission::Spent)
             && let Some(owner) = first.owner()
@@ -65,7 +74,7 @@ impl Evicted {
                 seen.comeback = suspension::comeback(job, &key.gang, &first.origin, facts)?;
             }
         }
-        if let Some(job) = gang.suspended.first()
+        if let Some(job) = gang.evicted_job()
             && has_stopped
             && matches!(gang.admission(), Admission::Absent | Admission::Spent)
             && !gang.backend().is_some_and(|own| matches!(gang.listing(own), Listing::Unreadable(_)))
@@ -82,9 +91,22 @@ impl Evicted {
         Ok(seen)
     }
 
-    pub fn observe_how_to_stop(&mut self, gang: &Snapshot, facts: &Facts) -> Known<()> {
+    /// A parked job that has no pods, and is to get some.
+    pub fn parked_job(&self) -> Option<&Value> {
+        self.job.as_ref().filter(|job| self.comeback.is_some() && parking::is_parked(job))
+    }
+
+    pub fn observe_how_to_stop(
+        &mut self,
+        gang: &Snapshot,
+        job: Option<Reference>,
+        facts: &Facts,
+    ) -> Known<()> {
+        if let Some(job) = job.filter(|_| self.job.is_none()) {
+            self.job = kind::follow(facts, &gang.key.namespace, &job)?.cloned();
+        }
         self.can_suspend = self.job.as_ref().map_or(Ok(false), |job| suspension::can_suspend(job, facts))?;
-        let driver = gang.pods.iter().find(|pod| pod.part == Part::Driver && pod.occupies());
+        let driver = gang.pods.iter().find(|pod| pod.part == Part::Driver && pod.needs_quota());
         if let Some(driver) = driver.filter(|_| !self.can_suspend) {
             self.driver = kind::follow(facts, &gang.key.namespace, &driver.reference())?.cloned();
         }
@@ -130,15 +152,17 @@ pub(super) fn write_job(seen: &Observed, job: &Value, write: Option<Write>, deci
 
 pub(super) fn stop(seen: &Observed, why: &Notice, decision: &mut Decision) {
     let Evicted { job, can_suspend, driver, .. } = &seen.evicted;
+    let gives_way = !pods::has_started(&seen.gang.pods);
     if let Some(job) = job.as_ref().filter(|_| *can_suspend) {
+        let suspend = if gives_way { parking::park } else { suspension::suspend };
         if !suspension::is_suspended(job) {
-            write_job(seen, job, suspension::suspend(job, &seen.gang.key.gang), decision);
+            write_job(seen, job, suspend(job, &seen.gang.key.gang), decision);
         }
         return;
     }
     decision.write(driver.iter().flat_map(|driver| fail(&Pod::read(driver), &why.note, seen.now)));
     let is_replaceable = |pod: &&Member| matches!(pod.part, Part::Peer | Part::Managed);
-    let running = seen.gang.pods.iter().filter(|pod| pod.occupies() && !pod.terminating);
+    let running = seen.gang.pods.iter().filter(|pod| (pod.occupies() || gives_way) && !pod.terminating);
     decision.write(running.filter(is_replaceable).map(|pod| deletion(seen, pod)));
 }
 
@@ -174,7 +198,15 @@ fn fail(Pod { raw, spec, .. }: &Pod, why: &str, now: Timestamp) -> Vec<Write> {
 }
 
 pub(super) fn resume(seen: &Observed, decision: &mut Decision) {
-    decision.write(seen.evicted.job.iter().filter_map(|job| suspension::resume(job, &seen.gang.key.gang)));
+    let gang = &seen.gang.key.gang;
+    let resume = |job| {
+        if parking::is_parked(job) {
+            parking::resume(job, gang, seen.now)
+        } else {
+            suspension::resume(job, gang)
+        }
+    };
+    decision.write(seen.evicted.job.iter().filter_map(resume));
 }
 
 /// Nothing else would resume such a job. Its new pods queue like any others.
@@ -187,8 +219,10 @@ pub(super) fn resume_if_abandoned(seen: &Observed, decision: &mut Decision) {
 
 /// The pods of a resumed job have joined their old gang, so the job need no longer name it.
 pub(super) fn note_return(seen: &Observed, decision: &mut Decision) {
-    let is_back =
-        |job: &&Value| suspension::comeback_by_marks(job, &seen.gang.key.gang) == Some(Comeback::ByItself);
+    let is_back = |job: &&Value| {
+        !parking::is_parked(job)
+            && suspension::comeback_by_marks(job, &seen.gang.key.gang) == Some(Comeback::ByItself)
+    };
     if let Some(job) = seen.evicted.job.as_ref().filter(is_back) {
         write_job(seen, job, suspension::forget(job), decision);
     }

@@ -14,7 +14,7 @@ use crate::{
         notice::{Notice, Reason},
         pods,
     },
-    kind::suspension,
+    kind::{parking, suspension},
     names,
     queue::{Action, Backend, Listing},
     write::{Verb, Write},
@@ -46,7 +46,7 @@ fn waiting<'a>(seen: &Observed<'a>) -> Vec<&'a Member> {
 
 fn suspended_job<'a>(seen: &'a Observed) -> Option<&'a Value> {
     let job = seen.evicted.job.as_ref().filter(|_| pods::leader(&seen.gang.pods).is_none())?;
-    (suspension::returning_gang(job) == Some(&seen.gang.key.gang)).then_some(job)
+    (parking::is_parked(job) || suspension::returning_gang(job) == Some(&seen.gang.key.gang)).then_some(job)
 }
 
 pub(super) fn is_due(seen: &Observed) -> bool {

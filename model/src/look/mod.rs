@@ -4,9 +4,11 @@
 //! [`decide`] turns that into a [`Decision`], and the controller applies it.
 
 mod decide;
+mod demand;
 mod eviction;
 pub mod let_go;
 mod observe;
+pub mod parked;
 mod stuck;
 
 use std::time::Duration;
@@ -15,7 +17,13 @@ pub use decide::decide;
 pub use observe::{Observed, Surroundings, observe};
 pub use stuck::Checks;
 
-use crate::{gang::notice::Notice, object::Reference, queue::Action, write::Write};
+use crate::{
+    gang::notice::Notice,
+    object::Reference,
+    queue::{Action, Backend},
+    quota::Demand,
+    write::Write,
+};
 
 /// How often to look again at a job that waits for something which no watch would show.
 pub const RECHECK: Duration = Duration::from_secs(10);
@@ -30,6 +38,9 @@ pub struct Decision {
     pub recheck: Option<Duration>,
     /// None for a gang that has nothing to be told.
     pub job: Option<Reference>,
+    pub backend: Option<Backend>,
+    /// To be posted in its namespace's line. None if the gang is over, or is under no ResourceQuota.
+    pub demand: Option<Demand>,
     /// To be handed to the next look.
     pub checks: Checks,
 }

@@ -8,22 +8,25 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Checks, eviction::Evicted, let_go};
+use super::{Checks, demand, eviction::Evicted, let_go, parked};
 use crate::{
     apis,
     config::Config,
     facts::{Facts, Known},
     gang::{
         Slot, elastic,
-        lifecycle::{Admission, Situation, Size, Step, next_steps},
+        lifecycle::{Admission, Comeback, Room, Situation, Size, Step, next_steps},
+        marks::Marks,
         member::{Class, Member, Part, Priority},
         notice::{Notice, Reason},
         origin::Origin,
         pods,
+        resources::Resources,
     },
     kind::{self, Measured, Subject},
     namespace, object,
     queue::{Backend, Listing, Reservation},
+    quota::Standing,
     view::Snapshot,
 };
 
@@ -36,6 +39,8 @@ pub struct Surroundings<'a> {
     pub is_enforced: bool,
     /// From the last decision.
     pub checks: &'a Checks,
+    /// None if its namespace has no ResourceQuota that counts its pods.
+    pub quota: Option<&'a Standing>,
 }
 
 pub struct Observed<'a> {
@@ -53,6 +58,11 @@ pub struct Observed<'a> {
     /// For each reservation of a gang whose gates may open.
     pub(super) related: Related<'a>,
     pub(super) checks: Checks,
+    pub(super) is_under_quota: bool,
+    pub(super) room: Room,
+    pub(super) shed: Vec<String>,
+    /// What all its pods count for against a ResourceQuota.
+    pub(super) charge: Option<Resources>,
 }
 
 impl<'a> Observed<'a> {
@@ -62,6 +72,14 @@ impl<'a> Observed<'a> {
 
     pub(super) fn size(&self) -> &Size {
         self.measured.as_ref().map_or(&Size::AsReserved, |measured| &measured.size)
+    }
+
+    pub(super) fn marks(&self) -> Option<Marks> {
+        self.measured.as_ref().and_then(|measured| measured.marks.clone()).or_else(|| self.gang.marks())
+    }
+
+    pub(super) fn is_delegated(&self) -> bool {
+        self.backend.is_some_and(|backend| backend.scheduler.is_some())
     }
 
     /// When an elastic job is left with only its floor.
@@ -80,12 +98,14 @@ impl<'a> Observed<'a> {
             size: self.size(),
             comeback: self.evicted.comeback,
             is_settled: self.settles_at().is_some_and(|at| at <= self.now),
+            room: &self.room,
+            is_delegated: self.is_delegated(),
         })
     }
 }
 
 pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> Known<Observed<'a>> {
-    let evicted = Evicted::observe(gang, facts)?;
+    let evicted = Evicted::observe(gang, around.now, facts)?;
     let mut seen = Observed {
         gang,
         now: around.now,
@@ -101,7 +121,21 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
         priority: Ok(Priority::default()),
         related: BTreeMap::new(),
         checks: Checks::default(),
+        is_under_quota: around.quota.is_some(),
+        room: around.quota.map_or(Room::Free, |standing| standing.room.clone()),
+        shed: around.quota.map(|standing| standing.shed.clone()).unwrap_or_default(),
+        charge: None,
     };
+    if let Some(job) = seen.evicted.parked_job().filter(|_| !seen.has_opted_out) {
+        seen.measured = parked::measure(&gang.key, job, around.config, facts)?;
+        let backend =
+            seen.marks().and_then(|marks| Backend::of(&marks).ok()).filter(|_| seen.measured.is_some());
+        let is_claimed =
+            backend.map_or(Ok(false), |own| parked::is_claimed(&gang.key.namespace, job, own, facts))?;
+        seen.backend = seen.backend.or(backend);
+        seen.evicted.is_claimed = is_claimed;
+        seen.evicted.comeback.take_if(|_| backend.is_none() || is_claimed);
+    }
     let Some(backend) = seen.backend.filter(|_| !let_go::is_due(&seen)) else { return Ok(seen) };
     let is_listed = matches!(seen.listing(), Listing::Listed(..));
     seen.measured = match pods::leader(&gang.pods) {
@@ -113,8 +147,10 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
                 facts,
             )?)
         }
+        None if gang.parked_job().is_some() => seen.measured.take(),
         None => seen.evicted.measure_if_edited(gang, around.config, facts)?,
     };
+    seen.charge = demand::observe_size(&seen, around, facts)?;
     if !is_listed {
         return Ok(seen);
     }
@@ -124,11 +160,17 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
         reserves |= matches!(step, Step::Reserve | Step::Replace | Step::ReserveExtra(..));
         stops |= matches!(step, Step::Stop(_));
     }
-    if reserves {
-        seen.priority = priority_if_it_may_queue(gang, backend, facts)?;
+    let is_coming =
+        pods::leader(&gang.pods).is_some() || seen.evicted.comeback == Some(Comeback::WhenResumed);
+    if reserves
+        || (seen.is_under_quota
+            && is_coming
+            && (!pods::has_started(&gang.pods) || seen.settles_at().is_some()))
+    {
+        seen.priority = priority_if_it_may_queue(&seen, backend, facts)?;
     }
     if stops {
-        seen.evicted.observe_how_to_stop(gang, facts)?;
+        seen.evicted.observe_how_to_stop(gang, gang.job(seen.measured.as_ref()), facts)?;
     }
     if gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() {
         seen.related = related(gang, backend, facts)?;
@@ -151,21 +193,29 @@ fn is_reserved_for(gang: &Snapshot, leader: &Member) -> bool {
 /// That of the first reservation if the backend records one, since an extra above it would preempt it.
 /// Otherwise the class that the job names, and failing that its leader's own.
 fn priority_if_it_may_queue(
-    gang: &Snapshot,
+    seen: &Observed,
     backend: Backend,
     facts: &Facts,
 ) -> Known<Result<Priority, Notice>> {
     crate::typed! {
         struct PriorityClass { value: i64 }
     }
-    if let Some(priority) = gang.first().and_then(|first| first.priority.clone()) {
+    if let Some(priority) = seen.gang.first().and_then(|first| first.priority.clone()) {
         return Ok(Ok(priority));
     }
-    let Some(leader) = pods::leader(&gang.pods) else { return Ok(Ok(Priority::default())) };
-    if let Some(obstacle) = (backend.obstacle)(&leader.marks.queue, facts)? {
+    let Some(marks) = seen.marks() else { return Ok(Ok(Priority::default())) };
+    if let Some(obstacle) = (backend.obstacle)(&marks.queue, facts)? {
         return Ok(Err(obstacle));
     }
-    let Some(name) = &leader.marks.priority_class else { return Ok(Ok(leader.priority.clone())) };
+    let leader = pods::leader(&seen.gang.pods);
+    let of_manifest = seen
+        .measured
+        .as_ref()
+        .filter(|_| leader.is_none())
+        .and_then(|own| own.preferences.class_of_pods.as_ref());
+    let Some(name) = marks.priority_class.as_ref().or(of_manifest) else {
+        return Ok(Ok(leader.map(|leader| leader.priority.clone()).unwrap_or_default()));
+    };
     let of_backend = backend.priority_classes.iter().map(|kind| (*kind, Class::OfBackend(name.clone())));
     for (kind, class) in of_backend.chain([(apis::PRIORITY_CLASS, Class::OfPods(name.clone()))]) {
         if let Some(found) = facts.get(kind, "", name)? {

@@ -1,4 +1,4 @@
-//! A gang that is admitted and still does not run: its pods cannot be created, placed or started.
+//! A gang that is admitted and still does not run: its pods cannot be placed or started.
 
 use std::time::Duration;
 
@@ -11,14 +11,13 @@ use crate::{
         lifecycle::Admission,
         member::{Member, Phase},
         notice::{Notice, Reason},
-        pods, quota,
+        pods,
     },
     object,
     view::Snapshot,
 };
 
-/// Nearly every job has all of its pods by the first check, and so costs no call at all.
-const FIRST_QUOTA_CHECK: Duration = Duration::from_secs(10);
+/// Nearly every pod runs by the first check, and so costs no call at all.
 const FIRST_KUBELET_CHECK: Duration = Duration::from_secs(20);
 const NEXT_CHECK: Duration = Duration::from_secs(60);
 /// For this long, a pod with no node is taken to be waiting for others to stop.
@@ -27,8 +26,6 @@ const TIME_TO_PLACE: Duration = Duration::from_secs(60);
 /// What is carried from one look at such a gang to the next.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Checks {
-    /// While pods are missing: whether a ResourceQuota keeps them out.
-    quota: Option<Check>,
     /// While a pod has a node and does not start: whether its kubelet has said why in an Event.
     kubelet: Option<Check>,
     unplaced_since: Option<Timestamp>,
@@ -44,12 +41,11 @@ struct Check {
 impl Check {
     fn repeat(
         before: Option<&Self>,
-        first: Duration,
         now: Timestamp,
         read: impl FnOnce() -> Known<Option<Notice>>,
     ) -> Known<Self> {
         Ok(match before {
-            None => Self { due: now + first, found: None },
+            None => Self { due: now + FIRST_KUBELET_CHECK, found: None },
             Some(check) if check.due > now => check.clone(),
             Some(_) => Self { due: now + NEXT_CHECK, found: read()? },
         })
@@ -59,22 +55,11 @@ impl Check {
 impl Checks {
     pub(super) fn observe(&self, gang: &Snapshot, now: Timestamp, facts: &Facts) -> Known<Self> {
         let namespace = &gang.key.namespace;
-        let (granted, present) = (gang.admission().granted(), pods::present(&gang.pods));
-        let quota = (!granted.within(&present)).then(|| {
-            Check::repeat(self.quota.as_ref(), FIRST_QUOTA_CHECK, now, || {
-                let quotas = facts.list(&[apis::RESOURCE_QUOTA], namespace, "")?;
-                Ok(quotas.iter().find_map(|quota| quota::starves(quota, &granted, &present)))
-            })
-        });
         let is_silent =
             |pod: &Member| pod.phase == Phase::Starting && pod.node.is_some() && pod.trouble.is_none();
-        let kubelet = pods::oldest(&gang.pods, is_silent).map(|pod| {
-            Check::repeat(self.kubelet.as_ref(), FIRST_KUBELET_CHECK, now, || {
-                kubelets_word(namespace, pod, facts)
-            })
-        });
+        let kubelet = pods::oldest(&gang.pods, is_silent)
+            .map(|pod| Check::repeat(self.kubelet.as_ref(), now, || kubelets_word(namespace, pod, facts)));
         Ok(Self {
-            quota: quota.transpose()?,
             kubelet: kubelet.transpose()?,
             unplaced_since: unplaced(gang).map(|_| self.unplaced_since.unwrap_or(now)),
         })
@@ -90,13 +75,13 @@ impl Checks {
             let said = pod.trouble.as_deref().unwrap_or_default();
             Notice::new(reason, format!("Pods of role {} are released, but {how}: {said}", pod.role))
         });
-        let found = [&self.quota, &self.kubelet].map(|check| check.as_ref()?.found.clone());
-        [unplaced, pods::failing(&gang.pods)].into_iter().chain(found).flatten()
+        let of_kubelet = self.kubelet.as_ref().and_then(|check| check.found.clone());
+        [unplaced, pods::failing(&gang.pods), of_kubelet].into_iter().flatten()
     }
 
     /// When one of the notices may change with no change to any pod.
     pub(super) fn next(&self, now: Timestamp) -> Option<Duration> {
-        let due = [&self.quota, &self.kubelet].into_iter().flatten().map(|check| check.due);
+        let due = self.kubelet.iter().map(|check| check.due);
         let overdue = self.unplaced_since.map(|since| since + TIME_TO_PLACE).filter(|at| *at > now);
         due.chain(overdue).min().map(|at| at.duration_since(now).unsigned_abs())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Backend, Store, builtin};
@@ -38,6 +39,8 @@ pub struct Request {
     pub origin: Origin,
     pub gang: Gang,
     pub priority: Priority,
+    /// Set for a job that began to wait before it had any pod.
+    pub waits_since: Option<Timestamp>,
     /// In which a backend may find labels and annotations that are meant for it.
     pub preferences: Preferences,
 }
@@ -55,6 +58,7 @@ impl Request {
             origin: Origin { floors: gang.floors(), ..Origin::default() },
             gang,
             priority: Priority::default(),
+            waits_since: None,
             preferences: Preferences::default(),
         }
     }
@@ -100,6 +104,7 @@ pub struct Answer {
 pub struct Reservation {
     pub id: Id,
     pub admission: Admission,
+    pub queue: String,
     pub size: Resources,
     pub priority: Option<Priority>,
     pub origin: Origin,
@@ -197,7 +202,8 @@ impl Backend {
         let Answer { admission, size, priority, was_evicted } = (self.objects()?.read)(&object);
         let mut origin = Origin::read(&object);
         origin.was_evicted |= was_evicted;
-        Some(Reservation { id, admission, size, priority, origin, kind, object })
+        let queue = Marks::read(&object)?.queue;
+        Some(Reservation { id, admission, queue, size, priority, origin, kind, object })
     }
 }
 

@@ -78,7 +78,7 @@ impl Job {
         now: Timestamp,
     ) -> Self {
         let unknown = || Marks { backend: gang.backend_name().to_owned(), ..Marks::default() };
-        let marks = gang.marks().unwrap_or_else(unknown);
+        let marks = gang.marks().or_else(|| measured?.marks.clone()).unwrap_or_else(unknown);
         let declared = measured.and_then(|measured| measured.size.gang()).map(|gang| gang.requests());
         let size = declared.or(gang.first().map(|first| first.size.clone())).unwrap_or_default();
         let present = pods::present(&gang.pods).plus(&pods::present(&gang.unreadable));
@@ -141,7 +141,12 @@ fn why_still_here(gang: &Snapshot) -> String {
 /// Until a pod was given a node, and failing that until `now`.
 fn waited(gang: &Snapshot, now: Timestamp) -> i64 {
     let reserved = gang.first().and_then(|first| object::created(&first.object));
-    let created = gang.all_pods().map(|pod| pod.created).chain(reserved).min();
+    let created = gang
+        .all_pods()
+        .map(|pod| pod.created)
+        .chain(reserved)
+        .chain(gang.parked_job().map(|(_, since)| since))
+        .min();
     let placed = gang.all_pods().filter_map(|pod| pod.placed).min();
     created.map_or(0, |created| placed.unwrap_or(now).duration_since(created).as_secs().max(0))
 }

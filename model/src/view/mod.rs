@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 pub use job::{Details, Event, Job};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::{
     gang::{
@@ -17,8 +18,8 @@ use crate::{
         notice::Notice,
         pods,
     },
-    kind::Measured,
-    object::Reference,
+    kind::{Measured, parking, suspension},
+    object::{self, Reference},
     queue::{Backend, Listing, Reservation},
 };
 
@@ -31,7 +32,22 @@ pub struct Snapshot {
     pub unreadable: Vec<Member>,
     pub listings: Vec<(Backend, Listing)>,
     /// Jobs that say that we have suspended them for this gang.
-    pub suspended: Vec<Reference>,
+    pub suspended: Vec<Suspended>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Suspended {
+    pub job: Reference,
+    /// When it was created, if it is parked. Otherwise it has been evicted.
+    pub parked: Option<Timestamp>,
+}
+
+impl Suspended {
+    /// None for a job that does not have our marks.
+    pub fn read(job: &Value) -> Option<(Key, Self)> {
+        let parked = parking::is_parked(job).then(|| object::created(job).unwrap_or_default());
+        Some((suspension::suspended_for(job)?, Self { job: Reference::to(job), parked }))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -83,11 +99,21 @@ impl Snapshot {
         }
         let has_one = self.listings.iter().find(|(_, listing)| listing.reservations().next().is_some());
         let may_have_one = self.listings.iter().find(|(backend, listing)| {
-            !self.suspended.is_empty()
+            self.evicted_job().is_some()
                 && backend.evicted.is_some()
                 && matches!(listing, Listing::Unreadable(_))
         });
         has_one.or(may_have_one).map(|(backend, _)| *backend)
+    }
+
+    /// A job that we have suspended because its backend evicted it.
+    pub fn evicted_job(&self) -> Option<&Reference> {
+        self.suspended.iter().find(|own| own.parked.is_none()).map(|own| &own.job)
+    }
+
+    /// With the time at which it began to wait.
+    pub fn parked_job(&self) -> Option<(&Reference, Timestamp)> {
+        self.suspended.iter().find_map(|own| Some((&own.job, own.parked?)))
     }
 
     /// For a metric's label, which must come from a closed set.
@@ -120,7 +146,12 @@ impl Snapshot {
     /// What the user knows as the job. Only measuring finds the parent of a cluster that has no reservation.
     pub fn job(&self, measured: Option<&Measured>) -> Option<Reference> {
         let of_pod = || pods::speaker(&self.pods).map(|pod| pod.job.clone());
-        let of_rest = || self.suspended.first().cloned().or(self.unreadable.first().map(Member::reference));
+        let of_rest = || {
+            self.suspended
+                .first()
+                .map(|own| own.job.clone())
+                .or(self.unreadable.first().map(Member::reference))
+        };
         // A reservation that has lost its owner and its pods can speak only for itself.
         let itself = || self.reservations().next().map(|reservation| Reference::to(&reservation.object));
         let known = measured.map(|measured| measured.job.clone());
@@ -151,11 +182,12 @@ impl Snapshot {
         let is_leaderless = pods::leader(&self.pods).is_none();
         match pods::outcome(&self.pods) {
             _ if matches!(self.admission(), Admission::Evicted { .. }) => State::Evicted,
+            _ if is_leaderless && self.parked_job().is_some() => State::Waiting,
             Some(Outcome::Succeeded) => State::Succeeded,
             Some(Outcome::Failed) => State::Failed,
             None if is_leaderless && self.pods.iter().any(|pod| !pod.has_ended()) => State::Stopping,
             // Its reservation cannot be read, or has been deleted.
-            None if is_leaderless && !self.suspended.is_empty() && self.first().is_none() => State::Evicted,
+            None if is_leaderless && self.evicted_job().is_some() && self.first().is_none() => State::Evicted,
             None if self.all_pods().any(|pod| pod.phase == Phase::Running) => State::Running,
             None if is_admitted => State::Starting,
             None => State::Waiting,

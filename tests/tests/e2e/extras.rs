@@ -18,7 +18,7 @@ pub fn extra(team: &Team, pod: &Value) -> Value {
 }
 
 #[test]
-fn executors_that_code_made_larger_trade_their_seats_for_extras() {
+fn an_executor_that_code_made_larger_than_all_the_seats_trades_them_for_an_extra() {
     let team = crate::team("extra-larger", "kueue");
     team.create(&json!({
         "apiVersion": "kueue.x-k8s.io/v1beta2",
@@ -30,7 +30,7 @@ fn executors_that_code_made_larger_trade_their_seats_for_extras() {
     let driver = team.submit("etl");
     let first = kueue::admit(&team, &driver);
     let mut executor = spark::executor_pod(&driver, 1);
-    executor["spec"]["containers"][0]["resources"]["requests"]["memory"] = "2Gi".into();
+    executor["spec"]["containers"][0]["resources"]["requests"]["memory"] = "3Gi".into();
     let executor = team.create(&executor);
 
     let shrunk = team
@@ -41,7 +41,7 @@ fn executors_that_code_made_larger_trade_their_seats_for_extras() {
         assert!(extra["spec"][field] == first["spec"][field] && !first["spec"][field].is_null(), "{field}");
     }
     team.stays_held(&executor);
-    assert_eq!(kueue::reserved(&kueue::admit_to(&team, &extra, &json!({}))), "cpu 1, memory 2Gi, pods 1");
+    assert_eq!(kueue::reserved(&kueue::admit_to(&team, &extra, &json!({}))), "cpu 1, memory 3Gi, pods 1");
     team.until(&extra, "ready", |extra| batchgate_model::object::holds(extra, "PodsReady"));
     team.end(&executor, "Succeeded");
     team.gone(&extra);
@@ -138,5 +138,11 @@ fn where_dynamic_allocation_is_allowed_the_initial_executors_are_reserved() {
     let driver = team.submit_with(&spark::driver_pod(team.name, "plain"), conf);
     assert_eq!(kueue::reserved(&kueue::admit(&team, &driver)), "cpu 2, memory 2816Mi, pods 2");
     team.running(&team.create(&spark::executor_pod(&driver, 1)));
-    extra(&team, &team.create(&spark::executor_pod(&driver, 2)));
+    let spare = extra(&team, &team.create(&spark::executor_pod(&driver, 2)));
+    assert!(spare["spec"]["priority"].as_i64() < Some(-1_000_000));
+    let conf_map = team.reread(&spark::conf_map(&driver, "")).unwrap();
+    assert!(
+        conf_map["data"].to_string().contains("spark.kubernetes.allocation.maxPendingPods=10"),
+        "{conf_map}"
+    );
 }

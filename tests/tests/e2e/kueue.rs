@@ -48,7 +48,9 @@ fn a_job_waits_for_admission_gets_its_flavor_and_finishes_its_workload() {
     let driver = team.submit("etl");
     let workload = team.reservation(kinds::WORKLOAD, &driver);
     assert_eq!(workload["spec"]["queueName"], "kueue-life");
-    assert_eq!(workload["metadata"]["ownerReferences"], json!([spark::controller(&driver)]));
+    let conf_map =
+        batchgate_model::object::Reference::to(&team.reread(&spark::conf_map(&driver, "")).unwrap());
+    assert_eq!(workload["metadata"]["ownerReferences"], json!([spark::controller(&driver), conf_map]));
     assert!(workload["metadata"]["finalizers"].is_null());
 
     let flavors = json!({"cpu": "local", "memory": "local"});

@@ -14,9 +14,11 @@ mod extras;
 mod hpc;
 mod install;
 mod kueue;
+mod large_ledger;
 mod lost_from_sight;
 mod modes;
 mod monitoring;
+mod operators;
 mod outage;
 mod rapids;
 mod ray;
@@ -31,9 +33,18 @@ use batchgate_tests::{Cluster, team::Team};
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
     let cluster = Cluster::start("e2e");
-    cluster.install_crds(&["kueue", "volcano", "spark-operator", "kuberay"]);
+    cluster.install_crds(&["spark-operator", "kuberay"]);
+    if has_real_backends() {
+        conformance::Backend::ALL.into_iter().for_each(|backend| cluster.run_backend(backend));
+    } else {
+        cluster.install_crds(&["kueue", "volcano"]);
+    }
     cluster
 });
+
+fn has_real_backends() -> bool {
+    std::env::var_os("BATCHGATE_REAL_BACKENDS").is_some()
+}
 
 fn team<'a>(name: &'a str, backend: &str) -> Team<'a> {
     Team::on(&CLUSTER, name, backend)

@@ -1,9 +1,6 @@
 //! What an admin sets on a namespace, and the policy that guards our marks.
 
-use batchgate_model::{
-    names,
-    object::{self, label},
-};
+use batchgate_model::{names, object::label};
 use batchgate_tests::{
     Client, eventually, kinds, ray, spark,
     team::{Team, gang, is_gated},
@@ -155,28 +152,4 @@ fn only_batchgate_may_lift_the_gate_or_change_a_pods_gang() {
     }
     user.merge(&driver, &json!({"spec": {"schedulingGates": [{"name": names::GATE}]}}));
     user.delete(&driver);
-}
-
-#[test]
-fn a_job_whose_executors_a_resource_quota_keeps_out_is_told_so() {
-    let team = crate::team("starved", "builtin");
-    team.set_capacity(team.name, &json!({"cpu": 3}));
-    let metadata = json!({"name": "team", "namespace": team.name});
-    let quota = team.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"requests.cpu": "3"}}}));
-    team.until(&quota, "counted", |quota| quota["status"]["used"].is_object());
-    // The API server refuses every pod until its own copy of the quota has that status.
-    eventually("the quota to admit pods", || {
-        team.try_create(&spark::driver_pod(team.name, "probe"), "&dryRun=All").ok()
-    });
-    let first = team.running(&team.submit("first"));
-    let held = [team.submit("second"), team.submit("third")];
-    assert!(team.refusal(&spark::executor_pod(&first, 1)).contains("exceeded quota"));
-    let note = team.told(&first, "QuotaExhausted");
-    assert!(note.contains("ResourceQuota team has too little requests.cpu"), "{note}");
-    let is_told = |pod: &Value| {
-        team.events(team.name)
-            .iter()
-            .any(|event| event["reason"] == "QuotaExhausted" && event["regarding"]["uid"] == object::uid(pod))
-    };
-    assert!(!held.iter().any(is_told));
 }

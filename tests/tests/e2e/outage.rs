@@ -1,8 +1,14 @@
 //! Tests that kill batchgate or need a bare cluster, and so have one of their own.
 
-use batchgate_model::names;
-use batchgate_tests::{Cluster, Component, kinds, spark, team::Team};
-use serde_json::json;
+use std::time::Duration;
+
+use batchgate_model::{names, object};
+use batchgate_tests::{
+    Cluster, Component, kinds, spark,
+    team::{SLOW, Team},
+    within,
+};
+use serde_json::{Value, json};
 
 #[test]
 fn a_killed_controller_carries_on_from_what_is_in_the_cluster() {
@@ -79,4 +85,44 @@ fn while_the_webhook_is_down_only_new_jobs_are_refused() {
     cluster.run(Component::Webhook);
     assert_eq!(certificate(), before);
     team.submit("new");
+}
+
+#[test]
+#[ignore = "needs Spark 4.2 or later: run `make test-outage`"]
+fn real_spark_that_loses_an_executor_survives_a_minute_without_the_webhook() {
+    let cluster = Cluster::start("e2e-spark-outage");
+    let team = Team::on(&cluster, "team", "builtin");
+    team.set_capacity(team.name, &json!({}));
+    let impatient = "--conf=spark.kubernetes.driverEnv.KUBERNETES_REQUEST_RETRY_BACKOFFLIMIT=3";
+    let jar = cluster.folder().join("sum.jar");
+    spark::compile("SumWhenTold.java", &jar);
+    let jar = format!("local://{}", jar.display());
+    let jobs = [("patient", &[][..]), ("impatient", &[impatient][..])].map(|(name, own)| {
+        let usual = [
+            "--driver-memory=512m",
+            "--executor-memory=512m",
+            "--num-executors=1",
+            "--class=SumWhenTold",
+            &jar,
+            "never",
+        ];
+        let submit = team.spark_submit(team.name, name, &[own, &usual].concat());
+        (submit, running(&team, name, "driver"), running(&team, name, "executor"))
+    });
+    cluster.kill(Component::Webhook);
+    jobs.iter().for_each(|(_, _, executor)| team.delete(executor));
+    std::thread::sleep(Duration::from_secs(60));
+    let phases = jobs.each_ref().map(|(_, driver, _)| team.reread(driver).unwrap()["status"]["phase"].take());
+    assert_eq!(phases, ["Running", "Failed"], "before 4.2, Spark survives by itself");
+    cluster.run(Component::Webhook);
+    assert_ne!(object::uid(&running(&team, "patient", "executor")), object::uid(&jobs[0].2));
+}
+
+fn running(team: &Team, app: &str, role: &str) -> Value {
+    within(SLOW, &format!("the {role} of {app} to run"), || {
+        let selector = format!(
+            "?labelSelector=spark-app-name={app},spark-role={role}&fieldSelector=status.phase=Running"
+        );
+        team.try_list(kinds::POD, team.name, &selector).unwrap().pop()
+    })
 }

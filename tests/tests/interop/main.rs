@@ -1,8 +1,10 @@
 //! Scenarios against the real Kueue, Volcano, spark-operator and KubeRay. Each has a cluster of its
 //! own, because each needs those programs set up in its own way.
 
+mod clouds;
 mod coexistence;
 mod contention;
+mod ordinary_site;
 mod orphans;
 mod preemption;
 mod unedited;

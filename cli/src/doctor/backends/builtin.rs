@@ -14,10 +14,11 @@ pub fn queues(found: &Installation, wanted: &[&str]) -> Vec<Finding> {
 }
 
 pub async fn admissions(found: &Installation<'_>) -> Checked {
-    let Some(map) = found.api.get(apis::CONFIG_MAP, &found.home, LEDGER).await? else {
+    if found.api.get(apis::CONFIG_MAP, &found.home, LEDGER).await?.is_none() {
         return Ok(Vec::new());
-    };
-    Ok(vec![match Stored::read(Some(&map)).map(|stored| stored.complaint()) {
+    }
+    let stored = found.api.fetch(|facts| Stored::fetch(&found.home, facts)).await?;
+    Ok(vec![match stored.map(|stored| stored.complaint()) {
         Ok(None) => Finding::ok(format!("ConfigMap {LEDGER} can be read")),
         Ok(Some(complaint)) => Finding::warning(complaint, "remove those keys"),
         Err(why) => Finding::error(

@@ -7,7 +7,7 @@ mod volcano;
 use batchgate_model::{
     names,
     object::{self, label},
-    queue::Backend,
+    queue::{Backend, Route},
 };
 pub use builtin::admissions;
 use serde_json::Value;
@@ -42,6 +42,18 @@ pub async fn queues(found: &Installation<'_>, backend: Backend, namespace: &str,
         Backend::Kueue => kueue::queues(found, namespace, wanted).await,
         Backend::Volcano => volcano::queues(found, wanted).await,
         Backend::Builtin => Ok(builtin::queues(found, wanted)),
+    }
+}
+
+/// For a namespace that allows dynamic allocation: whether a waiting job can get the quota of spare executors.
+pub async fn spare_executors(found: &Installation<'_>, namespace: &str, route: &Route) -> Checked {
+    match route.backend {
+        Backend::Kueue => kueue::preemption(found, namespace, &route.queue).await,
+        Backend::Volcano => Ok(vec![Finding::warning(
+            "it allows dynamic allocation, and Volcano lets a job keep the executors that it has grown to while others wait",
+            "have such jobs set spark.dynamicAllocation.maxExecutors, or queue them on another backend",
+        )]),
+        Backend::Builtin => Ok(Vec::new()),
     }
 }
 

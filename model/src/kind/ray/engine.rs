@@ -34,7 +34,7 @@ pub const ENGINE: Engine = Engine {
         Right::of_webhook(CLUSTER.api, &["get"]),
         Right::of_webhook(JOB.api, &["get"]),
         Right::of_webhook(SERVICE.api, &["get"]),
-        Right::of_controller(CLUSTER.api, &["get"]),
+        Right::of_controller(CLUSTER.api, &["get", "list", "watch", "patch"]),
         Right::of_controller(SERVICE.api, &["get"]),
         Right::of_controller(JOB.api, &["get", "list", "watch", "patch"]),
     ],

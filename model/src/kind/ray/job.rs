@@ -26,6 +26,7 @@ pub fn progress(job: &Value) -> Progress {
         // KubeRay fails a suspended RayJob that would keep its cluster, and ignores the field while an
         // interactive one waits for its user. The pods of those are deleted instead, and come back held.
         heeds_suspend: spec.shutdown_after_job_finishes && status.job_deployment_status != "Waiting",
+        can_be_parked: spec.shutdown_after_job_finishes,
         ..Progress::default()
     }
 }

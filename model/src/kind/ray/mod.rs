@@ -8,7 +8,7 @@ mod size;
 pub use engine::ENGINE;
 use serde_json::Value;
 
-use super::{Context, Draft, JobKind, Preferences, Reading};
+use super::{Context, Draft, JobKind, Preferences, Reading, suspension::Progress};
 use crate::{
     apis::ApiKind,
     fault::{Faults, Problem},
@@ -18,7 +18,12 @@ use crate::{
     rapids::{GpuPods, Injection},
 };
 
-pub const CLUSTER: JobKind = JobKind { parent, ..job_kind("RayCluster", "rayclusters") };
+/// An evicted cluster is not suspended, since deleting its pods stops it as well.
+pub const CLUSTER: JobKind = JobKind {
+    parent,
+    progress: Some(|_| Progress { can_be_parked: true, ..Progress::default() }),
+    ..job_kind("RayCluster", "rayclusters")
+};
 pub const JOB: JobKind = JobKind { progress: Some(job::progress), ..job_kind("RayJob", "rayjobs") };
 pub const SERVICE: JobKind = job_kind("RayService", "rayservices");
 const CRON_JOB: JobKind = job_kind("RayCronJob", "raycronjobs");

@@ -220,6 +220,7 @@ fn progress(application: &Value) -> Progress {
     Progress {
         has_ended: matches!(state.as_str(), "COMPLETED" | "FAILED"),
         heeds_suspend: true,
+        can_be_parked: true,
         // Any write while spark-operator runs `spark-submit` makes its own status update conflict. It then
         // submits a second time, finds the driver there, and fails the job.
         is_being_submitted: matches!(state.as_str(), "RESUMING" | "PENDING_RERUN" | "SUBMISSION_FAILED"),

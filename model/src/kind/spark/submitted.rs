@@ -97,6 +97,23 @@ impl Submitted {
 
     /// Gives the executors what other webhooks will add to them.
     pub fn add_sidecars(&self, gang: &mut Gang, facts: &Facts) -> Known<()> {
+        let model = self.model();
+        for executors in gang.roles.iter_mut().filter(|role| role.name == Kind::Executor.name()) {
+            executors.labels = pod::executor_labels(&self.driver, &executors.labels);
+            model.complete(executors, facts)?;
+        }
+        Ok(())
+    }
+
+    /// The pods that the driver will create, if other webhooks add to those what they added to it.
+    pub fn rest_of(&self, gang: &Gang) -> Gang {
+        let mut roles: Vec<_> =
+            gang.roles.iter().filter(|role| role.name != Kind::Driver.name()).cloned().collect();
+        roles.iter_mut().for_each(|role| role.shape.add_containers(&self.model().injected));
+        Gang { roles }
+    }
+
+    fn model(&self) -> Model<'_> {
         let (driver, faults) = (Pod::read(&self.driver), Faults::default());
         let (main, stored) = (pod::main_container(&driver).unwrap_or(0), PodShape::stored(&self.driver));
         // A plain driver's own template is not in the cluster, so its sidecars pass for injected ones.
@@ -111,12 +128,7 @@ impl Submitted {
             declared.add_containers(&size::pod(&job, &job.conf, Kind::Driver, &faults));
         }
         let (injected, owner) = (stored.containers_not_in(&declared), Some(Reference::to(&self.driver)));
-        let model = Model { pod: &self.driver, main, injected, owner };
-        for executors in gang.roles.iter_mut().filter(|role| role.name == Kind::Executor.name()) {
-            executors.labels = pod::executor_labels(&self.driver, &executors.labels);
-            model.complete(executors, facts)?;
-        }
-        Ok(())
+        Model { pod: &self.driver, main, injected, owner }
     }
 
     /// The driver already exists, so it is measured, not predicted.

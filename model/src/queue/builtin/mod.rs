@@ -46,7 +46,8 @@ pub(super) fn join(request: &Request, gang_pods: &[Member]) -> Edit {
     let own_pod = request.slot.extra_for().and_then(|uid| gang_pods.iter().find(|pod| pod.uid == uid));
     let runs = pods::has_started(gang_pods);
     let priority = request.priority.value;
-    let age_order = own_pod.or_else(|| pods::leader(gang_pods)).map(Member::age_order).unwrap_or_default();
+    let of_pod = own_pod.or_else(|| pods::leader(gang_pods)).map(Member::age_order);
+    let age_order = request.waits_since.map(|since| (since, 0)).or(of_pod).unwrap_or_default();
     let spare = matches!(request.need, Need::Spare { .. }).then_some(Spare { priority, age_order });
     let ticket = Ticket {
         claim: Claim { spare, ..claim(request) },

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::ledger::{Claim, Ledger, Spare};
+use super::ledger::{self, Claim, Ledger, Spare};
 use crate::{
     config::Config,
     gang::{
@@ -18,6 +18,10 @@ use crate::{
     },
     queue::{Id, never_fits},
 };
+
+/// The part of the ledger's head that only what running gangs need may fill, in bytes.
+const KEPT_FOR_RUNNING_GANGS: usize = 128 << 10;
+const LARGEST_ENTRY: usize = 256 << 10;
 
 /// A gang that waits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,11 +53,18 @@ pub struct Turn<'a> {
     pub admitted: Vec<&'a Id>,
     /// Spare pods that are in the way of the first gang in their queue.
     pub evicted: BTreeSet<Id>,
+    /// A gang waits only because the ledger has no room for its entry.
+    pub is_full: bool,
 }
 
 /// The tickets that may go now. In each queue the first gang that does not fit blocks the later ones, so a
-/// large job is never starved by small ones.
-pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Ticket>) -> Turn<'a> {
+/// large job is never starved by small ones. `room` is the bytes that their entries may take.
+pub fn admit<'a>(
+    config: &Config,
+    ledger: &Ledger,
+    waiting: &'a BTreeMap<Id, Ticket>,
+    mut room: usize,
+) -> Turn<'a> {
     let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
     line.sort_by_cached_key(|(_, ticket)| ticket.place());
     let mut usage = Usage::default();
@@ -76,8 +87,17 @@ pub fn admit<'a>(config: &Config, ledger: &Ledger, waiting: &'a BTreeMap<Id, Tic
         let excess = |used: &Resources| Some(used.named_in(&size).plus(&size).above(capacity?));
         let fits_beside = |used: &Resources| excess(used).is_some_and(|excess| excess.is_empty());
         if *started || fits_beside(usage.of_queue(&claim.queue)) {
-            usage.add(&id.0, claim);
-            turn.admitted.push(id);
+            let bytes = ledger::bytes(id, claim);
+            let kept_free =
+                if *started || *extra == Some(Need::Required) { 0 } else { KEPT_FOR_RUNNING_GANGS };
+            if bytes + kept_free <= room {
+                room -= bytes;
+                usage.add(&id.0, claim);
+                turn.admitted.push(id);
+            } else if bytes <= LARGEST_ENTRY {
+                turn.is_full = true;
+                blocked.insert(&claim.queue, false);
+            }
         } else if !ticket.is_growth() && fits_beside(usage.of_gang(&id.0)) {
             // It is only other gangs that are in its way. Otherwise it could never fit, and would block nobody.
             let in_queue = growing.iter().filter(|(_, queue)| ***queue == claim.queue);
@@ -171,11 +191,18 @@ pub fn obstacle(config: &Config, claim: &Claim) -> Option<Notice> {
 }
 
 /// The notice names no place in the line, because that would be a new Event for every job at every admission.
-pub fn why_waiting(config: &Config, claim: &Claim) -> Notice {
-    obstacle(config, claim).unwrap_or_else(|| {
-        let note =
-            format!("Waiting in built-in queue {} for quota: {}.", claim.queue, Share::sum(&claim.shares));
-        Notice::new(Reason::Queued, note)
+pub fn why_waiting(config: &Config, id: &Id, claim: &Claim, is_full: bool) -> Notice {
+    let waiting = format!("Waiting in built-in queue {}", claim.queue);
+    obstacle(config, claim).unwrap_or_else(|| match () {
+        () if ledger::bytes(id, claim) > LARGEST_ENTRY => {
+            let roles = claim.shares.len();
+            Notice::new(Reason::NeverFits, format!("{waiting}: its {roles} roles are too many to record. Use fewer."))
+        }
+        () if is_full => {
+            let why = "the record of admissions is full, so jobs start only as others end. Move some to Kueue or Volcano";
+            Notice::new(Reason::TooManyAdmissions, format!("{waiting}: {why}."))
+        }
+        () => Notice::new(Reason::Queued, format!("{waiting} for quota: {}.", Share::sum(&claim.shares))),
     })
 }
 
@@ -222,7 +249,11 @@ mod tests {
 
     fn admitted(running: u64, waiting: &BTreeMap<Id, Ticket>) -> String {
         let ledger = Ledger::from([(id("running"), claim("a", running))]);
-        admit(&config(), &ledger, waiting).admitted.iter().map(|(key, _)| key.gang.as_str()).collect()
+        admit(&config(), &ledger, waiting, ledger::PAGE_BYTES)
+            .admitted
+            .iter()
+            .map(|(key, _)| key.gang.as_str())
+            .collect()
     }
 
     #[test]

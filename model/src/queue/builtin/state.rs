@@ -54,6 +54,8 @@ pub struct Queues {
     evicted: BTreeSet<Id>,
     /// Gangs that have not been looked at since the start. Until all have, the line is not in its true order.
     unseen: HashSet<Key>,
+    /// The ledger has no room for the next admission.
+    is_full: bool,
     /// Why the ledger cannot be written.
     trouble: Option<Notice>,
 }
@@ -62,7 +64,10 @@ pub struct Queues {
 #[derive(Debug)]
 pub struct Round {
     pub next: Stored,
-    pub needs_writing: bool,
+    /// The ledger has no room for some gangs that their queues would admit.
+    is_full: bool,
+    /// There may be room for those once this round has been written.
+    pub is_partial: bool,
     admitted: Vec<Id>,
     evicted: BTreeSet<Id>,
     left: BTreeSet<Id>,
@@ -72,14 +77,14 @@ pub struct Round {
 impl Round {
     /// Each limit of each queue, as the queue, the resource and the part of it that is admitted.
     pub fn use_of_capacity(&self, config: &Config) -> Vec<(String, String, f64)> {
-        order::use_of_capacity(config, &self.next.ledger)
+        order::use_of_capacity(config, self.next.ledger())
     }
 }
 
 impl Queues {
     /// `gangs` are all that are in the cluster.
     pub fn new(stored: Stored, mut gangs: HashSet<Key>) -> Self {
-        gangs.extend(stored.ledger.keys().map(|(key, _)| key.clone()));
+        gangs.extend(stored.ledger().keys().map(|(key, _)| key.clone()));
         Self { stored, unseen: gangs, ..Self::default() }
     }
 
@@ -98,10 +103,10 @@ impl Queues {
 
     pub fn listing(&self, key: &Key, config: &Config) -> Listing {
         let waiting = of_gang(&self.waiting, key).map(|(id, Ticket { claim, .. })| {
-            let why = (!self.new.contains(id)).then(|| order::why_waiting(config, claim));
+            let why = (!self.new.contains(id)).then(|| order::why_waiting(config, id, claim, self.is_full));
             reservation(id, claim, Admission::Waiting(self.trouble.clone().or(why)))
         });
-        let admitted = of_gang(&self.stored.ledger, key)
+        let admitted = of_gang(self.stored.ledger(), key)
             .chain(of_gang(&self.shrunk, key))
             .filter(|(id, _)| !self.leaving.contains(id))
             .map(|(id, claim)| reservation(id, claim, self.admission(id, claim)));
@@ -137,7 +142,7 @@ impl Queues {
                 self.new.insert(id);
             }
             Edit::Shrink(id, kept) => {
-                let mut claim = self.shrunk.get(&id).or(self.stored.ledger.get(&id))?.clone();
+                let mut claim = self.shrunk.get(&id).or(self.stored.ledger().get(&id))?.clone();
                 for share in &mut claim.shares {
                     if let Some((_, pods)) = kept.iter().find(|(role, _)| share.only_role() == Some(role)) {
                         *share = share.shrunk_to(*pods);
@@ -158,15 +163,16 @@ impl Queues {
     /// Drops the gangs that have ended and admits those that fit. None while gangs are unseen.
     pub fn plan(&self, config: &Config) -> Option<Round> {
         let mut next = self.unseen.is_empty().then(|| self.stored.clone())?;
-        next.ledger.extend(self.shrunk.clone());
-        next.ledger.retain(|id, _| !self.leaving.contains(id));
-        let Turn { admitted, evicted } = order::admit(config, &next.ledger, &self.waiting);
+        self.shrunk.iter().for_each(|(id, claim)| next.put(id, claim));
+        self.leaving.iter().for_each(|id| drop(next.remove(id)));
+        next.spill();
+        let Turn { admitted, evicted, is_full } =
+            order::admit(config, next.ledger(), &self.waiting, next.room_for_admissions());
         let admitted: Vec<Id> = admitted.into_iter().cloned().collect();
-        next.ledger
-            .extend(admitted.iter().filter_map(|id| Some((id.clone(), self.waiting.get(id)?.claim.clone()))));
-        next.drop_overwritten();
+        admitted.iter().for_each(|id| next.put(id, &self.waiting[id].claim));
         Some(Round {
-            needs_writing: next.ledger != self.stored.ledger,
+            is_partial: is_full && !admitted.is_empty(),
+            is_full,
             next,
             admitted,
             evicted,
@@ -175,10 +181,12 @@ impl Queues {
         })
     }
 
-    /// For a round that has been written, as its `resource_version` shows, or that needed no write.
-    /// Returns the gangs to look at.
-    pub fn commit(&mut self, Round { next, admitted, evicted, left, looked_at, .. }: Round) -> Vec<Key> {
-        self.shrunk.retain(|id, claim| next.ledger.get(id) != Some(claim));
+    /// For a round whose changed pages have all been written. Returns the gangs to look at.
+    pub fn commit(
+        &mut self,
+        Round { next, admitted, evicted, left, looked_at, is_full, is_partial }: Round,
+    ) -> Vec<Key> {
+        self.shrunk.retain(|id, claim| next.ledger().get(id) != Some(claim));
         self.stored = next;
         self.leaving.retain(|id| !left.contains(id));
         self.new.retain(|id| !looked_at.contains(id));
@@ -188,8 +196,10 @@ impl Queues {
         let told_of_trouble = self.trouble.take().map(|_| self.waiting()).unwrap_or_default();
         let to_stop: Vec<_> = evicted.difference(&self.evicted).cloned().collect();
         self.evicted = evicted;
+        let was_full = std::mem::replace(&mut self.is_full, is_full && !is_partial);
+        let told_of_room = if was_full == self.is_full { Vec::new() } else { self.waiting() };
         let changed = looked_at.into_iter().chain(admitted).chain(left).chain(to_stop);
-        changed.map(|(key, _)| key).chain(told_of_trouble).collect()
+        changed.map(|(key, _)| key).chain(told_of_trouble).chain(told_of_room).collect()
     }
 
     /// For a round that could not be written. Returns the gangs to look at.
@@ -200,17 +210,16 @@ impl Queues {
 
     /// Takes in what somebody else wrote. Our own admissions stay: their pods run, whatever the ConfigMap
     /// says now. Returns the gangs to look at, which drops any entry that has no pods.
-    pub fn reload(&mut self, Stored { ledger, strange, resource_version }: Stored) -> Vec<Key> {
-        (self.stored.strange, self.stored.resource_version) = (strange, resource_version);
-        let mut news = Vec::new();
-        for (id, claim) in ledger {
-            if !self.leaving.contains(&id) {
-                self.waiting.remove(&id);
-            }
-            if self.stored.ledger.insert(id.clone(), claim).is_none() {
-                news.push(id.0);
+    pub fn reload(&mut self, mut read: Stored) -> Vec<Key> {
+        self.waiting.retain(|id, _| !read.ledger().contains_key(id) || self.leaving.contains(id));
+        let new = read.ledger().keys().filter(|id| !self.stored.ledger().contains_key(id));
+        let news = new.map(|(key, _)| key.clone()).collect();
+        for (id, claim) in self.stored.ledger() {
+            if !read.ledger().contains_key(id) {
+                read.put(id, claim);
             }
         }
+        self.stored = read;
         news
     }
 }
@@ -219,6 +228,7 @@ fn reservation(id: &Id, claim: &Claim, admission: Admission) -> (Slot, Reservati
     let reservation = Reservation {
         id: id.clone(),
         admission,
+        queue: claim.queue.clone(),
         size: Share::sum(&claim.shares),
         priority: None,
         origin: Origin { driver: claim.driver.clone(), floors: claim.floors.clone(), ..Origin::default() },

@@ -87,6 +87,9 @@ impl Invariants {
 impl Seen {
     /// Each pod asks for one cpu.
     fn pod(&mut self, pod: &Value) {
+        if object::namespace(pod) == super::mix::NAMESPACE {
+            return;
+        }
         let (Some(backend), Some(gang)) = (label(pod, names::BACKEND), label(pod, names::GANG)) else {
             self.broken.insert(format!("{} has no gang", object::name(pod)));
             return;

@@ -5,6 +5,7 @@
 mod backends;
 mod invariants;
 mod jobs;
+mod mix;
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -40,7 +41,7 @@ fn jobs_flow_through_two_hundred_kills() {
 fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
     println!("SEED={seed}");
     let cluster = Cluster::bare(folder);
-    cluster.install_crds(&["kueue", "volcano"]);
+    cluster.install_crds(&["kueue", "volcano", "spark-operator", "kuberay"]);
     cluster.install();
     cluster.set_capacity("builtin", &json!({"cpu": CPU}));
     let proxy = cluster.make_api_unreliable(4, seed);
@@ -51,6 +52,7 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
     }
     let teams = BACKENDS.map(|backend| Team::on(&cluster, backend, backend));
     crate::volcano::create_queue(&teams[2], &json!({"cpu": CPU.to_string()}));
+    let mixed = mix::team(&cluster);
     let invariants = Invariants::watch(&cluster);
 
     let mut random = fastrand::Rng::with_seed(seed);
@@ -62,7 +64,8 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
             scope.spawn(move || jobs::submit_until(team, invariants, random, no_more_faults))
         };
         let users: Vec<_> = teams.iter().cycle().take(4 * teams.len()).map(user).collect();
-        let mut for_backends = random.fork();
+        let (mut for_backends, for_mix, mixed) = (random.fork(), random.fork(), &mixed);
+        let mix = scope.spawn(move || mix::submit_until(mixed, for_mix, no_more_faults));
         let (teams, no_more_jobs) = (&teams, &no_more_jobs);
         scope.spawn(move || {
             while !no_more_jobs.load(Ordering::Relaxed) {
@@ -79,7 +82,9 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
         let finished: Vec<u32> = finished.into_iter().map(Result::unwrap).collect();
         let on_backend = |first| finished.iter().skip(first).step_by(teams.len()).sum::<u32>();
         assert!((0..teams.len()).all(|first| on_backend(first) > 3), "{finished:?}");
-        println!("{} jobs ran to their end", finished.iter().sum::<u32>());
+        let of_mix = mix.join().unwrap();
+        assert!(of_mix >= 3, "{of_mix}");
+        println!("{} jobs ran to their end, and {of_mix} of the mix", finished.iter().sum::<u32>());
         slowest.unwrap()
     });
     invariants.assert_they_held(&cluster);

@@ -1,11 +1,16 @@
 //! The same scenarios on every backend. Each test has a namespace and a queue of its own.
+//!
+//! Kueue and Volcano are played, unless `make interop` asks for the real ones.
 
 mod copies;
+mod elastic;
 mod ending;
 pub mod evicted;
 pub mod job;
 pub mod orphans;
 mod players;
+mod quotas;
+mod sidecars;
 mod stuck;
 pub mod tenant;
 mod waiting;

@@ -1,5 +1,5 @@
 //! Kueue and Volcano, played for one namespace and its one queue. Both keep a real quota of cpu, and
-//! admit whatever fits, oldest first.
+//! admit whatever fits, oldest first. Kueue goes by priority before age, and preempts what has a negative one.
 
 use std::{
     sync::{
@@ -40,6 +40,7 @@ impl Player {
     /// None for a backend that batchgate runs itself. The queue has the namespace's name.
     pub fn start(client: &Client, namespace: &'static str, backend: Backend) -> Option<Self> {
         let round = match backend {
+            _ if crate::has_real_backends() => return None,
             Backend::Kueue => Queue::kueue,
             Backend::Volcano => Queue::volcano,
             Backend::Builtin => return None,
@@ -122,7 +123,9 @@ impl Queue {
 
     fn kueue(&mut self) -> Result<()> {
         let live = self.oldest_first(kinds::WORKLOAD)?.into_iter().filter(|it| !holds(it, "Finished"));
-        let (admitted, waiting): (Vec<_>, Vec<_>) = live.partition(|it| holds(it, "QuotaReserved"));
+        let (admitted, mut waiting): (Vec<_>, Vec<_>) = live.partition(|it| holds(it, "QuotaReserved"));
+        let priority = |workload: &Value| workload["spec"]["priority"].as_i64().unwrap_or(0);
+        waiting.sort_by_key(|workload| -priority(workload));
         let mut used: Resources = admitted.iter().map(workload_size).sum();
         for workload in &waiting {
             let (name, size) = (self.name, workload_size(workload));
@@ -134,6 +137,10 @@ impl Queue {
                     format!("insufficient quota for cpu in flavor {name}, request > maximum capacity"),
                 )
             } else if !self.fits(&size.clone().plus(&used)) {
+                let lower = admitted.iter().rev().filter(|other| priority(other) < priority(workload).min(0));
+                if self.preempt(lower, size.plus(&used))? {
+                    return Ok(());
+                }
                 ("Pending", format!("insufficient unused quota for cpu in flavor {name}"))
             } else {
                 write_status(&self.client, workload, playing::admitted(workload, &json!({"cpu": name})))?;
@@ -146,6 +153,27 @@ impl Queue {
             }
         }
         Ok(())
+    }
+
+    /// Evicts as many of `candidates` as make `wanted` fit. Returns whether they do.
+    fn preempt<'a>(
+        &self,
+        candidates: impl Iterator<Item = &'a Value>,
+        mut wanted: Resources,
+    ) -> Result<bool> {
+        let mut victims = Vec::new();
+        for candidate in candidates {
+            if !self.fits(&wanted) {
+                wanted = wanted.minus(&workload_size(candidate));
+                victims.push(candidate);
+            }
+        }
+        for victim in victims.into_iter().filter(|victim| self.fits(&wanted) && !holds(victim, "Evicted")) {
+            let evicted =
+                playing::condition("Evicted", "True", "Preempted", "Preempted for another Workload");
+            write_status(&self.client, victim, json!({"conditions": [evicted]}))?;
+        }
+        Ok(self.fits(&wanted))
     }
 
     fn volcano(&mut self) -> Result<()> {

@@ -13,7 +13,7 @@ use batchgate_model::{
 use batchgate_tests::{
     Client, Cluster, eventually,
     kinds::{self, Kind},
-    team::Team,
+    team::{Team, requests},
 };
 use serde_json::{Value, json};
 
@@ -94,11 +94,26 @@ impl Tenant {
         Self { player: Player::start(cluster, team.name, backend), team, backend }
     }
 
-    pub fn open_queue(&self, cpu: u32) {
-        let quota = json!({"cpu": cpu.to_string()});
+    pub fn open_queue(&self, cpu: impl ToString) {
+        let mut quota = json!({"cpu": cpu.to_string()});
+        // The real Kueue admits nothing that asks for a resource which its queue does not name.
+        if crate::has_real_backends() {
+            quota["memory"] = "1Ti".into();
+        }
         self.create_queue(self.backend, self.name, self.name, &quota);
         if let Some(player) = &self.player {
             player.quota.set(Resources::stored(&quota)).expect("the queue is opened once");
+        }
+    }
+
+    /// A check for [`Burst::finish`](batchgate_tests::burst::Burst::finish). The played Volcano bounds only minimums.
+    pub fn stays_within(&self, cpu: &str) -> impl Fn(&[Value]) + use<> {
+        let is_bounded = self.backend != Backend::Volcano || crate::has_real_backends();
+        let queue = Resources::stored(&json!({"cpu": cpu}));
+        move |pods| {
+            let placed: Vec<_> =
+                pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).cloned().collect();
+            assert!(!is_bounded || requests(&placed).above(&queue).is_empty(), "{} runs", requests(&placed));
         }
     }
 

@@ -1,0 +1,59 @@
+//! A gang whose job is parked under a ResourceQuota. Until it has pods, its manifest says all.
+
+use serde_json::Value;
+
+use super::{Decision, Observed, eviction};
+use crate::{
+    apis,
+    config::Config,
+    facts::{Facts, Known},
+    fault::Faults,
+    gang::{
+        Key,
+        lifecycle::{Comeback, Size},
+        notice::Notice,
+        pods,
+    },
+    kind::{self, Measured, parking, suspension},
+    object::Reference,
+    policy::Policy,
+    queue::{Arrival, Backend, Route},
+};
+
+/// Its size and its marks. None if it is no longer a job that we queue.
+pub fn measure(key: &Key, job: &Value, config: &Config, facts: &Facts) -> Known<Option<Measured>> {
+    let Some(namespace) = facts.get(apis::NAMESPACE, "", &key.namespace)? else { return Ok(None) };
+    let Some(mut measured) = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?
+    else {
+        return Ok(None);
+    };
+    let faults = Faults::default();
+    let Some(route) = Route::choose(namespace, &measured.preferences, &faults) else { return Ok(None) };
+    if let Err(refusal) = Faults::collect(|faults| Route::choose(namespace, &measured.preferences, faults)) {
+        measured.size = Size::Unknown(Notice::cannot_size(refusal));
+    }
+    Ok(Some(Measured { marks: Some(route.marks(key.gang.clone())), ..measured }))
+}
+
+/// Whether a backend has claimed the job itself, and so decides when it is resumed.
+pub fn is_claimed(namespace: &str, job: &Value, backend: Backend, facts: &Facts) -> Known<bool> {
+    let arrival = Arrival { namespace, pod: &Value::Null, job: Some(&Reference::to(job)) };
+    Ok((backend.foreign)(&arrival, facts)?.is_some())
+}
+
+/// Takes our marks off a job whose first pod has come, or never will.
+pub(super) fn unmark_if_due(seen: &Observed, decision: &mut Decision) {
+    let Some(job) = seen.evicted.job.as_ref().filter(|job| parking::is_parked(job)) else { return };
+    let (is_suspended, has_pod) = (suspension::is_suspended(job), pods::leader(&seen.gang.pods).is_some());
+    let waits = parking::comeback(job, seen.now) == Some(Comeback::WhenResumed);
+    match () {
+        // It has given way, and its pods are about to go.
+        () if waits && (has_pod || pods::has_started(&seen.gang.pods)) => {}
+        () if has_pod => eviction::write_job(seen, job, suspension::forget(job), decision),
+        () if seen.evicted.comeback.is_some() => {}
+        () if waits && !seen.evicted.is_claimed => decision.write(suspension::let_go(job)),
+        // An operator that knows no `suspend` is submitting it, with pods of another gang.
+        () if !is_suspended && suspension::progress(job).may_be_new => decision.look_again(super::RECHECK),
+        () => eviction::write_job(seen, job, suspension::forget(job), decision),
+    }
+}

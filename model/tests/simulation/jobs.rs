@@ -1,0 +1,215 @@
+//! Plays the users, Spark and the operators, and the webhook for what they create. Each pod asks for one cpu.
+
+use batchgate_model::{
+    apis::{self, ApiKind},
+    gang::{marks::Marks, resources::Resources, shape::PodShape},
+    kind::{parking, ray, spark::application, suspension},
+    marking, names,
+    object::{self, Reference},
+    quota::{self, Limit, Promises},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Mechanism,
+    api::{Api, NAMESPACE},
+};
+
+/// For how many ticks all the pods that a job needs must run together.
+const WORK: u32 = 3;
+/// The same as the conf that batchgate adds, on a small scale.
+const MOST_PENDING: usize = 2;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Plain,
+    Application,
+    Ray,
+    /// A plain job with dynamic allocation, which takes every executor that it can get.
+    Elastic,
+    /// The same, but it runs for as long as any other job does.
+    Endless,
+}
+
+#[derive(Debug)]
+pub struct Job {
+    name: String,
+    kind: Kind,
+    /// How many must run together, with the driver or the head.
+    pods: u64,
+    arrives: i64,
+    fits: bool,
+    is_submitted: bool,
+    is_over: bool,
+    work: u32,
+    created: u32,
+}
+
+fn container(name: &str) -> Value {
+    let memory = if name == "ray" { "1Gi" } else { "1408Mi" };
+    json!({"name": name, "resources": {"requests": {"cpu": "1", "memory": memory}}})
+}
+
+impl Job {
+    pub fn new(number: u32, kind: Kind, pods: u64, arrives: i64, fits: bool) -> Self {
+        let name = format!("job{number}");
+        Self { name, kind, pods, arrives, fits, is_submitted: false, is_over: false, work: 0, created: 0 }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over || !self.fits || self.kind == Kind::Endless
+    }
+
+    fn resource_kind(&self) -> Option<ApiKind> {
+        match self.kind {
+            Kind::Application => Some(application::API),
+            Kind::Ray => Some(ray::CLUSTER.api),
+            Kind::Plain | Kind::Elastic | Kind::Endless => None,
+        }
+    }
+
+    fn grows(&self) -> bool {
+        matches!(self.kind, Kind::Elastic | Kind::Endless)
+    }
+
+    pub fn act(&mut self, api: &mut Api, tick: i64) -> Result<(), String> {
+        if tick < self.arrives || self.is_over {
+            return Ok(());
+        }
+        if !std::mem::replace(&mut self.is_submitted, true) {
+            self.submit(api);
+            return Ok(());
+        }
+        let is_own = |pod: &&Value| {
+            object::name(pod).starts_with(&format!("{}-", self.name)) && !object::is_terminating(pod)
+        };
+        let own: Vec<_> = api.all(apis::POD).filter(is_own).cloned().collect();
+        let resource = self.resource_kind().and_then(|kind| api.get(kind, &self.name)).cloned();
+        let leader = own.iter().find(|pod| object::name(pod).contains("-first-"));
+        let running = own.iter().filter(|pod| pod["status"]["phase"] == "Running").count();
+        match (leader, &resource) {
+            (_, Some(resource)) if suspension::is_suspended(resource) => {
+                own.iter().for_each(|pod| api.delete_pod(object::name(pod)));
+            }
+            (None, Some(resource)) => {
+                // KubeRay tries again, and spark-operator fails the job.
+                if !self.create_leader(api, Some(resource)) && self.kind == Kind::Application && self.fits {
+                    return Err(format!("the driver of {self:?} was refused"));
+                }
+            }
+            (Some(leader), _) if leader["status"]["phase"] != "Failed" => {
+                let wants = if self.grows() { running + MOST_PENDING } else { self.pods as usize };
+                if self.kind == Kind::Ray || leader["status"]["phase"] == "Running" {
+                    (own.len()..wants).for_each(|_| self.create_follower(api, leader));
+                }
+                self.work += u32::from(running >= self.pods as usize && self.kind != Kind::Endless);
+            }
+            _ if self.fits => return Err(format!("{self:?} was accepted, and then stopped")),
+            _ => {}
+        }
+        if self.work >= WORK {
+            self.is_over = true;
+            own.iter().for_each(|pod| api.delete_pod(object::name(pod)));
+            self.resource_kind().into_iter().for_each(|kind| api.remove(kind, &self.name));
+        }
+        Ok(())
+    }
+
+    fn submit(&mut self, api: &mut Api) {
+        let Some(kind) = self.resource_kind() else { return self.is_over = !self.create_leader(api, None) };
+        let group = json!({"groupName": "workers", "replicas": self.pods - 1, "template": {"spec": {"containers": [container("ray")]}}});
+        let (name, spec) = match self.kind {
+            Kind::Ray => (
+                "RayCluster",
+                json!({"headGroupSpec": {"template": group["template"]}, "workerGroupSpecs": [group]}),
+            ),
+            _ => (application::KIND, json!({"executor": {"instances": self.pods - 1}})),
+        };
+        let mut job = json!({"apiVersion": kind.api_version, "kind": name, "metadata": {"name": self.name}, "spec": spec});
+        if api.site.quota.is_some() && api.site.has(Mechanism::Parking) && parking::can_park(&job) {
+            parking::park_new(&mut job);
+        }
+        api.create(kind, job);
+    }
+
+    fn pod(&mut self, api: &Api, is_leader: bool, owner: Option<Reference>, gang: &str) -> Value {
+        self.created += 1;
+        let (role, labels, container) = match (self.kind, is_leader) {
+            (Kind::Ray, true) => ("head", json!({"ray.io/node-type": "head"}), container("ray")),
+            (Kind::Ray, false) => (
+                "workers",
+                json!({"ray.io/node-type": "worker", "ray.io/group": "workers"}),
+                container("ray"),
+            ),
+            (_, _) => {
+                let role = if is_leader { "driver" } else { "executor" };
+                let launcher = (self.kind == Kind::Application).then_some(&self.name);
+                let labels = json!({"spark-role": role, "spark-app-selector": self.name, "sparkoperator.k8s.io/app-name": launcher});
+                (role, labels, container(&format!("spark-kubernetes-{role}")))
+            }
+        };
+        let name = format!("{}-{}-{}", self.name, if is_leader { "first" } else { &role[..4] }, self.created);
+        let owners = Vec::from_iter(owner.as_ref().map(Reference::as_controller));
+        let mut pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "labels": labels, "ownerReferences": owners},
+            "spec": {"containers": [container], "volumes": [{"name": "spark-conf-volume", "configMap": {"name": name}}]},
+        });
+        api.inject(&mut pod);
+        let marks = Marks {
+            gang: gang.into(),
+            backend: "builtin".into(),
+            queue: "default".into(),
+            ..Marks::default()
+        };
+        marking::join(&mut pod, &marks, role, true);
+        pod
+    }
+
+    /// The webhook's check, for this many pods like `pod`.
+    fn has_room(api: &Api, pod: &Value, count: u64) -> bool {
+        let read = |facts: &_| {
+            Ok((Limit::fetch(NAMESPACE, facts)?, Promises::fetch(names::HOME, NAMESPACE, facts)?))
+        };
+        let (limits, promises) = api.fetch(read);
+        let (gang, need) = (
+            object::label(pod, names::GANG).unwrap(),
+            quota::charge(&PodShape::stored(pod)).times(count as u32),
+        );
+        !api.site.has(Mechanism::Promises)
+            || promises.no_room(&limits, gang, &need, &Resources::default()).is_none()
+    }
+
+    /// Returns whether it was accepted.
+    fn create_leader(&mut self, api: &mut Api, resource: Option<&Value>) -> bool {
+        let returning = resource.and_then(suspension::returning_gang);
+        let gang =
+            returning.map(str::to_owned).or(resource.map(ray::pod::gang_name)).unwrap_or(self.name.clone());
+        let pod = self.pod(api, true, resource.map(Reference::to), &gang);
+        let is_promised = self.kind == Kind::Application && returning.is_some();
+        if !api.quota_admits(&pod) || !(is_promised || Self::has_room(api, &pod, self.pods)) {
+            return false;
+        }
+        let conf = match self.grows() {
+            true => "spark.dynamicAllocation.enabled=true".to_owned(),
+            false => format!("spark.executor.instances={}", self.pods - 1),
+        };
+        api.create(
+            apis::CONFIG_MAP,
+            json!({"metadata": {"name": object::name(&pod)}, "data": {"spark.properties": conf}}),
+        );
+        api.create(apis::POD, pod);
+        true
+    }
+
+    fn create_follower(&mut self, api: &mut Api, leader: &Value) {
+        let owner =
+            if self.kind == Kind::Ray { object::controller(leader) } else { Some(Reference::to(leader)) };
+        let pod = self.pod(api, false, owner, object::label(leader, names::GANG).unwrap());
+        let is_checked = self.grows() || self.kind == Kind::Ray;
+        if api.quota_admits(&pod) && (!is_checked || Self::has_room(api, &pod, 1)) {
+            api.create(apis::POD, pod);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Under a ResourceQuota, jobs that can wait with no pods are parked, and other pods are refused if they
+//! would take the room that an admitted job needs.
+
+use batchgate_model::{
+    apis,
+    facts::{Facts, Known, Lookup},
+    gang::{Gang, member::Member, resources::Resources, shape::PodShape},
+    kind::{self, parking, spark::pod},
+    look::parked,
+    marking,
+    object::{self, pod::Pod},
+    policy::{Assessment, Policy},
+    quota::{self, Limit, Promises},
+};
+use serde_json::Value;
+
+use crate::{
+    Webhook,
+    review::{Allowed, Denied, Request, Verdict},
+};
+
+pub async fn park(webhook: &Webhook, request: &Request) -> Verdict {
+    let (job, old) = (&request.object, &request.old_object);
+    let is_due = if old.is_null() { parking::can_park(job) } else { parking::is_undone(job, old) };
+    if !is_due || request.only_reports {
+        return Ok(Allowed::default());
+    }
+    if webhook.api.fetch(|facts| Limit::fetch(&request.namespace, facts)).await?.is_empty() {
+        return Ok(Allowed::default());
+    }
+    // A job with faults is refused by the validating webhook.
+    let namespace = webhook.namespace(request).await?;
+    let Ok(Some(Assessment::Queued(plan))) = Policy::new(&namespace, &webhook.config()).assess(job) else {
+        return Ok(Allowed::default());
+    };
+    let mut edited = job.clone();
+    let is_claimed = |facts: &Facts| parked::is_claimed(&request.namespace, old, plan.route.backend, facts);
+    if old.is_null() {
+        parking::park_new(&mut edited);
+    } else if !webhook.api.fetch(is_claimed).await? {
+        parking::keep_parked(&mut edited, old);
+    }
+    Ok(Allowed::edited(edited))
+}
+
+/// What has to fit.
+#[derive(Clone, Copy)]
+pub enum Pods<'a> {
+    /// The one that is being created.
+    This,
+    /// These, of which the one that is being created is the first.
+    All(&'a Gang),
+    /// These, which this driver will create.
+    OfDriver(&'a Gang, &'a Value),
+}
+
+/// Says why the namespace's ResourceQuotas have no room for some pods of `gang`, if they have none.
+pub async fn no_room(
+    webhook: &Webhook,
+    request: &Request,
+    gang: &str,
+    pods: Pods<'_>,
+) -> Result<Option<String>, Denied> {
+    let namespace = &request.namespace;
+    let check = |facts: &Facts| {
+        let limits = Limit::fetch(namespace, facts)?;
+        if limits.is_empty() {
+            return Ok(None);
+        }
+        let need = match pods {
+            Pods::This => quota::charge(&PodShape::stored(&request.object)),
+            Pods::All(gang) | Pods::OfDriver(gang, _) => quota::charge_of_gang(
+                kind::as_stored(gang.clone(), namespace, facts)?.as_ref().unwrap_or(gang),
+            ),
+        };
+        let promises = Promises::fetch(&webhook.home, namespace, facts)?;
+        let why = promises.no_room(&limits, gang, &need, &Resources::default());
+        Ok(match pods {
+            Pods::OfDriver(_, driver) if why.is_some() => {
+                promises.no_room(&limits, gang, &need, &later_drivers(driver, facts)?)
+            }
+            _ => why,
+        })
+    };
+    Ok(webhook.api.fetch_what_is_allowed(check).await?)
+}
+
+/// The charge of the drivers that came after this one and have no conf map yet. Those are judged next, with
+/// this one counted. If each counted all the others, a burst would be refused as a whole.
+fn later_drivers(driver: &Value, facts: &Facts) -> Known<Resources> {
+    let (namespace, own) = (object::namespace(driver), marking::member(driver).map(|own| own.age_order()));
+    let pending = facts.look_up(apis::POD, namespace, Lookup::Fields("status.phase=Pending".to_owned()))?;
+    let mut charge = Resources::default();
+    for other in pending.map(object::list).unwrap_or_default() {
+        let is_later = |other: &Member| other.waits() && Some(other.age_order()) > own;
+        if let Some(member) = marking::member(other).filter(is_later)
+            && let Some(name) = pod::conf_map(&Pod::read(other))
+            && facts.get(apis::CONFIG_MAP, namespace, name)?.is_none()
+        {
+            charge = charge.plus(&quota::charge(&member.shape));
+        }
+    }
+    Ok(charge)
+}
