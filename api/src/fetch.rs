@@ -61,8 +61,8 @@ impl Api {
             Lookup::Labelled(labels) => {
                 Ok(self.list_if_served(*kind, namespace, labels, None).await?.map(Value::from))
             }
-            Lookup::Fields(fields) => Ok(self
-                .select(*kind, namespace, ListParams::default().fields(fields))
+            Lookup::Fields(labels, fields) => Ok(self
+                .select(*kind, namespace, ListParams::default().labels(labels).fields(fields))
                 .await?
                 .map(Value::from)),
             Lookup::DryRun(name, patch) => {

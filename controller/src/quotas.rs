@@ -8,7 +8,7 @@ use batchgate_api::{
 };
 use batchgate_model::{
     apis,
-    gang::Key,
+    gang::{Key, notice::Notice},
     object,
     quota::{Demand, Limit, Line, Promises, Standing},
 };
@@ -85,6 +85,16 @@ impl Quotas {
     }
 
     pub async fn round(&self, controller: &Controller, namespace: &str) -> Result<(), Failure> {
+        let result = self.try_round(controller, namespace).await;
+        if let Some(error) = result.as_ref().err().filter(|error| !error.is_passing()) {
+            let gangs =
+                self.with(namespace, |line| line.note_trouble(Some(Notice::stalled(&error.to_string()))));
+            controller.wake(gangs.iter().map(|gang| Key::new(namespace, gang)));
+        }
+        Ok(result?)
+    }
+
+    async fn try_round(&self, controller: &Controller, namespace: &str) -> batchgate_api::Result<()> {
         let wake = |gangs: Vec<String>| controller.wake(gangs.iter().map(|gang| Key::new(namespace, gang)));
         let known = || {
             controller

@@ -21,8 +21,8 @@ pub enum Lookup {
     Shared(String),
     /// A list of the objects that match this label selector.
     Labelled(String),
-    /// The same for a field selector.
-    Fields(String),
+    /// The same for a label selector, which may be empty, and a field selector.
+    Fields(&'static str, String),
     /// The object of this name, as this merge patch would leave it.
     DryRun(String, Value),
     /// This object as the API server would store it. There is no answer if that refuses it.

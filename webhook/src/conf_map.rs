@@ -11,6 +11,7 @@ use batchgate_model::{
     marking, names,
     object::{self, annotation, label, pod::Pod},
     policy::{Assessment, Policy},
+    quota::Limit,
     rapids::GpuPods,
 };
 use serde_json::Value;
@@ -56,7 +57,6 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     if let Some(notice) = foreign.as_ref().and_then(|foreign| foreign.is_too_small_for(&plan.gang)) {
         webhook.tell(request, &job, &notice).await;
     }
-    // A SparkApplication is not failed for want of room. If its held driver is in the way, it is parked.
     let is_plain = submitted.application.is_none();
     if let Some(gang) = label(driver, names::GANG).filter(|_| is_plain)
         && let Some(why) =
@@ -65,14 +65,20 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     {
         return Err(Denied::NoRoom(why));
     }
-    let mut edited = conf_map.clone();
-    edit::annotate(
-        &mut edited,
-        names::DYNAMIC_ALLOCATION,
-        (!plan.gang.floors().is_empty()).then_some("true"),
-    );
+    let (mut edited, mut conf, grows) =
+        (conf_map.clone(), plan.injection.conf.clone(), !plan.gang.floors().is_empty());
+    edit::annotate(&mut edited, names::DYNAMIC_ALLOCATION, grows.then_some("true"));
+    if grows
+        && !webhook
+            .api
+            .fetch_what_is_allowed(|facts| Limit::fetch(&request.namespace, facts))
+            .await?
+            .is_empty()
+    {
+        conf.extend(submitted.conf_to_outlast_refusals());
+    }
     if submitted::before_injection(properties(conf_map)).is_none() {
-        let injected = submitted::with_conf(properties(conf_map), &plan.injection.conf);
+        let injected = submitted::with_conf(properties(conf_map), &conf);
         store(&mut edited, &injected, plan.injection.pods.as_ref().map(GpuPods::to_annotation).as_deref());
     }
     Ok(Allowed { plan: foreign.is_none().then_some(plan), ..Allowed::edited(edited) })

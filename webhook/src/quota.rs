@@ -4,13 +4,13 @@
 use batchgate_model::{
     apis,
     facts::{Facts, Known, Lookup},
-    gang::{Gang, member::Member, resources::Resources, shape::PodShape},
-    kind::{self, parking, spark::pod},
+    gang::{Gang, shape::PodShape},
+    kind::{self, parking, spark},
     look::parked,
     marking,
     object::{self, pod::Pod},
     policy::{Assessment, Policy},
-    quota::{self, Limit, Promises},
+    quota::{self, Ask, Limit, Promises},
 };
 use serde_json::Value;
 
@@ -22,8 +22,12 @@ use crate::{
 pub async fn park(webhook: &Webhook, request: &Request) -> Verdict {
     let (job, old) = (&request.object, &request.old_object);
     let is_due = if old.is_null() { parking::can_park(job) } else { parking::is_undone(job, old) };
+    let mut edited = job.clone();
+    if old.is_null() {
+        parking::drop_inherited_marks(&mut edited);
+    }
     if !is_due || request.only_reports {
-        return Ok(Allowed::default());
+        return Ok(Allowed::edited(edited));
     }
     if webhook.api.fetch(|facts| Limit::fetch(&request.namespace, facts)).await?.is_empty() {
         return Ok(Allowed::default());
@@ -33,7 +37,6 @@ pub async fn park(webhook: &Webhook, request: &Request) -> Verdict {
     let Ok(Some(Assessment::Queued(plan))) = Policy::new(&namespace, &webhook.config()).assess(job) else {
         return Ok(Allowed::default());
     };
-    let mut edited = job.clone();
     let is_claimed = |facts: &Facts| parked::is_claimed(&request.namespace, old, plan.route.backend, facts);
     if old.is_null() {
         parking::park_new(&mut edited);
@@ -48,6 +51,8 @@ pub async fn park(webhook: &Webhook, request: &Request) -> Verdict {
 pub enum Pods<'a> {
     /// The one that is being created.
     This,
+    /// The same, for a gang that may not finish without it. Jobs that only wait have no claim against it.
+    Needed,
     /// These, of which the one that is being created is the first.
     All(&'a Gang),
     /// These, which this driver will create.
@@ -68,37 +73,39 @@ pub async fn no_room(
             return Ok(None);
         }
         let need = match pods {
-            Pods::This => quota::charge(&PodShape::stored(&request.object)),
+            Pods::This | Pods::Needed => quota::charge(&PodShape::stored(&request.object)),
             Pods::All(gang) | Pods::OfDriver(gang, _) => quota::charge_of_gang(
                 kind::as_stored(gang.clone(), namespace, facts)?.as_ref().unwrap_or(gang),
             ),
         };
-        let promises = Promises::fetch(&webhook.home, namespace, facts)?;
-        let why = promises.no_room(&limits, gang, &need, &Resources::default());
-        Ok(match pods {
-            Pods::OfDriver(_, driver) if why.is_some() => {
-                promises.no_room(&limits, gang, &need, &later_drivers(driver, facts)?)
-            }
-            _ => why,
-        })
+        let mut ask = Ask { gang, need, is_needed: matches!(pods, Pods::Needed), ..Ask::default() };
+        if let Pods::OfDriver(_, driver) = pods {
+            note_other_drivers(driver, &mut ask, facts)?;
+        }
+        Ok(Promises::fetch(&webhook.home, namespace, facts)?.no_room(&limits, &ask))
     };
     Ok(webhook.api.fetch_what_is_allowed(check).await?)
 }
 
-/// The charge of the drivers that came after this one and have no conf map yet. Those are judged next, with
-/// this one counted. If each counted all the others, a burst would be refused as a whole.
-fn later_drivers(driver: &Value, facts: &Facts) -> Known<Resources> {
+/// Drivers that came after this one and have no conf map yet are judged next, with this one counted. If each
+/// counted all the others, a burst would be refused as a whole.
+fn note_other_drivers(driver: &Value, ask: &mut Ask, facts: &Facts) -> Known<()> {
     let (namespace, own) = (object::namespace(driver), marking::member(driver).map(|own| own.age_order()));
-    let pending = facts.look_up(apis::POD, namespace, Lookup::Fields("status.phase=Pending".to_owned()))?;
-    let mut charge = Resources::default();
-    for other in pending.map(object::list).unwrap_or_default() {
-        let is_later = |other: &Member| other.waits() && Some(other.age_order()) > own;
-        if let Some(member) = marking::member(other).filter(is_later)
-            && let Some(name) = pod::conf_map(&Pod::read(other))
+    let pending = Lookup::Fields(spark::ENGINE.first_pods, "status.phase=Pending".to_owned());
+    for other in facts.look_up(apis::POD, namespace, pending)?.map(object::list).unwrap_or_default() {
+        let Some(member) =
+            marking::member(other).filter(|other| other.waits() && other.marks.gang != ask.gang)
+        else {
+            continue;
+        };
+        if Some(member.age_order()) > own
+            && let Some(name) = spark::pod::conf_map(&Pod::read(other))
             && facts.get(apis::CONFIG_MAP, namespace, name)?.is_none()
         {
-            charge = charge.plus(&quota::charge(&member.shape));
+            ask.leaving = quota::charge(&member.shape).plus(&ask.leaving);
+        } else {
+            ask.held_gangs.push(member.marks.gang);
         }
     }
-    Ok(charge)
+    Ok(())
 }

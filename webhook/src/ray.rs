@@ -68,7 +68,7 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
         marking::add_gpu_environment(&mut edited, gpu_pods);
     }
     if let Some(marks) = &inheritance.marks {
-        let pods = inheritance.plan.as_ref().map_or(Pods::This, |plan| Pods::All(&plan.gang));
+        let pods = inheritance.plan.as_ref().map_or(Pods::Needed, |plan| Pods::All(&plan.gang));
         if let Some(why) = quota::no_room(webhook, request, &marks.gang, pods).await? {
             // With no pod it has no gang yet, so only an Event can say why it waits.
             if let Some(cluster) = pod::cluster(&edited).filter(|_| inheritance.plan.is_some()) {

@@ -98,8 +98,7 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
         marking::own(&mut edited, &Reference::to(application), true);
     }
     let job = pod::application(&edited);
-    let returning = application.as_ref().and_then(suspension::returning_gang);
-    let marks = match returning {
+    let marks = match application.as_ref().and_then(suspension::returning_gang) {
         Some(gang) => webhook.returning(request, route.marks(gang.to_owned())).await?,
         None => route.marks(pod::gang_name(&read, job.as_ref())),
     };
@@ -110,8 +109,8 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     {
         marking::leave(&mut edited);
     } else {
-        // A job that we have resumed was promised its room.
-        if returning.is_none()
+        // A SparkApplication is not failed for want of room. If its held driver is in the way, it is parked.
+        if application.is_none()
             && let Some(why) = quota::no_room(webhook, request, &marks.gang, Pods::This).await?
         {
             return Err(Denied::NoRoom(why));
@@ -140,7 +139,8 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
     if let Some(marks) = &inheritance.marks {
         if inheritance.grows || marks.client_mode {
             request.require_spec()?;
-            if let Some(why) = quota::no_room(webhook, request, &marks.gang, Pods::This).await? {
+            let pods = if marks.client_mode { Pods::Needed } else { Pods::This };
+            if let Some(why) = quota::no_room(webhook, request, &marks.gang, pods).await? {
                 return Err(Denied::NoRoomYet(why));
             }
         }

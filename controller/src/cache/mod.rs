@@ -82,13 +82,18 @@ impl Cache {
             Some(why) => lock(&self.state).troubles.insert(source, why.clone()),
             None => lock(&self.state).troubles.remove(&source),
         };
+        self.listed.notify_one();
         if before == trouble { HashSet::new() } else { self.keys() }
     }
 
-    /// Waits for the pods. Before they are known, every reservation would look like an orphan.
+    /// Waits for the pods and the suspended jobs. Before they are known, every reservation would look like an orphan.
     pub async fn filled(&self) {
         let is_filled = |state: &State| {
-            state.served.contains_key(&Source::Pods) && state.enforced != Enforced::NotListedYet
+            let mut jobs = Source::all().filter(|source| matches!(source, Source::Suspended(_)));
+            state.served.contains_key(&Source::Pods)
+                && state.enforced != Enforced::NotListedYet
+                && jobs
+                    .all(|source| state.served.contains_key(&source) || state.troubles.contains_key(&source))
         };
         while !is_filled(&lock(&self.state)) {
             self.listed.notified().await;

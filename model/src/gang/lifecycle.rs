@@ -225,9 +225,13 @@ fn leave_its_queue<'a>(seen: &Situation) -> Vec<Step<'a>> {
         Room::GiveWay(why) => Some(Step::Stop(why.clone().while_stopping("the job"))),
         _ => None,
     };
-    // Only its reservation brings an evicted job back.
-    let withdraw =
-        (*seen.first != Admission::Absent && !seen.origin.was_evicted).then_some(Step::Withdraw(Slot::First));
+    // The reservation of an evicted job says when that may run again, so it goes only if it holds quota.
+    let must_go = if seen.origin.was_evicted {
+        !seen.first.granted().is_empty()
+    } else {
+        *seen.first != Admission::Absent
+    };
+    let withdraw = must_go.then_some(Step::Withdraw(Slot::First));
     [tell_of_room(seen), stop, withdraw].into_iter().flatten().collect()
 }
 

@@ -84,6 +84,9 @@ fn of_orphans(Subject { pods, speaker, .. }: &Subject) -> Measured {
 
 /// For a job that has no pods. None if it is no job that has a gang.
 pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<Option<Measured>> {
+    // A cluster is the job's that made it, which may add pods of its own.
+    let parent = super::parent(job).map(|parent| super::follow(facts, object::namespace(job), &parent));
+    let job = parent.transpose()?.flatten().unwrap_or(job);
     let read = Faults::collect(|faults| Some((JobKind::of(job)?.read)(job, context, faults)));
     let (gang, preferences) = match read {
         Ok(Some(Reading::Gang(draft))) => {

@@ -42,8 +42,8 @@ pub struct Engine {
     pub identify: fn(&Pod) -> Option<Identity>,
     /// Sizes a gang from what is in the cluster. None for a gang that is not this engine's.
     pub measure: fn(&Subject, &Facts) -> Known<Option<Measured>>,
-    /// Whether something in this namespace will replace the deleted pods of a reservation.
-    pub remakes_pods: fn(&Facts, &str, &Origin) -> Known<bool>,
+    /// Whether something will replace the deleted pods of this job's reservation.
+    pub remakes_pods: fn(&Facts, &Value, &Origin) -> Known<bool>,
     /// For `explain`: an object that is none of `jobs`, such as a pod, given all the objects of the input.
     pub read_other: fn(&Value, &[Value], Context, &Faults) -> Option<Reading>,
 }

@@ -12,7 +12,7 @@ use crate::{
     edit,
     gang::lifecycle::Comeback,
     names,
-    object::{self, annotation},
+    object::{self, Reference, annotation},
     write::{Verb, Write},
 };
 
@@ -21,9 +21,8 @@ const WAITING: &str = "true";
 /// If a resumed job has no pod of ours by then, its operator is down or has queued the pods elsewhere.
 const TIME_FOR_PODS: Duration = Duration::from_secs(300);
 
-/// A resource that another has made is left to that one.
 pub fn is_parked(job: &Value) -> bool {
-    annotation(job, names::PARKED).is_some() && super::parent(job).is_none()
+    annotation(job, names::PARKED).is_some()
 }
 
 /// A job that was parked as it was created had no uid then, and so its gang has no name on it yet.
@@ -45,9 +44,23 @@ pub fn comeback(job: &Value, now: Timestamp) -> Option<Comeback> {
     }
 }
 
-/// Whether a job that is being created could wait like this.
+/// Whether a job that is being created could wait like this. The cluster of a job that cannot waits in its
+/// place, unless that job would write over our marks, or has had its turn already.
 pub fn can_park(job: &Value) -> bool {
-    suspension::progress(job).can_be_parked && !suspension::is_suspended(job) && super::parent(job).is_none()
+    let is_left_alone =
+        |parent: Reference| JobKind::named(parent.group_kind()).is_some_and(|kind| kind.progress.is_some());
+    let may_stand_in = |parent| is_left_alone(parent) && suspension::returning_gang(job).is_none();
+    suspension::progress(job).can_be_parked
+        && !suspension::is_suspended(job)
+        && super::parent(job).is_none_or(may_stand_in)
+}
+
+/// Edits a cluster that is being created with the marks of the job that made it.
+pub fn drop_inherited_marks(job: &mut Value) {
+    if super::parent(job).is_some() && is_parked(job) {
+        edit::unlabel(job, names::SUSPENDED);
+        edit::annotate(job, names::PARKED, None);
+    }
 }
 
 /// Edits a job that is being created. It may be a copy, with another's marks.

@@ -63,7 +63,7 @@ pub fn comeback(job: &Value, gang: &str, origin: &Origin, facts: &Facts) -> Know
     // KubeRay may keep the cluster of a RayJob that has ended, and still never make it another head.
     let goes_on = !is_suspended(job) && !progress(job).has_ended;
     for engine in ENGINES.iter().filter(|_| by_marks.is_none() && goes_on) {
-        if (engine.remakes_pods)(facts, object::namespace(job), origin)? {
+        if (engine.remakes_pods)(facts, job, origin)? {
             return Ok(Some(Comeback::ByItself));
         }
     }

@@ -122,7 +122,10 @@ impl Plan<'_> {
                 Step::Delete(pod) => self.decision.write([eviction::deletion(seen, pod)]),
                 Step::Requeue(slot) => self.change(&slot, Change::Requeue),
                 Step::Finish(outcome) => self.change(&Slot::First, Change::Finish(outcome)),
-                Step::Withdraw(slot) => self.change(&slot, Change::Withdraw),
+                Step::Withdraw(slot) => {
+                    parked::park_if_kept_out(seen, &mut self.decision);
+                    self.change(&slot, Change::Withdraw);
+                }
             }
         }
         if let Some(leader) = pods::leader(&seen.gang.pods)

@@ -85,7 +85,8 @@ impl Evicted {
                 seen.backend = seen.backend.or(find(key, facts)?.map(|_| backend));
             }
             if seen.backend.is_none() {
-                seen.abandoned = kind::follow(facts, &key.namespace, job)?.cloned();
+                seen.abandoned =
+                    kind::follow(facts, &key.namespace, job)?.filter(|job| !parking::is_parked(job)).cloned();
             }
         }
         Ok(seen)

@@ -10,7 +10,7 @@ use crate::{
     fault::Faults,
     gang::{
         Key,
-        lifecycle::{Comeback, Size},
+        lifecycle::{Comeback, Room, Size},
         notice::Notice,
         pods,
     },
@@ -39,6 +39,14 @@ pub fn measure(key: &Key, job: &Value, config: &Config, facts: &Facts) -> Known<
 pub fn is_claimed(namespace: &str, job: &Value, backend: Backend, facts: &Facts) -> Known<bool> {
     let arrival = Arrival { namespace, pod: &Value::Null, job: Some(&Reference::to(job)) };
     Ok((backend.foreign)(&arrival, facts)?.is_some())
+}
+
+/// An evicted job that is about to lose its reservation for want of room goes on waiting as a parked one.
+pub(super) fn park_if_kept_out(seen: &Observed, decision: &mut Decision) {
+    let is_due =
+        matches!(seen.room, Room::StayOut(_)) && seen.evicted.comeback == Some(Comeback::WhenResumed);
+    let job = seen.evicted.job.iter().filter(|job| is_due && !parking::is_parked(job));
+    decision.write(job.filter_map(|job| parking::park(job, &seen.gang.key.gang)));
 }
 
 /// Takes our marks off a job whose first pod has come, or never will.

@@ -101,7 +101,7 @@ fn kubelets_word(namespace: &str, pod: &Member, facts: &Facts) -> Known<Option<N
     crate::typed! {
         struct Event { r#type: String, reason: String, message: String, last_timestamp: Option<Timestamp> }
     }
-    let of_kubelet = Lookup::Fields(format!("involvedObject.uid={},source=kubelet", pod.uid));
+    let of_kubelet = Lookup::Fields("", format!("involvedObject.uid={},source=kubelet", pod.uid));
     let events = facts.look_up(apis::CORE_EVENT, namespace, of_kubelet)?.map(object::read::<Vec<Event>>);
     let last =
         events.into_iter().flatten().max_by_key(|event| (event.last_timestamp, event.r#type != "Warning"));

@@ -11,7 +11,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{Limit, Promises, walk::Walk};
-use crate::gang::{lifecycle::Room, resources::Resources};
+use crate::gang::{lifecycle::Room, notice::Notice, resources::Resources};
 
 /// A quota's use lags behind its pods. So a gang loses its place, or gives way, only for a shortage that has
 /// lasted this long.
@@ -75,6 +75,10 @@ pub struct Line {
     unseen: Option<BTreeSet<String>>,
     /// Since when a gang has been short of room, while no spare pod was stopping for it.
     short_since: Option<Timestamp>,
+    /// A round that was planned before the last of these is out of date.
+    ways_given: u64,
+    /// Why rounds fail.
+    trouble: Option<Notice>,
 }
 
 #[derive(Debug, Clone)]
@@ -121,7 +125,11 @@ impl Line {
 
     pub fn standing(&self, gang: &str) -> Standing {
         let standing = |entry: &Entry| Standing {
-            room: entry.room.clone(),
+            room: self
+                .trouble
+                .clone()
+                .filter(|_| !entry.has_promise())
+                .map_or(entry.room.clone(), Room::Short),
             shed: entry.shed.clone(),
             size: entry.demand.size.clone(),
         };
@@ -136,6 +144,15 @@ impl Line {
     /// With None for a gang that is over. Returns whether a round is due.
     pub fn post(&mut self, gang: &str, demand: Option<Demand>) -> bool {
         let before = self.gangs.remove(gang);
+        // The quota will count its pods for a moment longer, and nobody else is to give way for that.
+        let has_given_way = |before: &Entry| {
+            matches!(before.room, Room::GiveWay(_))
+                && demand.as_ref().is_none_or(|now| now.present != before.demand.present)
+        };
+        if before.as_ref().is_some_and(has_given_way) {
+            self.gangs.values_mut().for_each(|entry| entry.short_since = None);
+            self.ways_given += 1;
+        }
         let Some(demand) = demand else { return before.is_some() };
         let is_news = before.as_ref().is_none_or(|before| before.demand != demand);
         let entry = match before {
@@ -159,7 +176,8 @@ impl Line {
         line.sort_by_key(|(_, entry)| {
             (!entry.has_promise(), Reverse(entry.demand.priority), entry.demand.age_order)
         });
-        let mut walk = Walk::new(limits, published, now, line.iter().map(|(_, entry)| &**entry));
+        let mut walk =
+            Walk::new(limits, published, now, &Vec::from_iter(line.iter().map(|(_, entry)| &**entry)));
         line.iter_mut().for_each(|(gang, entry)| walk.visit(gang, entry));
         for (_, Entry { demand, shed, .. }) in &mut line {
             shed.retain(|uid| demand.spare.iter().any(|pod| pod.uid == *uid));
@@ -171,7 +189,9 @@ impl Line {
             && walk.shed(line.iter_mut().map(|(_, entry)| &mut **entry).collect());
         self.short_since = (walk.wanted.is_some() && !is_shedding).then(|| self.short_since.unwrap_or(now));
         if is_shedding {
-            line.into_iter().for_each(|(_, entry)| entry.short_since = None);
+            line.into_iter()
+                .filter(|(_, entry)| entry.has_promise())
+                .for_each(|(_, entry)| entry.short_since = None);
         } else {
             walk.give_way(
                 line.into_iter().map(|(_, entry)| entry).filter(|entry| !entry.has_promise()).collect(),
@@ -186,7 +206,10 @@ impl Line {
 
     /// Returns the gangs to look at.
     pub fn commit(&mut self, round: Round) -> Vec<String> {
-        let mut changed = Vec::new();
+        let mut changed = self.note_trouble(None);
+        if round.line.ways_given != self.ways_given {
+            return changed;
+        }
         self.short_since = round.line.short_since;
         for (gang, planned) in round.line.gangs {
             // A demand that has changed meanwhile has asked for another round.
@@ -197,6 +220,12 @@ impl Line {
             }
         }
         changed
+    }
+
+    /// For rounds that keep failing. Returns the gangs to look at.
+    pub fn note_trouble(&mut self, trouble: Option<Notice>) -> Vec<String> {
+        let is_news = std::mem::replace(&mut self.trouble, trouble.clone()) != trouble;
+        self.gangs.keys().filter(|_| is_news).cloned().collect()
     }
 
     pub fn into_gangs(self) -> Vec<String> {

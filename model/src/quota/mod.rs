@@ -8,7 +8,7 @@ mod promises;
 mod walk;
 
 pub use line::{Demand, Line, Round, SparePod, Stage, Standing};
-pub use promises::Promises;
+pub use promises::{Ask, Promises};
 use serde_json::Value;
 
 use crate::{

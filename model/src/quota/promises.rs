@@ -21,8 +21,23 @@ use crate::{
 pub struct Promises {
     /// By gang, for those that have been let start.
     pub(super) gangs: BTreeMap<String, Resources>,
-    /// For the gang whose turn comes next, so that later ones do not starve it.
-    pub(super) next: Option<(String, Resources)>,
+    /// For all the gangs that wait with held pods, and for the first that waits with none.
+    pub(super) waiting: Resources,
+    /// How many gangs wait with held pods.
+    pub(super) held_gangs: usize,
+}
+
+/// Pods that somebody wants to create. Amounts are charges.
+#[derive(Debug, Default)]
+pub struct Ask<'a> {
+    pub gang: &'a str,
+    pub need: Resources,
+    /// Their gang has been accepted, and may not finish without them.
+    pub is_needed: bool,
+    /// Other gangs that wait with held pods. Those that the controller has not sized yet are taken to need as much.
+    pub held_gangs: Vec<String>,
+    /// What is in use, but soon will not be.
+    pub leaving: Resources,
 }
 
 impl Promises {
@@ -45,18 +60,19 @@ impl Promises {
         )
     }
 
-    /// Says why `gang` cannot add pods that count for `need`, if it cannot. `leaving` is in use, but soon will not be.
+    /// Says why there is no room, if there is none.
     pub fn no_room(
         &self,
         limits: &[Limit],
-        gang: &str,
-        need: &Resources,
-        leaving: &Resources,
+        Ask { gang, need, is_needed, held_gangs, leaving }: &Ask,
     ) -> Option<String> {
-        let next =
-            self.next.iter().filter(|_| !self.gangs.contains_key(gang)).map(|(gang, rest)| (gang, rest));
-        let others = self.gangs.iter().chain(next).filter(|(other, _)| *other != gang);
-        let promised: Resources = others.map(|(_, rest)| rest.clone()).sum();
+        let others = self.gangs.iter().filter(|(other, _)| other != gang);
+        let mut promised: Resources = others.map(|(_, rest)| rest.clone()).sum();
+        if !is_needed && !self.gangs.contains_key(*gang) {
+            let held = held_gangs.iter().filter(|other| !self.gangs.contains_key(*other)).count();
+            promised =
+                promised.plus(&self.waiting).plus(&need.times(held.saturating_sub(self.held_gangs) as u32));
+        }
         let limit = first_short(limits, need, &promised, leaving)?;
         let [need, used, promised, hard] =
             [limit.of(need), limit.used, limit.of(&promised), limit.hard].map(|amount| limit.spell(amount));

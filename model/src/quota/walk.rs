@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Limit, Promises, first_short,
-    line::{Entry, PATIENCE, Stage},
+    line::{Demand, Entry, PATIENCE, Stage},
 };
 use crate::gang::{
     lifecycle::Room,
@@ -21,9 +21,15 @@ pub struct Walk<'a> {
     now: Timestamp,
     pub promises: Promises,
     promised: Resources,
-    /// What the gangs with a promise will give back as they end, and the same with the held pods of all others.
-    returning: Resources,
-    of_all_gangs: Resources,
+    /// The pods of the gangs that have a promise.
+    running: Resources,
+    /// Those of them that could be stopped.
+    spare: Resources,
+    /// The pods of the other gangs, and those that they will still need.
+    held: Resources,
+    for_held: Resources,
+    /// The room that is kept for gangs with no pods: for the first, or for the one that spare pods yield to.
+    for_parked: Resources,
     /// The limit that holds the first gang that is ready, and so those behind it.
     blocked_by: Option<&'a Limit>,
     /// All that has to fit for the first gang that is short of room, and the priority up to which spare pods yield.
@@ -36,21 +42,24 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new<'e>(
-        limits: &'a [Limit],
-        published: &'a Promises,
-        now: Timestamp,
-        entries: impl Iterator<Item = &'e Entry> + Clone,
-    ) -> Self {
-        let present = |entry: &Entry| entry.demand.present.clone();
+    pub fn new(limits: &'a [Limit], published: &'a Promises, now: Timestamp, entries: &[&Entry]) -> Self {
+        let (promised, others): (Vec<&Entry>, Vec<_>) = entries.iter().partition(|entry| entry.has_promise());
+        let present = |entries: &[&Entry]| entries.iter().map(|entry| entry.demand.present.clone()).sum();
+        let with_pods = others.iter().filter(|entry| !entry.demand.present.is_empty());
         Self {
             limits,
             published,
             now,
             promises: Promises::default(),
             promised: Resources::default(),
-            returning: entries.clone().filter(|entry| entry.has_promise()).map(present).sum(),
-            of_all_gangs: entries.map(present).sum(),
+            running: present(&promised),
+            spare: promised.iter().flat_map(|entry| &entry.demand.spare).map(|pod| pod.charge.clone()).sum(),
+            held: present(&others),
+            for_held: with_pods
+                .filter(|entry| never_fits(limits, entry).is_none())
+                .map(|entry| entry.demand.rest())
+                .sum(),
+            for_parked: Resources::default(),
             blocked_by: None,
             wanted: None,
             has_hope: false,
@@ -60,36 +69,70 @@ impl<'a> Walk<'a> {
     }
 
     pub fn visit(&mut self, gang: &str, entry: &mut Entry) {
-        let (rest, none) = (entry.demand.rest(), Resources::default());
-        let short_now = first_short(self.limits, &rest, &self.promised, &none);
-        let short_for_good = first_short(self.limits, &rest, &none, &self.returning);
-        let lasting = if entry.has_promise() { short_now } else { short_for_good };
-        entry.short_since = lasting.map(|_| entry.short_since.unwrap_or(self.now));
-        let lasting = lasting.filter(|_| entry.short_since.is_some_and(|since| since + PATIENCE <= self.now));
-        if entry.has_promise() {
-            self.promise(gang, &rest);
-            self.wanted = short_now.map(|_| (self.promised.clone(), i64::MAX)).or(self.wanted.take());
-            self.starved = self.starved.take().or(lasting.map(|_| self.promised.clone()));
-            entry.room =
-                lasting.filter(|_| entry.demand.stage == Stage::Started).map_or(Room::Free, |limit| {
-                    let note = format!(
-                        "{} left for the rest of this job's pods, so they cannot be created.",
-                        limit.is_short()
-                    );
-                    Room::Short(Notice::new(Reason::QuotaExhausted, note))
-                });
-            return;
-        }
+        entry.room = match never_fits(self.limits, entry) {
+            _ if entry.has_promise() => self.keep_promise(gang, entry),
+            Some(notice) => Room::StayOut(notice),
+            None => self.find_room(gang, entry),
+        };
+        let is_held = !entry.has_promise()
+            && !self.promises.gangs.contains_key(gang)
+            && !entry.demand.present.is_empty();
+        self.promises.held_gangs += usize::from(is_held && entry.demand.size.is_some());
+    }
 
-        let size = entry.demand.size.clone().unwrap_or_default();
-        if let Some(limit) = self.limits.iter().find(|limit| limit.of(&size) > limit.hard) {
-            entry.room = Room::StayOut(never_fits(limit, &size));
-            return;
+    /// Notes since when `limit` has been short. Returns it once that has lasted.
+    fn lasting(&self, entry: &mut Entry, limit: Option<&'a Limit>) -> Option<&'a Limit> {
+        entry.short_since = limit.map(|_| entry.short_since.unwrap_or(self.now));
+        limit.filter(|_| entry.short_since.is_some_and(|since| since + PATIENCE <= self.now))
+    }
+
+    fn keep_promise(&mut self, gang: &str, entry: &mut Entry) -> Room {
+        let rest = entry.demand.rest();
+        let short = first_short(self.limits, &rest, &self.promised, &Resources::default());
+        self.promise(gang, &rest);
+        self.wanted = short.map(|_| (self.promised.clone(), i64::MAX)).or(self.wanted.take());
+        let Some(limit) = self.lasting(entry, short) else { return Room::Free };
+        self.starved = Some(self.promised.clone());
+        let note =
+            format!("{} left for the rest of this job's pods, so they cannot be created.", limit.is_short());
+        if entry.demand.stage == Stage::Started {
+            Room::Short(Notice::new(Reason::QuotaExhausted, note))
+        } else {
+            Room::Free
         }
-        let only_gangs_are_in_its_way = first_short(self.limits, &size, &none, &self.of_all_gangs).is_none();
-        let is_ready = entry.demand.stage == Stage::Ready && !entry.demand.is_blocked;
-        entry.room = match (lasting, short_for_good, self.blocked_by.or(short_now)) {
-            // If it kept its place in its queue, the gangs whose pods are in its way could wait for it for ever.
+    }
+
+    fn find_room(&mut self, gang: &str, entry: &mut Entry) -> Room {
+        let (limits, none, rest) = (self.limits, Resources::default(), entry.demand.rest());
+        let Demand { present, stage, is_blocked, priority, .. } = entry.demand.clone();
+        let is_ready = stage == Stage::Ready && !is_blocked;
+        // A job that has no pods leaves room for those that were accepted with some.
+        let kept = if present.is_empty() {
+            self.promised.clone().plus(&self.for_held)
+        } else {
+            self.promised.clone()
+        };
+        let of_others = self.held.minus(&present);
+        let short_now = first_short(limits, &rest, &kept, &none);
+        let short_for_good = first_short(limits, &rest, &none, &self.running);
+        // The gangs that run may never end, as a RayCluster does not. So it does not wait for them if gangs that
+        // are behind it in its queue are all that it is short of.
+        let holds_its_queue = is_ready || matches!(entry.room, Room::StayOut(_));
+        let needs_them_gone = first_short(limits, &rest, &kept, &self.spare).is_some()
+            && first_short(limits, &rest, &self.promised, &self.spare.clone().plus(&of_others)).is_none();
+        let short_of_held = short_now.filter(|_| holds_its_queue && needs_them_gone);
+        let only_gangs_are_in_its_way =
+            first_short(limits, &rest, &none, &of_others.plus(&self.running)).is_none();
+
+        let lasting = self.lasting(entry, short_for_good.or(short_of_held));
+        let is_wanted = self.wanted.is_none()
+            && is_ready
+            && short_now.is_some()
+            && short_for_good.or(short_of_held).is_none();
+        if is_wanted {
+            self.wanted = Some((rest.clone().plus(&kept), priority));
+        }
+        let room = match (lasting, short_for_good.or(short_of_held), self.blocked_by.or(short_now)) {
             (Some(limit), ..) => {
                 self.kept_out = self.kept_out.take().or(only_gangs_are_in_its_way.then(|| rest.clone()));
                 Room::StayOut(kept_out(limit, only_gangs_are_in_its_way))
@@ -98,21 +141,24 @@ impl<'a> Walk<'a> {
             (None, Some(limit), _) => Room::Short(waiting(limit)),
             (None, None, Some(limit)) => {
                 self.blocked_by = Some(limit);
-                self.wanted.get_or_insert_with(|| (rest.clone().plus(&self.promised), entry.demand.priority));
                 Room::Short(waiting(limit))
             }
             (None, None, None) => {
                 self.promise(gang, &rest);
+                (self.held, self.running) = (self.held.minus(&present), present.clone().plus(&self.running));
+                self.for_held = self.for_held.minus(if present.is_empty() { &none } else { &rest });
                 let is_published = rest.within(self.published.gangs.get(gang).unwrap_or(&none));
-                return entry.room = if is_published { Room::Free } else { Room::Undecided };
+                return if is_published { Room::Free } else { Room::Undecided };
             }
         };
-        self.has_hope |= lasting.is_none() && entry.demand.size.is_some() && !entry.demand.is_blocked;
-        // The held pods of a gang that its queue holds keep its place for it.
-        let needs_a_place = is_ready || lasting.is_some() || entry.demand.present.is_empty();
-        if self.promises.next.is_none() && needs_a_place && only_gangs_are_in_its_way && !rest.is_empty() {
-            self.promises.next = Some((gang.to_owned(), rest));
+        self.has_hope |= lasting.is_none() && entry.demand.size.is_some() && !is_blocked;
+        if !present.is_empty() {
+            self.promises.waiting = rest.plus(&self.promises.waiting);
+        } else if only_gangs_are_in_its_way && (is_wanted || self.for_parked.is_empty()) {
+            self.promises.waiting = rest.minus(&self.for_parked).plus(&self.promises.waiting).without_zeros();
+            self.for_parked = rest.at_least(&self.for_parked);
         }
+        room
     }
 
     fn promise(&mut self, gang: &str, rest: &Resources) {
@@ -173,7 +219,9 @@ fn waiting(limit: &Limit) -> Notice {
 
 fn kept_out(limit: &Limit, by_gangs: bool) -> Notice {
     let (reason, why) = match by_gangs {
-        true => (Reason::Queued, "the held pods of other jobs. It queues again once those have run"),
+        true => {
+            (Reason::Queued, "other jobs that wait with their pods. It queues again once those have started")
+        }
         false => {
             (Reason::QuotaExhausted, "the namespace's other pods. Raise the quota, or remove some of them")
         }
@@ -181,7 +229,9 @@ fn kept_out(limit: &Limit, by_gangs: bool) -> Notice {
     Notice::new(reason, format!("Waiting: {} for this job beside {why}.", limit.is_short()))
 }
 
-fn never_fits(limit: &Limit, size: &Resources) -> Notice {
+fn never_fits(limits: &[Limit], entry: &Entry) -> Option<Notice> {
+    let size = entry.demand.size.as_ref()?;
+    let limit = limits.iter().find(|limit| limit.of(size) > limit.hard)?;
     let note = format!(
         "This job can never fit ResourceQuota {}: it needs {} {}, and the whole quota has {}. Make the job smaller or \
          the quota larger.",
@@ -190,5 +240,5 @@ fn never_fits(limit: &Limit, size: &Resources) -> Notice {
         limit.spell(limit.of(size)),
         limit.spell(limit.hard),
     );
-    Notice::new(Reason::NeverFits, note)
+    Some(Notice::new(Reason::NeverFits, note))
 }

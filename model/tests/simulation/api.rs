@@ -155,7 +155,7 @@ impl Api {
                     json!([{"metadata": {"name": "team"}, "spec": {"hard": hard}, "status": {"used": used}}]),
                 )
             }
-            Lookup::Labelled(_) | Lookup::Fields(_) => None,
+            Lookup::Labelled(_) | Lookup::Fields(..) => None,
             Lookup::DryRun(name, patch) => {
                 let mut object = self.get(*kind, name)?.clone();
                 json_patch::merge(&mut object, patch);

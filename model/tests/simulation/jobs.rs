@@ -2,17 +2,17 @@
 
 use batchgate_model::{
     apis::{self, ApiKind},
-    gang::{marks::Marks, resources::Resources, shape::PodShape},
+    gang::{marks::Marks, shape::PodShape},
     kind::{parking, ray, spark::application, suspension},
     marking, names,
     object::{self, Reference},
-    quota::{self, Limit, Promises},
+    quota::{self, Ask, Limit, Promises},
 };
 use serde_json::{Value, json};
 
 use crate::{
     Mechanism,
-    api::{Api, NAMESPACE},
+    api::{Api, NAMESPACE, is_gated},
 };
 
 /// For how many ticks all the pods that a job needs must run together.
@@ -168,17 +168,23 @@ impl Job {
     }
 
     /// The webhook's check, for this many pods like `pod`.
-    fn has_room(api: &Api, pod: &Value, count: u64) -> bool {
+    fn has_room(api: &Api, pod: &Value, count: u64, is_needed: bool) -> bool {
         let read = |facts: &_| {
             Ok((Limit::fetch(NAMESPACE, facts)?, Promises::fetch(names::HOME, NAMESPACE, facts)?))
         };
         let (limits, promises) = api.fetch(read);
-        let (gang, need) = (
-            object::label(pod, names::GANG).unwrap(),
-            quota::charge(&PodShape::stored(pod)).times(count as u32),
-        );
-        !api.site.has(Mechanism::Promises)
-            || promises.no_room(&limits, gang, &need, &Resources::default()).is_none()
+        let gang = |pod| object::label(pod, names::GANG).unwrap();
+        let held = api
+            .all(apis::POD)
+            .filter(|other| count > 1 && is_gated(other) && object::name(other).contains("-first-"));
+        let ask = Ask {
+            gang: gang(pod),
+            need: quota::charge(&PodShape::stored(pod)).times(count as u32),
+            is_needed,
+            held_gangs: held.map(|other| gang(other).to_owned()).collect(),
+            ..Ask::default()
+        };
+        !api.site.has(Mechanism::Promises) || promises.no_room(&limits, &ask).is_none()
     }
 
     /// Returns whether it was accepted.
@@ -188,7 +194,7 @@ impl Job {
             returning.map(str::to_owned).or(resource.map(ray::pod::gang_name)).unwrap_or(self.name.clone());
         let pod = self.pod(api, true, resource.map(Reference::to), &gang);
         let is_promised = self.kind == Kind::Application && returning.is_some();
-        if !api.quota_admits(&pod) || !(is_promised || Self::has_room(api, &pod, self.pods)) {
+        if !api.quota_admits(&pod) || !(is_promised || Self::has_room(api, &pod, self.pods, false)) {
             return false;
         }
         let conf = match self.grows() {
@@ -208,7 +214,7 @@ impl Job {
             if self.kind == Kind::Ray { object::controller(leader) } else { Some(Reference::to(leader)) };
         let pod = self.pod(api, false, owner, object::label(leader, names::GANG).unwrap());
         let is_checked = self.grows() || self.kind == Kind::Ray;
-        if api.quota_admits(&pod) && (!is_checked || Self::has_room(api, &pod, 1)) {
+        if api.quota_admits(&pod) && (!is_checked || Self::has_room(api, &pod, 1, self.kind == Kind::Ray)) {
             api.create(apis::POD, pod);
         }
     }

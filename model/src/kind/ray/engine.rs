@@ -106,9 +106,13 @@ fn add_sidecars(
     Ok(())
 }
 
-fn remakes_pods(facts: &Facts, namespace: &str, origin: &Origin) -> Known<bool> {
-    let Some(name) = &origin.cluster else { return Ok(false) };
-    let cluster = facts.get(CLUSTER.api, namespace, name)?;
+/// A reservation that was made while its job was parked names no cluster.
+fn remakes_pods(facts: &Facts, owner: &Value, origin: &Origin) -> Known<bool> {
+    let itself = || CLUSTER.is(&Reference::to(owner)).then(|| object::name(owner).to_owned());
+    let Some(name) = origin.cluster.clone().or_else(itself).or_else(|| job::own_cluster(owner)) else {
+        return Ok(false);
+    };
+    let cluster = facts.get(CLUSTER.api, object::namespace(owner), &name)?;
     Ok(cluster.is_some_and(|cluster| !object::is_terminating(cluster) && !suspension::is_suspended(cluster)))
 }
 

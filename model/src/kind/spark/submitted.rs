@@ -29,6 +29,9 @@ const TEMPLATE_KEY: &str = "podspec-configmap-key";
 /// The last Spark that put no `spark-version` label on its pods.
 const UNLABELLED: Version = Version::new(3, 2);
 
+/// The first Spark that counts an executor which cannot be created as one that failed.
+const COUNTS_REFUSALS: Version = Version::new(4, 2);
+
 #[derive(Debug, Clone, Default)]
 pub struct Submitted {
     pub driver: Value,
@@ -105,6 +108,14 @@ impl Submitted {
         Ok(())
     }
 
+    /// For a job that grows until a ResourceQuota refuses its executors. From Spark 4.2 each refusal counts as
+    /// a failure, about once in 80 seconds, so failures must be forgotten. A crash loop is much faster than that.
+    pub fn conf_to_outlast_refusals(&self) -> Option<(String, String)> {
+        let (key, job) = ("spark.executor.failuresValidityInterval", self.job(&Faults::default()));
+        let is_due = job.version >= COUNTS_REFUSALS && job.conf_in_driver().setting(key).is_none();
+        is_due.then(|| (key.to_owned(), "150s".to_owned()))
+    }
+
     /// The pods that the driver will create, if other webhooks add to those what they added to it.
     pub fn rest_of(&self, gang: &Gang) -> Gang {
         let mut roles: Vec<_> =
@@ -163,7 +174,7 @@ fn version(driver: &Value, application: Option<&Value>) -> Version {
 /// the driver's Kubernetes client go on trying for about 80 seconds while the API server answers that it
 /// cannot reach a webhook. Executors that crash, or that are refused for a reason, count as before.
 pub fn ride_out_outages(driver: &mut Value, application: Option<&Value>) {
-    if version(driver, application) >= Version::new(4, 2)
+    if version(driver, application) >= COUNTS_REFUSALS
         && let Some(main) = pod::main_container(&Pod::read(driver))
     {
         edit::add_variable(driver, main, "KUBERNETES_REQUEST_RETRY_BACKOFFLIMIT", "30");

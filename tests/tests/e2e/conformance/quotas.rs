@@ -162,3 +162,35 @@ fn a_parked_job_starts_when_its_quota_goes_or_its_namespace_opts_out() {
         tenant.until(&parked, "resumed", |job| !is_suspended(job));
     }
 }
+
+#[test]
+fn a_ray_job_that_keeps_its_cluster_waits_with_that_cluster_parked() {
+    let tenant = tenant(Backend::Kueue, 4);
+    let first = Job::submit(&tenant, Kind::Spark, "first", 3).starts();
+    let job = tenant.create(&ray::resource("RayJob", tenant.name, "train", &[ray::group("workers", 1)]));
+    let cluster = tenant.create(&ray::child(&job, "train-1"));
+    assert!(!is_suspended(&job) && is_suspended(&cluster));
+    assert!(tenant.told(&job, "Queued").contains("cpu 2500m"));
+    let row = eventually("its row", || rows(&tenant, &[]).into_iter().find(|row| row["name"] == "train"));
+    let workload = tenant.reservation_object(text(&row["gang"])).unwrap();
+    first.end("Succeeded");
+    tenant.until(&cluster, "resumed", |cluster| !is_suspended(cluster));
+    tenant.running(&tenant.create(&ray::pod(&cluster, "head")));
+    assert_eq!(object::uid(&tenant.reread(&workload).unwrap()), object::uid(&workload));
+}
+
+#[test]
+fn a_job_that_waits_parked_keeps_no_running_cluster_from_growing_and_no_rerun_from_queueing() {
+    let tenant = Tenant::new(Backend::Builtin, 20);
+    let cluster = Job::submit(&tenant, Kind::Ray, "ray", 2).starts().object;
+    let rerun = tenant.create(&burst::manifest(&tenant, Launcher::Application, "rerun"));
+    tenant.limit_cpu(7);
+    tenant
+        .told(&tenant.create(&tenant.application("large", &json!({"executor": {"instances": 6}}))), "Queued");
+    assert!(
+        tenant.refusal(&spark::driver_pod(tenant.name, "plain")).contains("kept for jobs that came first")
+    );
+    crate::ray::scale(&tenant, &cluster, 2);
+    tenant.running(&tenant.create(&ray::pod(&cluster, "workers")));
+    tenant.running(&tenant.submit_with(&tenant.operators_driver(&rerun, "2"), ""));
+}
