@@ -1,4 +1,4 @@
-//! Stops and resumes an evicted job through `spec.suspend`, the one field of a job that we write.
+//! Stops and resumes a job through `spec.suspend`, the one field of a job that we write.
 
 use serde_json::{Value, json};
 

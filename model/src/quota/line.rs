@@ -11,7 +11,11 @@ use std::{
 use jiff::Timestamp;
 
 use super::{Limit, Promises, walk::Walk};
-use crate::gang::{lifecycle::Room, notice::Notice, resources::Resources};
+use crate::gang::{
+    lifecycle::Room,
+    notice::Notice,
+    resources::{PODS, Resources},
+};
 
 /// A quota's use lags behind its pods. So a gang loses its place, or gives way, only for a shortage that has
 /// lasted this long.
@@ -51,10 +55,12 @@ pub struct SparePod {
 }
 
 impl Demand {
-    /// The pods that are still to come.
+    /// The pods that are still to come. None are once all have, even if they have turned out smaller.
     pub(super) fn rest(&self) -> Resources {
         let rest = self.size.iter().filter(|_| !self.is_blocked).map(|size| size.minus(&self.present));
-        rest.sum::<Resources>().without_zeros()
+        Some(rest.sum::<Resources>().without_zeros())
+            .filter(|rest| rest.get(PODS).is_some())
+            .unwrap_or_default()
     }
 }
 

@@ -62,7 +62,7 @@ fn mix(site: &Site, random: &mut Rng) -> Vec<Job> {
         let kind = if random.bool() { usual } else { random.choice(kinds).unwrap() };
         let pods = match kind {
             Kind::Elastic => 2,
-            _ if random.u8(..12) == 0 => site.queue / pod + 1,
+            _ if random.u8(..12) == 0 => site.queue / 1000 + 1,
             _ => random.u64(2..=most_pods.min(4)),
         };
         Job::new(number, kind, pods, if is_burst { 4 } else { random.i64(4..40) }, pods <= most_pods)
