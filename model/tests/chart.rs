@@ -107,9 +107,14 @@ fn exactly_the_registered_job_kinds_are_sent_to_the_webhook() {
 #[test]
 fn every_kind_that_can_be_suspended_is_sent_to_be_parked() {
     let configuration = installed("MutatingWebhookConfiguration").remove(0);
-    let webhook = list(&configuration["webhooks"]).iter().find(|own| own["name"] == "parked-jobs.batchgate.io");
+    let webhook =
+        list(&configuration["webhooks"]).iter().find(|own| own["name"] == "parked-jobs.batchgate.io");
     let sent = lines(list(&webhook.unwrap()["rules"]), "operations");
-    assert!(JobKind::suspendable().all(|kind| sent.contains(&format!("CREATE {}.{} ", kind.api.plural, kind.api.group()))));
+    assert!(JobKind::suspendable().all(|kind| sent.contains(&format!(
+        "CREATE {}.{} ",
+        kind.api.plural,
+        kind.api.group()
+    ))));
 }
 
 #[test]

@@ -175,7 +175,12 @@ impl<'a> Burst<'a> {
         for (number, group) in ["head", "workers", "workers"].into_iter().enumerate() {
             let mut pod = ray::pod(child.as_ref().unwrap_or(job), group);
             pod["metadata"]["name"] = format!("{name}-{group}-{number}").into();
-            create(team, &pod).expect("the pod is accepted");
+            if group == "head" {
+                create(team, &pod).expect("the head is accepted");
+            } else {
+                // KubeRay asks again for a worker that is refused.
+                within(PATIENCE, "room for a worker", || create(team, &pod).ok());
+            }
         }
     }
 

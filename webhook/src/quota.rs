@@ -72,6 +72,10 @@ pub async fn no_room(
         if limits.is_empty() {
             return Ok(None);
         }
+        let promises = Promises::fetch(&webhook.home, namespace, facts)?;
+        if matches!(pods, Pods::All(_)) && promises.has_one_for(gang) {
+            return Ok(None);
+        }
         let need = match pods {
             Pods::This | Pods::Needed => quota::charge(&PodShape::stored(&request.object)),
             Pods::All(gang) | Pods::OfDriver(gang, _) => quota::charge_of_gang(
@@ -82,7 +86,7 @@ pub async fn no_room(
         if let Pods::OfDriver(_, driver) = pods {
             note_other_drivers(driver, &mut ask, facts)?;
         }
-        Ok(Promises::fetch(&webhook.home, namespace, facts)?.no_room(&limits, &ask))
+        Ok(promises.no_room(&limits, &ask))
     };
     Ok(webhook.api.fetch_what_is_allowed(check).await?)
 }

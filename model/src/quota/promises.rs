@@ -60,7 +60,12 @@ impl Promises {
         )
     }
 
-    /// Says why there is no room, if there is none.
+    pub fn has_one_for(&self, gang: &str) -> bool {
+        self.gangs.contains_key(gang)
+    }
+
+    /// Says why there is no room, if there is none. A promise shrinks a moment after its pods have been counted,
+    /// so this errs on the side of refusing.
     pub fn no_room(
         &self,
         limits: &[Limit],

@@ -125,7 +125,7 @@ impl Api {
                     name,
                     &json!({"spec": {"nodeName": "a"}, "status": {"phase": "Running"}}),
                 );
-            } else if is_running && name.contains("-exec-") && random.u8(..60) == 0 {
+            } else if self.site.loses_nodes && is_running && name.contains("-exec-") && random.u8(..30) == 0 {
                 self.patch(apis::POD, name, &json!({"spec": {"nodeName": "dead"}}));
                 self.delete_pod(name);
             }

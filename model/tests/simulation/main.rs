@@ -43,6 +43,7 @@ pub struct Site {
     pub quota: Option<u64>,
     /// What another webhook adds to each pod.
     pub sidecar: u64,
+    pub loses_nodes: bool,
     pub without: Option<Mechanism>,
 }
 
@@ -77,7 +78,8 @@ fn run(seed: u64, without: Option<Mechanism>) -> Result<(), String> {
     let mut random = Rng::with_seed(seed);
     let queue = random.u64(6..=9) * 1000;
     let quota = random.choice([None, None, Some(queue), Some(queue - 1000), Some(queue + 3000)]).unwrap();
-    let site = Site { queue, quota, sidecar: random.choice([0, 100]).unwrap(), without };
+    let site =
+        Site { queue, quota, sidecar: random.choice([0, 100]).unwrap(), loses_nodes: random.bool(), without };
     let (mut api, mut jobs) = (Api::new(site), mix(&site, &mut random));
     let mut controller = Controller::start(&api);
     for tick in 0..TICKS {
