@@ -92,8 +92,9 @@ impl Job {
                 own.iter().for_each(|pod| api.delete_pod(object::name(pod)));
             }
             (None, Some(resource)) => {
+                let is_refused = !self.create_leader(api, Some(resource));
                 // KubeRay tries again, and spark-operator fails the job.
-                if !self.create_leader(api, Some(resource)) && self.kind == Kind::Application && self.fits {
+                if is_refused && self.kind == Kind::Application && self.fits {
                     return Err(format!("the driver of {self:?} was refused"));
                 }
             }
