@@ -82,7 +82,7 @@ fn a_later_version_is_never_overwritten_and_blocks_only_built_in_jobs_until_it_i
     let _turn = take_turn();
     let tenant = Tenant::on(&CLUSTER, Backend::Builtin, 6);
     let first = Job::submit(&tenant, Spark, "first", 3).starts();
-    let later = while_down(|| write("version", "2"));
+    let later = while_down(|| write("version", "3"));
 
     let second = Job::submit(&tenant, Spark, "second", 3);
     is_blocked_by_its_backend(&tenant, &second, "version");
