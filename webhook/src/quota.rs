@@ -72,8 +72,8 @@ pub async fn no_room(
         if limits.is_empty() {
             return Ok(None);
         }
-        let promises = Promises::fetch(&webhook.home, namespace, facts)?;
-        if matches!(pods, Pods::All(_)) && promises.has_one_for(gang) {
+        let promises = || Promises::fetch(&webhook.home, namespace, facts);
+        if matches!(pods, Pods::All(_)) && promises()?.has_one_for(gang) {
             return Ok(None);
         }
         let need = match pods {
@@ -86,7 +86,8 @@ pub async fn no_room(
         if let Pods::OfDriver(_, driver) = pods {
             note_other_drivers(driver, &mut ask, facts)?;
         }
-        Ok(promises.no_room(&limits, &ask))
+        // Read after the other drivers, so that one that starts meanwhile is either still held or has its promise.
+        Ok(promises()?.no_room(&limits, &ask))
     };
     Ok(webhook.api.fetch_what_is_allowed(check).await?)
 }

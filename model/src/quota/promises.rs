@@ -73,8 +73,8 @@ impl Promises {
     ) -> Option<String> {
         let others = self.gangs.iter().filter(|(other, _)| other != gang);
         let mut promised: Resources = others.map(|(_, rest)| rest.clone()).sum();
-        if !is_needed && !self.gangs.contains_key(*gang) {
-            let held = held_gangs.iter().filter(|other| !self.gangs.contains_key(*other)).count();
+        if !is_needed && !self.has_one_for(gang) {
+            let held = held_gangs.iter().filter(|other| !self.has_one_for(other)).count();
             promised =
                 promised.plus(&self.waiting).plus(&need.times(held.saturating_sub(self.held_gangs) as u32));
         }
