@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use batchgate_api::Result;
+use batchgate_api::{Error, Result};
 use batchgate_model::{
     kind::suspension::is_suspended,
     object::{self, label},
@@ -45,10 +45,14 @@ fn create(team: &Team, object: &Value) -> Result<Value> {
             Err(error) if error.is_conflict() => {
                 team.send("GET", &team.path(object), &Value::Null).ok().map(Ok)
             }
-            Err(error) if error.is_passing() && !error.to_string().contains("ResourceQuota") => None,
+            Err(error) if error.is_passing() && !is_for_want_of_room(&error) => None,
             created => Some(created),
         }
     })
+}
+
+fn is_for_want_of_room(error: &Error) -> bool {
+    error.to_string().contains("ResourceQuota")
 }
 
 /// For a call that another may make needless, as the controller and the garbage collector do by deleting pods.
@@ -178,8 +182,12 @@ impl<'a> Burst<'a> {
             if group == "head" {
                 create(team, &pod).expect("the head is accepted");
             } else {
-                // KubeRay asks again for a worker that is refused.
-                within(PATIENCE, "room for a worker", || create(team, &pod).ok());
+                // KubeRay asks again for a worker that has no room yet.
+                within(PATIENCE, "room for a worker", || {
+                    Some(create(team, &pod))
+                        .filter(|created| !created.as_ref().is_err_and(is_for_want_of_room))
+                })
+                .expect("the worker is accepted");
             }
         }
     }
