@@ -66,30 +66,40 @@ pub async fn no_room(
     gang: &str,
     pods: Pods<'_>,
 ) -> Result<Option<String>, Denied> {
+    Ok(webhook
+        .api
+        .fetch_what_is_allowed(|facts| find_shortage(&webhook.home, request, gang, pods, facts))
+        .await?)
+}
+
+fn find_shortage(
+    home: &str,
+    request: &Request,
+    gang: &str,
+    pods: Pods,
+    facts: &Facts,
+) -> Known<Option<String>> {
     let namespace = &request.namespace;
-    let check = |facts: &Facts| {
-        let limits = Limit::fetch(namespace, facts)?;
-        if limits.is_empty() {
-            return Ok(None);
+    let limits = Limit::fetch(namespace, facts)?;
+    if limits.is_empty() {
+        return Ok(None);
+    }
+    let promises = || Promises::fetch(home, namespace, facts);
+    if matches!(pods, Pods::All(_)) && promises()?.has_one_for(gang) {
+        return Ok(None);
+    }
+    let need = match pods {
+        Pods::This | Pods::Needed => quota::charge(&PodShape::stored(&request.object)),
+        Pods::All(gang) | Pods::OfDriver(gang, _) => {
+            quota::charge_of_gang(kind::as_stored(gang.clone(), namespace, facts)?.as_ref().unwrap_or(gang))
         }
-        let promises = || Promises::fetch(&webhook.home, namespace, facts);
-        if matches!(pods, Pods::All(_)) && promises()?.has_one_for(gang) {
-            return Ok(None);
-        }
-        let need = match pods {
-            Pods::This | Pods::Needed => quota::charge(&PodShape::stored(&request.object)),
-            Pods::All(gang) | Pods::OfDriver(gang, _) => quota::charge_of_gang(
-                kind::as_stored(gang.clone(), namespace, facts)?.as_ref().unwrap_or(gang),
-            ),
-        };
-        let mut ask = Ask { gang, need, is_needed: matches!(pods, Pods::Needed), ..Ask::default() };
-        if let Pods::OfDriver(_, driver) = pods {
-            note_other_drivers(driver, &mut ask, facts)?;
-        }
-        // Read after the other drivers, so that one that starts meanwhile is either still held or has its promise.
-        Ok(promises()?.no_room(&limits, &ask))
     };
-    Ok(webhook.api.fetch_what_is_allowed(check).await?)
+    let mut ask = Ask { gang, need, is_needed: matches!(pods, Pods::Needed), ..Ask::default() };
+    if let Pods::OfDriver(_, driver) = pods {
+        note_other_drivers(driver, &mut ask, facts)?;
+    }
+    // Read after the other drivers, so that one that starts meanwhile is either still held or has its promise.
+    Ok(promises()?.no_room(&limits, &ask))
 }
 
 /// Drivers that came after this one and have no conf map yet are judged next, with this one counted. If each
@@ -113,4 +123,59 @@ fn note_other_drivers(driver: &Value, ask: &mut Ask, facts: &Facts) -> Known<()>
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use batchgate_model::names;
+    use serde_json::json;
+
+    use super::*;
+
+    /// A quota of three pods has two drivers in it, and each needs one more pod.
+    #[test]
+    fn a_driver_that_starts_between_any_two_reads_keeps_its_room() {
+        let driver = |gang: &str, is_held: bool| {
+            let labels = json!({
+                names::GANG: gang, names::QUEUE: "q", names::BACKEND: "builtin", "spark-role": "driver", "spark-app-selector": gang,
+            });
+            let gates = Vec::from_iter(is_held.then(|| json!({"name": names::GATE})));
+            json!({"metadata": {"name": gang, "labels": labels}, "spec": {"schedulingGates": gates}})
+        };
+        let quota = json!({"spec": {"hard": {"pods": 3}}, "status": {"used": {"pods": 2}}});
+        let promise = json!({"gangs": {"first": {"pods": "1"}}, "waiting": {}, "held_gangs": 0});
+        let (own, mut request) = (driver("second", true), Request::default());
+        request.namespace = "team".to_owned();
+        let executor = Gang::alone(&marking::member(&own).unwrap());
+
+        for starts_after in 0..10 {
+            let mut facts = Facts::default();
+            let shortage = (0..).find_map(|reads| {
+                let query = match find_shortage(
+                    "home",
+                    &request,
+                    "second",
+                    Pods::OfDriver(&executor, &own),
+                    &facts,
+                ) {
+                    Ok(shortage) => return Some(shortage),
+                    Err(query) => *query,
+                };
+                let has_started = reads >= starts_after;
+                let answer = match query.kind {
+                    apis::RESOURCE_QUOTA => Some(json!([quota])),
+                    apis::POD => Some(json!([driver("first", !has_started), own])),
+                    apis::CONFIG_MAP => has_started.then(|| json!({"data": {"team": promise.to_string()}})),
+                    _ => None,
+                };
+                facts.answer(query, answer);
+                None
+            });
+            let shortage = shortage.flatten().unwrap_or_default();
+            assert!(
+                shortage.contains("2 is in use and 1 is kept"),
+                "after {starts_after} reads: {shortage:?}"
+            );
+        }
+    }
 }

@@ -197,6 +197,7 @@ fn where_dynamic_allocation_is_allowed_a_job_shows_its_floor_and_its_ceiling() {
                 "{entry}"
             );
             assert_eq!(entry["sparkConf"], json!({"spark.kubernetes.allocation.maxPendingPods": "10"}));
+            assert!(!entry["messages"].to_string().contains("default of 2"), "{entry}");
         }
     }
     let refused = manifest(&["--dynamic-allocation", "reject"], &format!("{namespace}{}", job("")));

@@ -8,6 +8,7 @@ use super::{
     Job, Language, Version,
     conf::Conf,
     pod::Kind,
+    size,
     template::{Additions, Template},
 };
 use crate::{
@@ -100,7 +101,9 @@ impl<'a> Application<'a> {
     pub fn caveats(&self) -> Vec<String> {
         let conf = self.conf();
         let mut caveats = Vec::new();
-        if conf.setting("spark.executor.instances").is_none() && object::uid(self.object.value()).is_empty() {
+        let is_fixed = size::executors(&conf, &Faults::default()).1.is_none();
+        let is_stored = !object::uid(self.object.value()).is_empty();
+        if is_fixed && !is_stored && conf.setting("spark.executor.instances").is_none() {
             caveats.push(format!(
                 "{}.executor.instances is not set: this counts Spark's default of 2, but spark-operator's \
                  own webhook, where it is on, fills in 1",
