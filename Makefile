@@ -1,9 +1,11 @@
-.PHONY: test lint manifests image chaos bench interop test-outage test-rapids test-upgrade demo cluster build tools
+.PHONY: test lint manifests image dist chaos bench interop test-node test-outage test-rapids test-upgrade demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 # The commit of the last release.
 RELEASED := 07880c12327775252a2fa0d0418e72b13e87de6a
+
+ARCHITECTURE := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 
 # The scenarios of the end-to-end suite that `make interop` runs again, on the real Kueue and Volcano.
 ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars stuck)
@@ -15,6 +17,8 @@ lint: tools
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	.tools/env/bin/shellcheck $$(git ls-files .ci/run '*.sh')
+	.tools/env/bin/actionlint -shellcheck .tools/env/bin/shellcheck
+	.tools/env/bin/cargo-deny --locked check licenses sources
 	.tools/env/bin/helm lint --strict --quiet --kube-version 1.30.0 manifests/chart
 	manifests/render.sh | diff manifests/install.yaml - || { echo 'Run `make manifests`.'; exit 1; }
 
@@ -23,7 +27,12 @@ manifests: tools ## Renders install.yaml from the chart
 
 image: ## Builds target/image.tar, with no daemon
 	manifests/static-binary.sh target/static/batchgate
-	manifests/image.sh target/static/batchgate target/image.tar
+	manifests/image.sh target/static/batchgate target/image.tar $(ARCHITECTURE)
+
+dist: tools ## Writes the files of a release into target/dist; IMAGE and DOWNLOADS say where they will be published
+	manifests/static-binary.sh target/static/batchgate
+	rm -rf target/dist
+	manifests/dist.sh target/dist $(ARCHITECTURE)=target/static/batchgate
 
 chaos: build ## The long fault run; SEED repeats one
 	cargo test --workspace --locked --test e2e -- --ignored --nocapture two_hundred_kills
@@ -31,6 +40,15 @@ chaos: build ## The long fault run; SEED repeats one
 test-upgrade: build ## Upgrades from the released commit while jobs run; RECORD=1 records its objects again
 	tests/scripts/build-released.sh $(RELEASED) target/released/$(RELEASED)
 	BATCHGATE_RELEASED=target/released/$(RELEASED) cargo test --workspace --locked --test upgrade -- --ignored
+
+# Needs root, and asks sudo for it. The tests share the node, so they take turns.
+test-node: build image ## The image and the chart as real pods, on a real kubelet; ONLY picks tests
+	tests/scripts/node/install.sh
+	tests/scripts/build-released.sh $(RELEASED) target/released/$(RELEASED)
+	$(if $(BATCHGATE_PEERS),,@echo 'Not run, for want of $$BATCHGATE_PEERS: the tests with Kueue and KubeRay.')
+	BATCHGATE_RELEASED=target/released/$(RELEASED) cargo test --workspace --locked --test node \
+	  --config "target.'cfg(unix)'.runner='$(CURDIR)/tests/scripts/with-node.sh'" \
+	  -- --ignored --test-threads=1 $(if $(BATCHGATE_PEERS),,--skip peers::) $(ONLY)
 
 bench: tools ## Prints the figures and writes target/bench.json; ONLY picks parts
 	cargo build --workspace --locked --release

@@ -1,15 +1,12 @@
 #!/usr/bin/env bash
-# Packs the static binary $1 as an image in the file $2, with no daemon. The file is both an OCI
-# archive and one that `docker load` reads, and the same binary always gives the same bytes.
+# Packs the static binary $1 as an image in the file $2, for the architecture $3, with no daemon. The file is both
+# an OCI archive and one that `docker load` reads, and the same binary always gives the same bytes.
 set -euo pipefail
-binary=$1 archive=$2
+binary=$1 archive=$2 architecture=$3
 
-version=$("$binary" --version | cut -d ' ' -f 2)
-case $(uname -m) in
-  x86_64) architecture=amd64 ;;
-  aarch64) architecture=arm64 ;;
-  *) architecture=$(uname -m) ;;
-esac
+version=$("$(dirname "$0")/version.sh")
+# containerd keeps the name as it is given, and the kubelet asks it for `batchgate` under this full name.
+name=docker.io/library/batchgate:$version
 work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
 install -D --mode=755 "$binary" "$work/root/batchgate"
@@ -19,10 +16,10 @@ pack() { tar --create --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner
 digest() { sha256sum | cut -d ' ' -f 1; }
 # Stores standard input, and prints its digest.
 store() {
-  local name
-  name=$(tee "$work/blob" | digest)
-  mv "$work/blob" "$work/image/blobs/sha256/$name"
-  echo "$name"
+  local sum
+  sum=$(tee "$work/blob" | digest)
+  mv "$work/blob" "$work/image/blobs/sha256/$sum"
+  echo "$sum"
 }
 describe() {
   printf '"mediaType": "application/vnd.oci.image.%s", "digest": "sha256:%s", "size": %s' \
@@ -44,10 +41,10 @@ JSON
 echo '{"imageLayoutVersion": "1.0.0"}' >"$work/image/oci-layout"
 cat >"$work/image/index.json" <<JSON
 {"schemaVersion": 2, "manifests": [{$(describe manifest.v1+json "$manifest"),
- "annotations": {"org.opencontainers.image.ref.name": "$version", "io.containerd.image.name": "batchgate:$version"}}]}
+ "annotations": {"org.opencontainers.image.ref.name": "$version", "io.containerd.image.name": "$name"}}]}
 JSON
 cat >"$work/image/manifest.json" <<JSON
-[{"Config": "blobs/sha256/$config", "RepoTags": ["batchgate:$version"], "Layers": ["blobs/sha256/$layer"]}]
+[{"Config": "blobs/sha256/$config", "RepoTags": ["$name"], "Layers": ["blobs/sha256/$layer"]}]
 JSON
 pack "$work/image" blobs index.json manifest.json oci-layout >"$archive"
 echo "$archive holds batchgate:$version"

@@ -8,9 +8,10 @@ metadata:
 # Source: batchgate/templates/deployments.yaml
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
-metadata: {name: batchgate}
+metadata: {name: batchgate-no-preemption}
 value: 1000000000
-description: Keeps batchgate running ahead of the jobs that depend on it.
+preemptionPolicy: Never
+description: Gives batchgate the next free room on a node, and stops no job for it.
 
 ---
 # Source: batchgate/templates/deployments.yaml
@@ -211,15 +212,17 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # On some clusters only who may delete an object may give it an owner.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [batchgate-webhook-tls]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, delete]
 ---
 # Source: batchgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: batchgate-controller, namespace: "batchgate-system"}
+# On some clusters only who may delete an object may give it an owner.
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -260,7 +263,7 @@ rules:
       - batchgate-admissions-30
       - batchgate-admissions-31
       - batchgate-admissions-32
-    verbs: [update]
+    verbs: [update, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [batchgate-promises]
@@ -272,7 +275,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [batchgate-controller]
-    verbs: [get, update]
+    verbs: [get, update, delete]
 ---
 # Source: batchgate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -311,7 +314,7 @@ metadata:
 spec:
   replicas: 2
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: batchgate
@@ -326,7 +329,7 @@ spec:
         prometheus.io/scrape: "true"
     spec:
       serviceAccountName: batchgate-webhook
-      priorityClassName: "batchgate"
+      priorityClassName: "batchgate-no-preemption"
       enableServiceLinks: false
       securityContext:
         runAsGroup: 65532
@@ -353,7 +356,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: batchgate
-          image: "batchgate:0.1.0"
+          image: "batchgate:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -403,7 +406,7 @@ metadata:
 spec:
   replicas: 2
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: batchgate
@@ -418,7 +421,7 @@ spec:
         prometheus.io/scrape: "true"
     spec:
       serviceAccountName: batchgate-controller
-      priorityClassName: "batchgate"
+      priorityClassName: "batchgate-no-preemption"
       enableServiceLinks: false
       securityContext:
         runAsGroup: 65532
@@ -445,7 +448,7 @@ spec:
               app.kubernetes.io/component: controller
       containers:
         - name: batchgate
-          image: "batchgate:0.1.0"
+          image: "batchgate:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints install.yaml: the chart with its default values, and its namespace.
+# Prints install.yaml: the chart with its default values, and its namespace. Any arguments are for Helm.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -11,4 +11,4 @@ metadata:
   name: batchgate-system
   labels: {pod-security.kubernetes.io/enforce: restricted}
 EOF
-../.tools/env/bin/helm template batchgate chart --namespace batchgate-system --no-hooks --kube-version 1.30.0
+../.tools/env/bin/helm template batchgate chart --namespace batchgate-system --no-hooks --kube-version 1.30.0 "$@"

@@ -71,9 +71,7 @@ impl Api {
             }
             Lookup::Trial(object) => match self.try_out(*kind, object).await {
                 Err(error @ (Error::Unanswered(_) | Error::Refused { code: 429, .. })) => Err(error),
-                tried => {
-                    Ok(tried.inspect_err(|error| tracing::debug!("a dry run was refused: {error}")).ok())
-                }
+                tried => Ok(Some(tried.unwrap_or_else(|refusal| refusal.to_string().into()))),
             },
             Lookup::Shared(name) => {
                 let mut shared = self.shared.lock().await;
@@ -100,7 +98,7 @@ impl Api {
             Verb::PatchStatus(patch) => found(self.merge_status(*kind, namespace, name, patch).await),
             Verb::PatchOrCreate { patch, object } => {
                 match found(self.merge(*kind, namespace, name, patch).await)? {
-                    None => found(self.create(*kind, object).await),
+                    None => found(self.store_own(*kind, object.clone()).await),
                     patched => Ok(patched),
                 }
             }

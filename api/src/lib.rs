@@ -4,6 +4,7 @@
 
 mod events;
 mod fetch;
+mod own;
 mod raw;
 pub mod watch;
 pub mod work;
@@ -177,7 +178,8 @@ impl Api {
 
     async fn delete_if(&self, kind: ApiKind, namespace: &str, name: &str, only: Preconditions) -> Result<()> {
         found(
-            self.object(at(kind, namespace).delete(name, &DeleteParams::default().preconditions(only))).await,
+            self.object(at(kind, namespace).delete(name, &DeleteParams::background().preconditions(only)))
+                .await,
         )
         .map(drop)
     }

@@ -86,7 +86,7 @@ impl Keeper<'_> {
             serve(bundle.serving()?);
             (self.bundle, self.since) = (bundle, Instant::now());
         }
-        Ok(())
+        Ok(self.api.adopt(apis::SECRET, self.namespace, SECRET).await?)
     }
 
     /// Renews what is in the Secret. If that is gone, the CA is replaced as if only its key were.
@@ -115,7 +115,7 @@ impl Keeper<'_> {
             let Bundle { ca, ca_key, leaf, leaf_key } = &bundle;
             secret["stringData"] =
                 json!({"ca.crt": ca, "ca.key": ca_key, "tls.crt": leaf, "tls.key": leaf_key});
-            self.api.store(apis::SECRET, &secret).await?;
+            self.api.store_own(apis::SECRET, secret).await?;
             tracing::info!(?hosts, "issued certificates");
         }
         Ok(bundle)

@@ -4,7 +4,10 @@ mod bundle;
 mod issued;
 mod serving;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -14,6 +17,8 @@ use serde_json::Value;
 pub use serving::{Serving, provider, verify};
 
 const FILE_POLL: Duration = Duration::from_secs(2);
+/// Replicas race for each write, and may start before the rest of the chart is installed.
+const PASSING_TROUBLE: Duration = Duration::from_secs(5);
 
 /// Hands `serve` each good version of `tls.crt` and `tls.key` in a folder. It never returns.
 pub async fn follow(folder: &Path, serve: impl Fn(Serving)) {
@@ -53,16 +58,23 @@ pub fn pem(encoded: &str) -> String {
     String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap_or_default()).unwrap_or_default()
 }
 
-/// Logs a failure once, for as long as it stays the same.
+/// Logs a failure that lasts, and only once for as long as it stays the same.
 #[derive(Default)]
-struct Trouble(Option<String>);
+struct Trouble {
+    since: Option<Instant>,
+    logged: Option<String>,
+}
 
 impl Trouble {
     fn note(&mut self, result: Result<()>) {
-        let error = result.err().map(|error| format!("{error:#}"));
-        if let Some(error) = error.as_ref().filter(|_| error != self.0) {
+        let Err(error) = result.map_err(|error| format!("{error:#}")) else {
+            *self = Self::default();
+            return;
+        };
+        let lasts = self.since.get_or_insert_with(Instant::now).elapsed() >= PASSING_TROUBLE;
+        if lasts && self.logged.as_ref() != Some(&error) {
             tracing::warn!("cannot refresh the certificate: {error}");
+            self.logged = Some(error);
         }
-        self.0 = error;
     }
 }

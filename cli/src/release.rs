@@ -7,6 +7,7 @@ use batchgate_api::Api;
 use batchgate_hpc::Release;
 use batchgate_model::{
     apis::{self, ApiKind},
+    facts::Facts,
     gang::{Key, member::Member},
     kind::{JobKind, spark::application, suspension},
     look::let_go,
@@ -22,6 +23,13 @@ use crate::{cluster, output};
 /// An API server goes on calling a webhook for a moment after its configuration has gone.
 const SETTLE: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The name of the Job that `helm uninstall` runs, and of its account, role and binding.
+const HOOK: &str = "batchgate-release";
+const JOB: ApiKind = ApiKind::new("batch/v1", "jobs");
+const ACCOUNT: ApiKind = ApiKind::new("v1", "serviceaccounts");
+const ROLE: ApiKind = ApiKind::new("rbac.authorization.k8s.io/v1", "clusterroles");
+const BINDING: ApiKind = ApiKind::new("rbac.authorization.k8s.io/v1", "clusterrolebindings");
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +48,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         for number in 0.. {
             let mut pass = Pass { api, dry_run: args.dry_run, found: false, failure: None };
             pass.webhooks().await?;
+            pass.uninstall_job().await?;
             pass.gangs().await?;
             pass.suspensions().await?;
             pass.jobs_on_sites().await?;
@@ -73,12 +82,31 @@ impl Pass<'_> {
         let api = self.api;
         for kind in apis::WEBHOOKS {
             if let Some(found) = api.get(kind, "", names::CONFIGURATION).await? {
-                let delete = Write::to(kind, &found, Verb::DeleteUid(object::uid(&found).to_owned()));
+                let delete = deletion(kind, &found);
                 self.take(format!("delete {}/{}", kind.plural, names::CONFIGURATION), api.write(&delete))
                     .await?;
             }
         }
         self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// A `helm uninstall` that is interrupted leaves its Job, which could then undo the next installation. The
+    /// Job's own account may not read the binding, so the Job leaves all this to Helm.
+    async fn uninstall_job(&mut self) -> Result<()> {
+        let find = |facts: &Facts| {
+            let Some(binding) = facts.get(BINDING, "", HOOK)? else { return Ok(Vec::new()) };
+            let home = object::text(&binding["subjects"][0]["namespace"]);
+            let mut found = Vec::new();
+            for (kind, namespace) in [(JOB, home), (ACCOUNT, home), (ROLE, ""), (BINDING, "")] {
+                found.extend(facts.get(kind, namespace, HOOK)?.map(|object| deletion(kind, object)));
+            }
+            Ok(found)
+        };
+        let api = self.api;
+        for delete in api.fetch_what_is_allowed(find).await? {
+            self.take(format!("delete {}/{HOOK}", delete.kind.plural), api.write(&delete)).await?;
+        }
+        Ok(())
     }
 
     async fn gangs(&mut self) -> Result<()> {
@@ -180,6 +208,10 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+fn deletion(kind: ApiKind, object: &Value) -> Write {
+    Write::to(kind, object, Verb::DeleteUid(object::uid(object).to_owned()))
 }
 
 fn named(kind: ApiKind, object: &Value) -> String {

@@ -106,7 +106,8 @@ fn serve(
             None => std::future::pending().await,
         }
     };
-    tokio::runtime::Runtime::new()?.block_on(async {
+    // Each thread keeps memory of its own, so a large node must not mean more of them.
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
         let client = kube::Client::try_default().await.context("finding the cluster")?;
         tokio::select! {
             result = run(Api::new(client), config, ready.clone()) => result,

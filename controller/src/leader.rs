@@ -118,7 +118,7 @@ impl Candidate<'_> {
             || json!({"apiVersion": apis::LEASE.api_version, "kind": "Lease", "metadata": metadata}),
         );
         next["spec"] = json!(held_by(spec, self.identity, Timestamp::now()));
-        self.api.store(apis::LEASE, &next).await?;
+        self.api.store_own(apis::LEASE, next).await?;
         Ok(true)
     }
 

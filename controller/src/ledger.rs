@@ -13,6 +13,7 @@ use batchgate_model::{
         builtin::{Edit, Queues, Stored},
     },
 };
+use k8s_openapi::jiff::Timestamp;
 
 use crate::{Controller, Work, lock, metrics};
 
@@ -58,9 +59,11 @@ impl Ledger {
             return self.load(controller).await;
         }
         let config = controller.config();
-        let Some(mut round) = self.with(|queues| queues.plan(&config)) else { return Ok(()) };
+        let Some(mut round) = self.with(|queues| queues.plan(&config, Timestamp::now())) else {
+            return Ok(());
+        };
         for page in round.next.changed_pages() {
-            match controller.api.store(CONFIG_MAP, &round.next.config_map(&self.namespace, page)).await {
+            match controller.api.store_own(CONFIG_MAP, round.next.config_map(&self.namespace, page)).await {
                 Ok(stored) => round.next.note_written(page, &stored),
                 Err(error) => return Err(self.recover(controller, page, error).await),
             }
@@ -68,12 +71,18 @@ impl Ledger {
         if round.is_partial {
             controller.waker.wake(Work::Admit);
         }
+        if let Some(delay) = round.recheck {
+            controller.waker.wake_after(delay, Work::Admit);
+        }
         metrics::queue_use(round.use_of_capacity(&config));
         controller.wake(self.with(|queues| queues.commit(round)));
         Ok(())
     }
 
     async fn load(&self, controller: &Controller) -> Result<(), Failure> {
+        if let Err(error) = controller.api.adopt(CONFIG_MAP, &self.namespace, LEDGER).await {
+            tracing::warn!("cannot give ConfigMap {LEDGER} an owner: {error}");
+        }
         let read = self.read(controller).await;
         let (mut queues, gangs) = (lock(&self.queues), controller.cache.keys());
         match read {

@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build one, push it, and name it here.
+  # Where you have pushed the image. A packaged release names its own.
   repository: batchgate
   # The chart's appVersion if empty.
   tag: ""
@@ -31,7 +31,7 @@ controller:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
 
-# For all of batchgate's pods. With no class named, the chart makes one.
+# For all of batchgate's pods. With no class named, the chart makes one that never preempts.
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -25,7 +25,7 @@ pub enum Lookup {
     Fields(&'static str, String),
     /// The object of this name, as this merge patch would leave it.
     DryRun(String, Value),
-    /// This object as the API server would store it. There is no answer if that refuses it.
+    /// This object as the API server would store it. If that refuses it, the answer is its reason, as a string.
     Trial(Value),
 }
 

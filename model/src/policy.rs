@@ -34,9 +34,9 @@ impl Plan {
     /// What the job asks for, and does not get.
     pub fn warnings(&self) -> Vec<Notice> {
         let backend = self.route.backend;
-        let of_claims = (self.gang.claims_devices() && !backend.counts_claims).then(|| {
+        let of_claims = self.gang.claims().find(|claim| !(backend.counts_claim)(claim)).map(|claim| {
             let note = format!(
-                "the {backend} backend does not count the devices of resourceClaims against its queue"
+                "the {backend} backend does not count the devices of resourceClaims entry {} against its queue", claim["name"]
             );
             Notice::new(Reason::DevicesNotCounted, note)
         });

@@ -35,11 +35,12 @@ const OF_THE_CORE: [Right; 18] = [
 pub fn at_home() -> Vec<(Right, String)> {
     let named = [
         (Right::of_controller(apis::LEASE, &["create"]), ""),
-        (Right::of_controller(apis::LEASE, &["get", "update"]), names::LEASE),
+        (Right::of_controller(apis::LEASE, &["get", "update", "delete"]), names::LEASE),
         (Right::of_controller(apis::CONFIG_MAP, &["create"]), ""),
         (Right::of_controller(apis::CONFIG_MAP, &["patch"]), names::PROMISES),
     ];
-    let page = |number| (Right::of_controller(apis::CONFIG_MAP, &["update"]), names::ledger_page(number));
+    let page =
+        |number| (Right::of_controller(apis::CONFIG_MAP, &["update", "delete"]), names::ledger_page(number));
     named
         .into_iter()
         .map(|(right, name)| (right, name.to_owned()))

@@ -35,7 +35,7 @@ fn join(queues: &mut Queues, name: &str, workers: u32) {
 }
 
 fn plan(queues: &Queues) -> Round {
-    queues.plan(&config()).expect("every gang has been seen")
+    queues.plan(&config(), Default::default()).expect("every gang has been seen")
 }
 
 /// Returns the head as it would be stored.
@@ -130,8 +130,8 @@ fn after_a_start_nothing_is_admitted_until_every_gang_has_been_seen() {
 
     let mut queues = Queues::new(stored, [id("waiting").0].into());
     assert_eq!(state(&queues, "running"), "cpu 3, pods 3");
-    assert!(!queues.note_seen(&id("waiting").0) && queues.plan(&config()).is_none());
-    assert!(queues.note_seen(&id("running").0) && queues.plan(&config()).is_some());
+    assert!(!queues.note_seen(&id("waiting").0) && queues.plan(&config(), Default::default()).is_none());
+    assert!(queues.note_seen(&id("running").0) && queues.plan(&config(), Default::default()).is_some());
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Site {
     /// Plays rounds until nothing more is due. With `crashes`, the first one stops short of writing the head.
     fn settle(&mut self, crashes: bool) {
         loop {
-            let mut round = self.queues.plan(&Config::default()).unwrap();
+            let mut round = self.queues.plan(&Config::default(), Default::default()).unwrap();
             let (pages, is_partial) = (round.next.changed_pages(), round.is_partial);
             for page in pages.iter().copied().filter(|page| !crashes || *page > 0) {
                 let config_map = round.next.config_map("home", page);

@@ -42,7 +42,7 @@ fn admitted(pod: &Value) -> Snapshot {
     };
     let mut queues = Queues::default();
     queues.edit(join);
-    queues.commit(queues.plan(&config).unwrap());
+    queues.commit(queues.plan(&config, Default::default()).unwrap());
     let listings = vec![(Backend::Builtin, queues.listing(&key, &config))];
     Snapshot { pods: vec![pod].into(), listings, ..Snapshot::new(key) }
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds a commit of this repository, and leaves its batchgate and its install.yaml in a folder.
+# Builds a commit of this repository, and leaves its batchgate, its chart and its install.yaml in a folder.
 # A second run does nothing.
 set -euo pipefail
 
@@ -11,7 +11,7 @@ commit=$1
 folder=$(realpath --canonicalize-missing "$2")
 cd "$(dirname "$0")/../.."
 
-if [[ -x $folder/batchgate && -f $folder/install.yaml ]]; then
+if [[ -x $folder/batchgate && -d $folder/chart ]]; then
   exit 0
 fi
 if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
@@ -37,5 +37,5 @@ if [[ -d target/debug/deps ]]; then
 fi
 (cd "$work/source" && CARGO_TARGET_DIR=$work/target CARGO_INCREMENTAL=0 cargo build --workspace --locked --bin batchgate)
 
-mv "$work/source/manifests/install.yaml" "$work/target/debug/batchgate" "$folder"
+mv "$work"/source/manifests/{install.yaml,chart} "$work/target/debug/batchgate" "$folder"
 rm -rf "$work"

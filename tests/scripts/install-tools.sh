@@ -4,6 +4,8 @@
 set -euo pipefail
 
 packages=(
+  actionlint=1.7.12
+  cargo-deny=0.19.0
   etcd=3.4.16
   kubernetes-server=1.34.3
   kubernetes-client=1.34.3

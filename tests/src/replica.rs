@@ -152,9 +152,10 @@ impl Cluster {
             .find(|replica| lease["spec"]["holderIdentity"] == replica.name)
     }
 
-    /// How many writes batchgate has made, as the API server's audit log has them. Leases are left out.
+    /// How many writes batchgate has made, as the API server's audit log has them. Leases and questions are left out.
     pub fn writes(&self) -> usize {
-        self.log_of("writes").lines().filter(|line| !line.contains(r#""resource":"leases""#)).count()
+        let left_out = [r#""resource":"leases""#, r#""resource":"selfsubjectreviews""#];
+        self.log_of("writes").lines().filter(|line| !left_out.iter().any(|kind| line.contains(kind))).count()
     }
 
     /// Without a last line that is still being written.

@@ -127,6 +127,7 @@ pub fn executor_pod(driver: &Value, number: u32) -> Value {
     let mut executor = pod(object::namespace(driver), &format!("{app}-exec-{number}"), "executor", app);
     executor["metadata"]["labels"]["spark-app-selector"] =
         driver["metadata"]["labels"]["spark-app-selector"].clone();
+    executor["metadata"]["labels"]["spark-exec-id"] = number.to_string().into();
     executor["metadata"]["ownerReferences"] = json!([controller(driver)]);
     executor
 }

@@ -59,9 +59,7 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     }
     let is_plain = submitted.application.is_none();
     if let Some(gang) = label(driver, names::GANG).filter(|_| is_plain)
-        && let Some(why) =
-            quota::no_room(webhook, request, gang, Pods::OfDriver(&submitted.rest_of(&plan.gang), driver))
-                .await?
+        && let Some(why) = quota::no_room(webhook, request, gang, Pods::OfDriver(&plan.gang, driver)).await?
     {
         return Err(Denied::NoRoom(why));
     }

@@ -4,6 +4,7 @@
 mod conf_map;
 mod hpc;
 mod jobs;
+mod memory;
 mod metrics;
 mod quota;
 mod ray;

@@ -55,7 +55,7 @@ pub enum Pods<'a> {
     Needed,
     /// These, of which the one that is being created is the first.
     All(&'a Gang),
-    /// These, which this driver will create.
+    /// These, of which only this driver exists.
     OfDriver(&'a Gang, &'a Value),
 }
 
@@ -66,27 +66,25 @@ pub async fn no_room(
     gang: &str,
     pods: Pods<'_>,
 ) -> Result<Option<String>, Denied> {
-    Ok(webhook
+    webhook
         .api
         .fetch_what_is_allowed(|facts| find_shortage(&webhook.home, request, gang, pods, facts))
-        .await?)
+        .await?
 }
 
+/// The error is for a job that would not fit even an empty quota.
 fn find_shortage(
     home: &str,
     request: &Request,
     gang: &str,
     pods: Pods,
     facts: &Facts,
-) -> Known<Option<String>> {
+) -> Known<Result<Option<String>, Denied>> {
     let namespace = &request.namespace;
     let limits = Limit::fetch(namespace, facts)?;
-    if limits.is_empty() {
-        return Ok(None);
-    }
     let promises = || Promises::fetch(home, namespace, facts);
-    if matches!(pods, Pods::All(_)) && promises()?.has_one_for(gang) {
-        return Ok(None);
+    if limits.is_empty() || (matches!(pods, Pods::All(_)) && promises()?.has_one_for(gang)) {
+        return Ok(Ok(None));
     }
     let need = match pods {
         Pods::This | Pods::Needed => quota::charge(&PodShape::stored(&request.object)),
@@ -96,10 +94,14 @@ fn find_shortage(
     };
     let mut ask = Ask { gang, need, is_needed: matches!(pods, Pods::Needed), ..Ask::default() };
     if let Pods::OfDriver(_, driver) = pods {
+        if let Some(notice) = quota::never_fits(&limits, Some(&ask.need)) {
+            return Ok(Err(Denied::NeverFits(notice.note)));
+        }
+        ask.need = ask.need.minus(&quota::charge(&PodShape::stored(driver)));
         note_other_drivers(driver, &mut ask, facts)?;
     }
     // Read after the other drivers, so that one that starts meanwhile is either still held or has its promise.
-    Ok(promises()?.no_room(&limits, &ask))
+    Ok(Ok(promises()?.no_room(&limits, &ask)))
 }
 
 /// Drivers that came after this one and have no conf map yet are judged next, with this one counted. If each
@@ -146,21 +148,17 @@ mod tests {
         let promise = json!({"gangs": {"first": {"pods": "1"}}, "waiting": {}, "held_gangs": 0});
         let (own, mut request) = (driver("second", true), Request::default());
         request.namespace = "team".to_owned();
-        let executor = Gang::alone(&marking::member(&own).unwrap());
+        let mut job = Gang::alone(&marking::member(&own).unwrap());
+        job.roles[0].count = 2;
 
         for starts_after in 0..10 {
             let mut facts = Facts::default();
             let shortage = (0..).find_map(|reads| {
-                let query = match find_shortage(
-                    "home",
-                    &request,
-                    "second",
-                    Pods::OfDriver(&executor, &own),
-                    &facts,
-                ) {
-                    Ok(shortage) => return Some(shortage),
-                    Err(query) => *query,
-                };
+                let query =
+                    match find_shortage("home", &request, "second", Pods::OfDriver(&job, &own), &facts) {
+                        Ok(shortage) => return Some(shortage.unwrap()),
+                        Err(query) => *query,
+                    };
                 let has_started = reads >= starts_after;
                 let answer = match query.kind {
                     apis::RESOURCE_QUOTA => Some(json!([quota])),

@@ -32,19 +32,21 @@ pub struct Request {
 }
 
 impl Request {
-    /// With false if its objects are nested too deeply, in which case it has none.
-    pub fn parse(body: &[u8], unread: &[&str]) -> Result<(Self, bool), String> {
+    /// With a refusal if its objects are past a limit, in which case it has none.
+    pub fn parse(body: &[u8], unread: &[&str]) -> Result<(Self, Option<Denied>), String> {
         let error = match skim::parse(body, unread) {
             Ok(mut review) if review["request"]["uid"].is_string() => {
                 let lacks_containers = unread.contains(&"containers");
-                return Ok((Self { lacks_containers, ..Self::read(&mut review["request"]) }, true));
+                return Ok((Self { lacks_containers, ..Self::read(&mut review["request"]) }, None));
             }
             Ok(_) => return Err("this is not an AdmissionReview: it has no request.uid".to_owned()),
             Err(error) => error,
         };
-        match serde_json::from_slice(body) {
-            Ok(Review { request: Envelope { uid } }) if error.to_string().starts_with("recursion limit") => {
-                Ok((Self { uid, ..Self::default() }, false))
+        let limits = [("recursion limit", Denied::TooDeep), (skim::TOO_LARGE, Denied::TooManyFields)];
+        let past = limits.into_iter().find(|(words, _)| error.to_string().starts_with(words));
+        match (serde_json::from_slice(body), past) {
+            (Ok(Review { request: Envelope { uid } }), Some((_, denied))) => {
+                Ok((Self { uid, ..Self::default() }, Some(denied)))
             }
             _ => Err(format!("this is not an AdmissionReview: {error}")),
         }
@@ -95,6 +97,8 @@ pub enum Denied {
         "{0}. Submit it again when other jobs have ended, or as a SparkApplication, which waits with no pods"
     )]
     NoRoom(String),
+    #[error("{0}")]
+    NeverFits(String),
     /// For a pod whose creator asks again by itself.
     #[error("{0}")]
     NoRoomYet(String),
@@ -103,6 +107,10 @@ pub enum Denied {
     Lookup(#[from] batchgate_api::Error),
     #[error("the object is nested more than 120 levels deep, which is more than batchgate reads")]
     TooDeep,
+    #[error(
+        "the object has more fields than batchgate reads: about 150,000, of which an update counts each twice"
+    )]
+    TooManyFields,
     /// This is never sent: the review is read again.
     #[error("a part of the object that was needed had been skipped")]
     Skimmed,
@@ -155,7 +163,11 @@ pub fn respond<'a>(request: &'a Request, verdict: Verdict, patch: &Patch) -> (Ou
         Err(denied) => {
             let (code, reason);
             (outcome, code, reason) = match denied {
-                Denied::Job(_) | Denied::NoRoom(_) | Denied::TooDeep => (Outcome::Refused, 403, "Forbidden"),
+                Denied::Job(_)
+                | Denied::NoRoom(_)
+                | Denied::NeverFits(_)
+                | Denied::TooDeep
+                | Denied::TooManyFields => (Outcome::Refused, 403, "Forbidden"),
                 // Spark's client waits out this code, and counts no failure meanwhile.
                 Denied::NoRoomYet(_) => (Outcome::Refused, 429, "TooManyRequests"),
                 Denied::Lookup(_) | Denied::Skimmed => (Outcome::Failed, 500, "InternalError"),

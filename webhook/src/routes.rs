@@ -7,29 +7,27 @@ use std::{
 
 use axum::{
     Router,
-    body::Body,
+    body::{Body, HttpBody},
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
     routing::post,
 };
 use batchgate_model::{names, object};
-use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use crate::{
     Webhook, conf_map, hpc, jobs,
+    memory::{self, MAX_TEXT, MIB},
     metrics::{self, Outcome},
     quota, ray, report,
     review::{Allowed, Denied, Request, Verdict, patch, respond},
     skim, spark, volcano,
 };
 
-/// An UPDATE review holds two objects of up to 3 MiB each.
-const MAX_MEBIBYTES: usize = 7;
 const TIME_TO_SEND: Duration = Duration::from_secs(10);
-/// Parsed, a review can take many times its size, so the large ones take turns.
-const LARGE: usize = 256 << 10;
-static LARGE_REVIEW: Semaphore = Semaphore::const_new(1);
+/// No API server waits longer for an answer.
+const TIME_TO_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 enum Subject {
@@ -107,7 +105,7 @@ pub fn all() -> Router<Arc<Webhook>> {
             let meter = Arc::new(metrics::Route::new(&path));
             let handle = async move |State(webhook): State<Arc<Webhook>>, body: Body| {
                 let start = Instant::now();
-                let answer = answer(subject, only_reports, &webhook, body).await;
+                let answer = receive(subject, only_reports, webhook, body).await;
                 let (outcome, response) =
                     answer.unwrap_or_else(|why| (Outcome::Unreadable, why.into_response()));
                 meter.record(outcome, start.elapsed());
@@ -119,27 +117,37 @@ pub fn all() -> Router<Arc<Webhook>> {
     router
 }
 
-async fn answer(
-    subject: Subject,
-    only_reports: bool,
-    webhook: &Webhook,
-    body: Body,
-) -> Result<(Outcome, Response), (StatusCode, String)> {
-    let body = tokio::time::timeout(TIME_TO_SEND, axum::body::to_bytes(body, MAX_MEBIBYTES << 20)).await;
+/// The error is for a review that cannot be answered as one.
+type Answered = Result<(Outcome, Response), (StatusCode, String)>;
+
+async fn receive(subject: Subject, only_reports: bool, webhook: Arc<Webhook>, body: Body) -> Answered {
+    let busy = |_| (StatusCode::SERVICE_UNAVAILABLE, "too many reviews of this size are waiting".to_owned());
     let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, format!("a review must arrive within {TIME_TO_SEND:?}"));
     let too_large = |_| {
-        (StatusCode::PAYLOAD_TOO_LARGE, format!("a review must be whole, and at most {MAX_MEBIBYTES} MiB"))
+        (StatusCode::PAYLOAD_TOO_LARGE, format!("a review must be whole, and at most {} MiB", MAX_TEXT / MIB))
     };
+    let length = body.size_hint().exact().and_then(|length| length.try_into().ok()).unwrap_or(MAX_TEXT);
+    let room = timeout(TIME_TO_WAIT, memory::room_to_receive(length)).await.map_err(busy)?;
+    let body = timeout(TIME_TO_SEND, axum::body::to_bytes(body, MAX_TEXT)).await;
     let body = body.map_err(too_slow)?.map_err(too_large)?;
-    let _turn = if body.len() > LARGE { LARGE_REVIEW.acquire().await.ok() } else { None };
+    memory::in_turn(memory::parsed_size(&body), async move {
+        let _room = room;
+        answer(subject, only_reports, &webhook, &body).await
+    })
+    .await
+}
 
+async fn answer(subject: Subject, only_reports: bool, webhook: &Webhook, body: &[u8]) -> Answered {
     let mut readings = subject.readings().iter();
     loop {
         let unread = readings.next().copied().unwrap_or_default();
-        let (mut request, is_whole) =
-            Request::parse(&body, unread).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        let (mut request, past_a_limit) =
+            Request::parse(body, unread).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
         request.only_reports = only_reports;
-        let verdict = if is_whole { decide(subject, webhook, &request).await } else { Err(Denied::TooDeep) };
+        let verdict = match past_a_limit {
+            Some(denied) => Err(denied),
+            None => decide(subject, webhook, &request).await,
+        };
         if matches!(verdict, Err(Denied::Skimmed)) {
             continue;
         }

@@ -13,8 +13,9 @@ use std::{
 
 use anyhow::Result;
 use axum::{
+    Extension,
     http::{HeaderValue, header::CONNECTION},
-    middleware::map_response,
+    middleware::{AddExtension, map_response},
     response::Response,
 };
 use axum_server::{
@@ -26,7 +27,12 @@ use batchgate_api::Api;
 use batchgate_certs::Serving;
 use batchgate_model::config::Config;
 use hyper_util::rt::TokioTimer;
-use tokio::{io::BufReader, net::TcpStream, sync::watch};
+use tokio::{
+    io::BufReader,
+    net::TcpStream,
+    sync::{Semaphore, SemaphorePermit, watch},
+};
+use tower_layer::Layer;
 
 use crate::{Webhook, metrics, routes};
 
@@ -38,18 +44,24 @@ const LINGER: Duration = Duration::from_secs(5);
 const DRAIN: Duration = Duration::from_secs(10);
 
 /// TLS reads 4 KiB at a time. With a buffer under it, a usual review takes one system call and not three.
-#[derive(Clone, Copy)]
-struct Buffered;
+const BUFFER: usize = 16 << 10;
+/// Each connection has buffers. By default an API server has at most 600 requests under way.
+static CONNECTIONS: Semaphore = Semaphore::const_new(1024);
 
-impl<S> Accept<TcpStream, S> for Buffered {
+/// Closes a connection that is one too many.
+#[derive(Clone, Copy)]
+struct Limited;
+
+impl<S> Accept<TcpStream, S> for Limited {
     type Stream = BufReader<TcpStream>;
-    type Service = S;
-    type Future = Ready<io::Result<(Self::Stream, S)>>;
+    type Service = AddExtension<S, Arc<SemaphorePermit<'static>>>;
+    type Future = Ready<io::Result<(Self::Stream, Self::Service)>>;
 
     fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
-        std::future::ready(
-            stream.set_nodelay(true).map(|()| (BufReader::with_capacity(16 << 10, stream), service)),
-        )
+        let permit = stream.set_nodelay(true).and(CONNECTIONS.try_acquire().map_err(io::Error::other));
+        // The service holds the permit, and is dropped when the connection ends.
+        let service = permit.map(|permit| Extension(Arc::new(permit)).layer(service));
+        std::future::ready(service.map(|service| (BufReader::with_capacity(BUFFER, stream), service)))
     }
 }
 
@@ -123,11 +135,16 @@ async fn serve(
     tracing::info!(address = %listener.local_addr()?, "serving");
     let handle = Handle::new();
     let mut server = axum_server::from_tcp(listener)?
-        .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(Buffered))
+        .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(Limited))
         .http1_only()
         .first_request_timeout(FIRST_REQUEST)
         .handle(handle.clone());
-    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(NEXT_REQUEST);
+    server
+        .http_builder()
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(NEXT_REQUEST)
+        .max_buf_size(BUFFER);
     ready.store(true, Ordering::Relaxed);
 
     let reload = async {

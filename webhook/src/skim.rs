@@ -2,17 +2,22 @@
 //!
 //! A patch is the difference between two such objects. It is sent only if it stays clear of those parts.
 
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 use json_patch::Patch;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use crate::memory::{MAPPING, MAX_PARSED, VALUE};
+
+/// How the error starts if the result would take more memory than a review may have.
+pub const TOO_LARGE: &str = "too many fields";
+
 /// Each list or mapping, at any depth, whose key is one of `unread` reads as null.
 pub fn parse(json: &[u8], unread: &[&str]) -> serde_json::Result<Value> {
     // One check of the whole text is quicker than one for each string.
     let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json).map_err(Error::custom)?);
-    let value = Skim { unread, is_unread: false }.deserialize(&mut parser)?;
+    let value = Skim { unread, is_unread: false, room: &Cell::new(MAX_PARSED) }.deserialize(&mut parser)?;
     parser.end().map(|()| value)
 }
 
@@ -44,12 +49,22 @@ struct Skim<'a> {
     unread: &'a [&'a str],
     /// Whether this value's own key is one of them.
     is_unread: bool,
+    /// How many more bytes the result may take.
+    room: &'a Cell<usize>,
+}
+
+impl Skim<'_> {
+    fn take<E: Error>(self, bytes: usize) -> Result<(), E> {
+        self.room.set(self.room.get().checked_sub(bytes).ok_or_else(|| E::custom(TOO_LARGE))?);
+        Ok(())
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for Skim<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.take(VALUE)?;
         deserializer.deserialize_any(self)
     }
 }
@@ -86,6 +101,7 @@ impl<'de> Visitor<'de> for Skim<'_> {
         if self.is_unread {
             return IgnoredAny.visit_map(fields).map(|_| Value::Null);
         }
+        self.take(MAPPING)?;
         let mut map = Map::new();
         while let Some(key) = fields.next_key::<String>()? {
             let value =

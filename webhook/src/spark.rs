@@ -15,8 +15,8 @@ use batchgate_model::{
     kind::{
         Preferences,
         spark::{
-            pod::{self, APP_ID_LABEL, Kind, ROLE_LABEL},
-            submitted,
+            pod::{self, APP_ID_LABEL, EXECUTOR_ID_LABEL, Kind, ROLE_LABEL},
+            submitted::{self, Submitted},
         },
         suspension,
     },
@@ -46,6 +46,8 @@ struct Inheritance {
     gpu_pods: Option<GpuPods>,
     /// The job has dynamic allocation.
     grows: bool,
+    /// How many executors its conf declares.
+    declared: u32,
 }
 
 /// By the uid of the executors' owner.
@@ -137,9 +139,11 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
         marking::place_on_gpu(&mut edited, gpu_pods);
     }
     if let Some(marks) = &inheritance.marks {
-        if inheritance.grows || marks.client_mode {
+        // A later executor may replace a lost one, or application code may have added it.
+        let number = label(&request.object, EXECUTOR_ID_LABEL).and_then(|id| id.parse::<u32>().ok());
+        if inheritance.grows || marks.client_mode || number > Some(inheritance.declared) {
             request.require_spec()?;
-            let pods = if marks.client_mode { Pods::Needed } else { Pods::This };
+            let pods = if inheritance.grows { Pods::This } else { Pods::Needed };
             if let Some(why) = quota::no_room(webhook, request, &marks.gang, pods).await? {
                 return Err(Denied::NoRoomYet(why));
             }
@@ -172,9 +176,15 @@ async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inhe
     let gpu_pods = conf_map.as_ref().and_then(GpuPods::stored_on);
     let grows =
         conf_map.as_ref().is_some_and(|map| object::annotation(map, names::DYNAMIC_ALLOCATION).is_some());
-    let inheritance =
-        Inheritance { marks: Marks::read(driver), application: pod::application(driver), gpu_pods, grows };
-    if let Some(owner) = owner.filter(|_| conf_map.is_some()) {
+    let job = conf_map.map(|conf_map| Submitted {
+        driver: driver.clone(),
+        conf_map,
+        template_map: None,
+        application: None,
+    });
+    let (marks, declared) = (Marks::read(driver), job.as_ref().map_or(0, Submitted::executors));
+    let inheritance = Inheritance { marks, application: pod::application(driver), gpu_pods, grows, declared };
+    if let Some(owner) = owner.filter(|_| job.is_some()) {
         webhook.drivers.remember(&owner, &inheritance);
     }
     Ok(Some(inheritance))

@@ -7,7 +7,7 @@ app.kubernetes.io/component: {{ . }}
 
 {{/* What all of our pods' specs have in common. */}}
 {{- define "batchgate.pod" -}}
-priorityClassName: {{ .Values.priorityClassName | default "batchgate" | quote }}
+priorityClassName: {{ .Values.priorityClassName | default "batchgate-no-preemption" | quote }}
 enableServiceLinks: false
 securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
 {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}

@@ -12,8 +12,8 @@ metadata:
 spec:
   replicas: {{ $own.replicas }}
   strategy:
-    {{- /* On the host's network a new pod may have to wait for an old one's port. */}}
-    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ if $own.hostNetwork }}1{{ else }}0{{ end }}}
+    {{- /* A new pod may need an old one's room on a full node, or its port. The last replica always stays. */}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ if gt (int $own.replicas) 1 }}1{{ else }}0{{ end }}}
   selector:
     matchLabels: {{- include "batchgate.labels" $name | nindent 6 }}
   template:
@@ -112,7 +112,8 @@ data:
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
-metadata: {name: batchgate}
+metadata: {name: batchgate-no-preemption}
 value: 1000000000
-description: Keeps batchgate running ahead of the jobs that depend on it.
+preemptionPolicy: Never
+description: Gives batchgate the next free room on a node, and stops no job for it.
 {{- end }}

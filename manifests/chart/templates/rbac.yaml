@@ -51,10 +51,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # On some clusters only who may delete an object may give it an owner.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [batchgate-webhook-tls]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -130,6 +131,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: batchgate-controller, namespace: {{ .Release.Namespace | quote }}}
+# On some clusters only who may delete an object may give it an owner.
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -141,7 +143,7 @@ rules:
       {{- range until 32 }}
       - batchgate-admissions-{{ add1 . }}
       {{- end }}
-    verbs: [update]
+    verbs: [update, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [batchgate-promises]
@@ -153,7 +155,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [batchgate-controller]
-    verbs: [get, update]
+    verbs: [get, update, delete]
 {{- range $name := list "batchgate-webhook" "batchgate-controller" }}
 ---
 apiVersion: v1

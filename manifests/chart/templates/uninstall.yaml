@@ -4,7 +4,7 @@ name: batchgate-release
 annotations:
   helm.sh/hook: pre-delete
   helm.sh/hook-weight: {{ quote . }}
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
 apiVersion: v1
 kind: ServiceAccount
@@ -51,4 +51,5 @@ spec:
       containers:
         - {{ include "batchgate.container" . | indent 10 | trim }}
           args: [release]
-          resources: {{- toYaml .Values.controller.resources | nindent 12 }}
+          {{- /* It asks for nothing, so that it starts on nodes that jobs have filled. */}}
+          resources: {{- set (deepCopy .Values.controller.resources) "requests" (dict "cpu" "0" "memory" "0") | toYaml | nindent 12 }}

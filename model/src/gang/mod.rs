@@ -149,8 +149,8 @@ impl Gang {
         Self { roles: self.roles.iter().map(lower).collect() }
     }
 
-    pub fn claims_devices(&self) -> bool {
-        self.roles.iter().any(|role| !role.shape.resource_claims.is_empty())
+    pub fn claims(&self) -> impl Iterator<Item = &serde_json::Value> {
+        self.roles.iter().flat_map(|role| &role.shape.resource_claims)
     }
 
     pub fn shares(&self) -> Vec<Share> {

@@ -45,6 +45,8 @@ pub struct Measured {
     pub added_conf: BTreeMap<String, String>,
     /// A step that making this job smaller takes, to be added to a `NeverFits` notice.
     pub advice: &'static str,
+    /// Why pods that are still to come may never do so.
+    pub refusal: Option<Notice>,
     /// When the size may have changed with no change to any pod.
     pub recheck: Option<Duration>,
 }
@@ -61,6 +63,7 @@ impl Measured {
             marks: None,
             added_conf: BTreeMap::new(),
             advice: "",
+            refusal: None,
             recheck: None,
         }
     }

@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::{
     apis,
     facts::{Facts, Known, Lookup},
-    gang::{Role, shape::PodShape},
+    gang::{
+        Role,
+        notice::{Notice, Reason},
+        shape::PodShape,
+    },
     names,
     object::{self, Reference},
 };
@@ -28,9 +32,11 @@ pub struct Model<'a> {
 
 impl Model<'_> {
     /// Gives `role` the shape in which its pods will be stored. If the dry run is refused, as it is under a
-    /// full ResourceQuota, they are taken to get what the model got.
-    pub fn complete(&self, role: &mut Role, facts: &Facts) -> Known<()> {
-        match facts.look_up(apis::POD, object::namespace(self.pod), Lookup::Trial(self.probe(role)))? {
+    /// full ResourceQuota, they are taken to get what the model got, and the notice has the API server's reason.
+    pub fn complete(&self, role: &mut Role, facts: &Facts) -> Known<Option<Notice>> {
+        let answer =
+            facts.look_up(apis::POD, object::namespace(self.pod), Lookup::Trial(self.probe(role)))?;
+        match answer.filter(|answer| answer.is_object()) {
             Some(stored) => {
                 // The API server's own tolerations say nothing about where the pods may go.
                 let tolerations = std::mem::take(&mut role.shape.tolerations);
@@ -38,7 +44,15 @@ impl Model<'_> {
             }
             None => role.shape.add_containers(&self.injected),
         }
-        Ok(())
+        // That the caller has no right to make a dry run says nothing about the job.
+        let refusal = answer.and_then(Value::as_str).filter(|why| !why.contains("cannot create resource"));
+        Ok(refusal.map(|why| {
+            let note = format!(
+                "No pod of role {} has come, and the API server refuses a dry run of one: {why}",
+                role.name
+            );
+            Notice::new(Reason::CannotStart, note)
+        }))
     }
 
     /// It has the model's image, account and security settings, so that it passes the policies that the model did.

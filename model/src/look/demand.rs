@@ -5,6 +5,7 @@ use crate::{
     apis,
     facts::{Facts, Known},
     gang::{
+        Gang, Role,
         lifecycle::{Admission, Comeback},
         member::Member,
         notice::{Notice, Reason},
@@ -14,6 +15,7 @@ use crate::{
     kind::{self, Measured, Subject},
     policy::Policy,
     quota::{self, Demand, SparePod, Stage},
+    view::Snapshot,
 };
 
 /// The charge of all the pods that the gang needs. A size that its reservation stands for is measured only
@@ -21,7 +23,8 @@ use crate::{
 pub(super) fn observe_size(seen: &Observed, around: Surroundings, facts: &Facts) -> Known<Option<Resources>> {
     let Observed { gang, now, .. } = *seen;
     let Some(standing) = around.quota else { return Ok(None) };
-    let charge = |measured: Option<&Measured>| measured?.size.gang().map(quota::charge_of_gang);
+    let charge =
+        |measured: Option<&Measured>| Some(quota::charge_of_gang(&as_admitted(measured?.size.gang()?, gang)));
     let namespace = &gang.key.namespace;
     Ok(match (charge(seen.measured.as_ref()), &standing.size) {
         // Nothing was promised for what a gang adds while it runs.
@@ -45,6 +48,18 @@ pub(super) fn observe_size(seen: &Observed, around: Surroundings, facts: &Facts)
     })
 }
 
+/// Without the pods that a running gang has added to its first reservation, which no restart may turn into a promise.
+fn as_admitted(size: &Gang, gang: &Snapshot) -> Gang {
+    let shares = match gang.admission() {
+        Admission::Admitted(shares) if pods::has_started(&gang.pods) => shares.as_slice(),
+        _ => &[],
+    };
+    let seats = |role: &Role| Some(shares.iter().find(|share| share.only_role() == Some(&role.name))?.pods);
+    let admitted =
+        |role: &Role| Role { count: role.count.min(seats(role).unwrap_or(u32::MAX)), ..role.clone() };
+    Gang { roles: size.roles.iter().map(admitted).collect() }
+}
+
 /// `decision` has the notices of this look.
 pub(super) fn of(seen: &Observed, decision: &Decision) -> Option<Demand> {
     let Observed { gang, evicted, .. } = seen;
@@ -66,10 +81,15 @@ pub(super) fn of(seen: &Observed, decision: &Decision) -> Option<Demand> {
         && decision.notices.iter().any(|(_, notice)| notice.reason.blocks() && is_of_others(notice));
     let priority = gang.first().and_then(|first| first.priority.as_ref()).or(seen.priority.as_ref().ok());
     let parked = gang.parked_job().map(|(_, since)| (since, 0));
+    let spare = spare_pods(seen);
+    let mut held = gang.pods.iter().filter(|pod| pod.waits());
+    let waits_to_grow =
+        pods::has_started(&gang.pods) && held.any(|pod| spare.iter().all(|spare| spare.uid != pod.uid));
     (is_coming || !present.is_empty()).then(|| Demand {
         size: seen.charge.clone().filter(|_| is_coming && !is_client),
         present,
-        spare: spare_pods(seen),
+        spare,
+        waits_to_grow,
         stage,
         is_blocked,
         priority: priority.map_or(0, |priority| priority.value),

@@ -174,7 +174,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
     }
     if gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() {
         seen.related = related(gang, backend, facts)?;
-        seen.checks = around.checks.observe(gang, seen.now, facts)?;
+        seen.checks = around.checks.observe(&seen, facts)?;
     }
     Ok(seen)
 }

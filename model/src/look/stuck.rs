@@ -1,24 +1,27 @@
-//! A gang that is admitted and still does not run: its pods cannot be placed or started.
+//! A gang that is admitted and still does not run: its pods cannot be created, placed or started.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Observed;
 use crate::{
     apis,
     facts::{Facts, Known, Lookup},
     gang::{
-        lifecycle::Admission,
-        member::{Member, Phase},
+        Role,
+        lifecycle::{Admission, Room},
+        member::{Member, Part, Phase},
         notice::{Notice, Reason},
         pods,
     },
+    kind::{self, Subject},
     object,
     view::Snapshot,
 };
 
 /// Nearly every pod runs by the first check, and so costs no call at all.
-const FIRST_KUBELET_CHECK: Duration = Duration::from_secs(20);
+const FIRST_CHECK: Duration = Duration::from_secs(20);
 const NEXT_CHECK: Duration = Duration::from_secs(60);
 /// For this long, a pod with no node is taken to be waiting for others to stop.
 const TIME_TO_PLACE: Duration = Duration::from_secs(60);
@@ -28,6 +31,8 @@ const TIME_TO_PLACE: Duration = Duration::from_secs(60);
 pub struct Checks {
     /// While a pod has a node and does not start: whether its kubelet has said why in an Event.
     kubelet: Option<Check>,
+    /// While a role has no pod at all: whether the API server would refuse one.
+    missing: Option<Check>,
     unplaced_since: Option<Timestamp>,
 }
 
@@ -45,7 +50,7 @@ impl Check {
         read: impl FnOnce() -> Known<Option<Notice>>,
     ) -> Known<Self> {
         Ok(match before {
-            None => Self { due: now + FIRST_KUBELET_CHECK, found: None },
+            None => Self { due: now + FIRST_CHECK, found: None },
             Some(check) if check.due > now => check.clone(),
             Some(_) => Self { due: now + NEXT_CHECK, found: read()? },
         })
@@ -53,14 +58,20 @@ impl Check {
 }
 
 impl Checks {
-    pub(super) fn observe(&self, gang: &Snapshot, now: Timestamp, facts: &Facts) -> Known<Self> {
+    pub(super) fn observe(&self, seen: &Observed, facts: &Facts) -> Known<Self> {
+        let Observed { gang, now, .. } = *seen;
         let namespace = &gang.key.namespace;
+        let missing = pods::leader(&gang.pods).filter(|leader| lacks_a_role(seen, leader)).map(|speaker| {
+            let subject = Subject { namespace, pods: &gang.pods, speaker, is_reserved: false, now };
+            Check::repeat(self.missing.as_ref(), now, || Ok(kind::measure(&subject, facts)?.refusal))
+        });
         let is_silent =
             |pod: &Member| pod.phase == Phase::Starting && pod.node.is_some() && pod.trouble.is_none();
         let kubelet = pods::oldest(&gang.pods, is_silent)
             .map(|pod| Check::repeat(self.kubelet.as_ref(), now, || kubelets_word(namespace, pod, facts)));
         Ok(Self {
             kubelet: kubelet.transpose()?,
+            missing: missing.transpose()?,
             unplaced_since: unplaced(gang).map(|_| self.unplaced_since.unwrap_or(now)),
         })
     }
@@ -75,16 +86,28 @@ impl Checks {
             let said = pod.trouble.as_deref().unwrap_or_default();
             Notice::new(reason, format!("Pods of role {} are released, but {how}: {said}", pod.role))
         });
-        let of_kubelet = self.kubelet.as_ref().and_then(|check| check.found.clone());
-        [unplaced, pods::failing(&gang.pods), of_kubelet].into_iter().flatten()
+        let [of_kubelet, of_api_server] =
+            [&self.kubelet, &self.missing].map(|check| check.as_ref()?.found.clone());
+        [unplaced, pods::failing(&gang.pods), of_kubelet, of_api_server].into_iter().flatten()
     }
 
     /// When one of the notices may change with no change to any pod.
     pub(super) fn next(&self, now: Timestamp) -> Option<Duration> {
-        let due = self.kubelet.iter().map(|check| check.due);
+        let due = self.kubelet.iter().chain(&self.missing).map(|check| check.due);
         let overdue = self.unplaced_since.map(|since| since + TIME_TO_PLACE).filter(|at| *at > now);
         due.chain(overdue).min().map(|at| at.duration_since(now).unsigned_abs())
     }
+}
+
+/// A job that is short of room in a ResourceQuota is told so already.
+fn lacks_a_role(seen: &Observed, leader: &Member) -> bool {
+    let pods = &seen.gang.pods;
+    let is_missing = |role: &Role| role.must_start > 0 && pods.iter().all(|pod| pod.role != role.name);
+    let lacks_one = match leader.part {
+        Part::Driver => pods.iter().all(|pod| pod.part == Part::Driver || pod.has_ended()),
+        _ => seen.size().gang().is_some_and(|gang| gang.roles.iter().any(is_missing)),
+    };
+    lacks_one && leader.phase == Phase::Running && seen.room == Room::Free
 }
 
 /// A scheduler that holds a gang in its own queue calls those pods unschedulable too.

@@ -66,6 +66,10 @@ pub fn annotations(object: &Value) -> BTreeMap<String, String> {
     read(metadata(object, "annotations"))
 }
 
+pub fn owners(object: &Value) -> &[Value] {
+    list(metadata(object, "ownerReferences"))
+}
+
 pub fn finalizers(object: &Value) -> Vec<String> {
     read(metadata(object, "finalizers"))
 }
@@ -110,8 +114,7 @@ pub fn group_kind(object: &Value) -> (&str, &str) {
 
 /// The owner whose reference has `controller: true`.
 pub fn controller(object: &Value) -> Option<Reference> {
-    let owners = list(metadata(object, "ownerReferences"));
-    owners.iter().find(|owner| owner["controller"] == true).map(read)
+    owners(object).iter().find(|owner| owner["controller"] == true).map(read)
 }
 
 crate::typed! {

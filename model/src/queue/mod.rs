@@ -79,8 +79,8 @@ pub struct Adapter {
     pub evicted: Option<FindEvicted>,
 
     // The life of a reservation.
-    /// Whether devices that pods claim through dynamic resource allocation count against a queue.
-    pub counts_claims: bool,
+    /// Whether the devices of this entry in a pod's `resourceClaims` count against a queue.
+    pub counts_claim: fn(&Value) -> bool,
     /// What keeps a reservation in the queue of this name from being made at all.
     pub obstacle: fn(&str, &Facts) -> Known<Option<Notice>>,
     /// What would keep a request waiting for ever, as far as the config file alone tells.

@@ -40,6 +40,8 @@ pub struct Demand {
     pub present: Resources,
     /// Those of them that are above the job's floor.
     pub spare: Vec<SparePod>,
+    /// It runs, and its queue holds further pods that it may not finish without.
+    pub waits_to_grow: bool,
     pub stage: Stage,
     /// It waits for something else, and somebody has to act. No room is kept for it meanwhile.
     pub is_blocked: bool,

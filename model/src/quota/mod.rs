@@ -16,6 +16,7 @@ use crate::{
     facts::{Facts, Known},
     gang::{
         Gang,
+        notice::{Notice, Reason},
         quantity::Quantity,
         resources::{PODS, Resources},
         shape::PodShape,
@@ -107,6 +108,21 @@ fn first_short<'a>(
         let [need, promised, freed] = [need, promised, freed].map(|charge| limit.of(charge));
         !need.is_zero() && limit.used.minus(freed).plus(promised).plus(need) > limit.hard
     })
+}
+
+/// `size` is the charge of a whole job, if that is known.
+pub fn never_fits(limits: &[Limit], size: Option<&Resources>) -> Option<Notice> {
+    let size = size?;
+    let limit = limits.iter().find(|limit| limit.of(size) > limit.hard)?;
+    let note = format!(
+        "This job can never fit ResourceQuota {}: it needs {} {}, and the whole quota has {}. Make the job smaller or \
+         the quota larger.",
+        limit.quota,
+        limit.key,
+        limit.spell(limit.of(size)),
+        limit.spell(limit.hard),
+    );
+    Some(Notice::new(Reason::NeverFits, note))
 }
 
 /// What one pod counts for: `pods`, and each resource as `requests.NAME` and `limits.NAME`.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{
     Limit, Promises, first_short,
     line::{Demand, Entry, PATIENCE, Stage},
+    never_fits,
 };
 use crate::gang::{
     lifecycle::Room,
@@ -25,6 +26,8 @@ pub struct Walk<'a> {
     running: Resources,
     /// Those of them that could be stopped.
     spare: Resources,
+    /// Whether one of those gangs waits in its queue for more pods.
+    is_growth_held: bool,
     /// The pods of the other gangs, and those that they will still need.
     held: Resources,
     for_held: Resources,
@@ -54,9 +57,10 @@ impl<'a> Walk<'a> {
             promised: Resources::default(),
             running: present(&promised),
             spare: promised.iter().flat_map(|entry| &entry.demand.spare).map(|pod| pod.charge.clone()).sum(),
+            is_growth_held: promised.iter().any(|entry| entry.demand.waits_to_grow),
             held: present(&others),
             for_held: with_pods
-                .filter(|entry| never_fits(limits, entry).is_none())
+                .filter(|entry| never_fits(limits, entry.demand.size.as_ref()).is_none())
                 .map(|entry| entry.demand.rest())
                 .sum(),
             for_parked: Resources::default(),
@@ -69,7 +73,7 @@ impl<'a> Walk<'a> {
     }
 
     pub fn visit(&mut self, gang: &str, entry: &mut Entry) {
-        entry.room = match never_fits(self.limits, entry) {
+        entry.room = match never_fits(self.limits, entry.demand.size.as_ref()) {
             _ if entry.has_promise() => self.keep_promise(gang, entry),
             Some(notice) => Room::StayOut(notice),
             None => self.find_room(gang, entry),
@@ -116,10 +120,12 @@ impl<'a> Walk<'a> {
         let short_now = first_short(limits, &rest, &kept, &none);
         let short_for_good = first_short(limits, &rest, &none, &self.running);
         // The gangs that run may never end, as a RayCluster does not. So it does not wait for them if gangs that
-        // are behind it in its queue are all that it is short of.
+        // are behind it in its queue are all that it is short of, or if they wait in a queue themselves.
         let holds_its_queue = is_ready || matches!(entry.room, Room::StayOut(_));
         let needs_them_gone = first_short(limits, &rest, &kept, &self.spare).is_some()
-            && first_short(limits, &rest, &self.promised, &self.spare.clone().plus(&of_others)).is_none();
+            && (self.is_growth_held
+                || first_short(limits, &rest, &self.promised, &self.spare.clone().plus(&of_others))
+                    .is_none());
         let short_of_held = short_now.filter(|_| holds_its_queue && needs_them_gone);
         let only_gangs_are_in_its_way =
             first_short(limits, &rest, &none, &of_others.plus(&self.running)).is_none();
@@ -227,18 +233,4 @@ fn kept_out(limit: &Limit, by_gangs: bool) -> Notice {
         }
     };
     Notice::new(reason, format!("Waiting: {} for this job beside {why}.", limit.is_short()))
-}
-
-fn never_fits(limits: &[Limit], entry: &Entry) -> Option<Notice> {
-    let size = entry.demand.size.as_ref()?;
-    let limit = limits.iter().find(|limit| limit.of(size) > limit.hard)?;
-    let note = format!(
-        "This job can never fit ResourceQuota {}: it needs {} {}, and the whole quota has {}. Make the job smaller or \
-         the quota larger.",
-        limit.quota,
-        limit.key,
-        limit.spell(limit.of(size)),
-        limit.spell(limit.hard),
-    );
-    Some(Notice::new(Reason::NeverFits, note))
 }

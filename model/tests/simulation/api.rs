@@ -165,7 +165,7 @@ impl Api {
             Lookup::Trial(pod) => {
                 let mut pod = pod.clone();
                 self.inject(&mut pod);
-                self.quota_admits(&pod).then_some(pod)
+                Some(if self.quota_admits(&pod) { pod } else { "exceeded quota".into() })
             }
         }
     }

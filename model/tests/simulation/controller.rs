@@ -117,7 +117,7 @@ impl Controller {
     }
 
     fn admit(&mut self, api: &mut Api) {
-        let mut round = self.queues.plan(&self.config).expect("every gang has been seen");
+        let mut round = self.queues.plan(&self.config, api.now).expect("every gang has been seen");
         for page in round.next.changed_pages() {
             let stored = api.create(apis::CONFIG_MAP, round.next.config_map(names::HOME, page));
             round.next.note_written(page, &stored);

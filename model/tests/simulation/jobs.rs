@@ -19,12 +19,16 @@ use crate::{
 const WORK: u32 = 3;
 /// The same as the conf that batchgate adds, on a small scale.
 const MOST_PENDING: usize = 2;
+pub const GROWTH: u64 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Kind {
     Plain,
     Application,
     Ray,
+    /// The same, but once it runs its autoscaler asks for [`GROWTH`] more workers, and it waits for those that
+    /// could be created.
+    Autoscaled,
     /// A plain job with dynamic allocation, which takes every executor that it can get.
     Elastic,
     /// The same, but it runs for as long as any other job does.
@@ -50,6 +54,11 @@ fn container(name: &str) -> Value {
     json!({"name": name, "resources": {"requests": {"cpu": "1", "memory": memory}}})
 }
 
+fn ray_spec(pods: u64) -> Value {
+    let group = json!({"groupName": "workers", "replicas": pods - 1, "template": {"spec": {"containers": [container("ray")]}}});
+    json!({"headGroupSpec": {"template": group["template"]}, "workerGroupSpecs": [group]})
+}
+
 impl Job {
     pub fn new(number: u32, kind: Kind, pods: u64, arrives: i64, fits: bool) -> Self {
         let name = format!("job{number}");
@@ -63,9 +72,13 @@ impl Job {
     fn resource_kind(&self) -> Option<ApiKind> {
         match self.kind {
             Kind::Application => Some(application::API),
-            Kind::Ray => Some(ray::CLUSTER.api),
+            Kind::Ray | Kind::Autoscaled => Some(ray::CLUSTER.api),
             Kind::Plain | Kind::Elastic | Kind::Endless => None,
         }
+    }
+
+    fn is_ray(&self) -> bool {
+        matches!(self.kind, Kind::Ray | Kind::Autoscaled)
     }
 
     fn grows(&self) -> bool {
@@ -99,11 +112,17 @@ impl Job {
                 }
             }
             (Some(leader), _) if leader["status"]["phase"] != "Failed" => {
-                let wants = if self.grows() { running + MOST_PENDING } else { self.pods as usize };
-                if self.kind == Kind::Ray || leader["status"]["phase"] == "Running" {
+                let has_grown = self.kind == Kind::Autoscaled && self.work > 0;
+                let size = self.pods + if has_grown { GROWTH } else { 0 };
+                if has_grown {
+                    api.patch(ray::CLUSTER.api, &self.name, &json!({"spec": ray_spec(size)}));
+                }
+                let wants = if self.grows() { running + MOST_PENDING } else { size as usize };
+                if self.is_ray() || leader["status"]["phase"] == "Running" {
                     (own.len()..wants).for_each(|_| self.create_follower(api, leader));
                 }
-                self.work += u32::from(running >= self.pods as usize && self.kind != Kind::Endless);
+                let needs = if has_grown { own.len() } else { self.pods as usize };
+                self.work += u32::from(running >= needs && self.kind != Kind::Endless);
             }
             _ if self.fits => return Err(format!("{self:?} was accepted, and then stopped")),
             _ => {}
@@ -118,13 +137,9 @@ impl Job {
 
     fn submit(&mut self, api: &mut Api) {
         let Some(kind) = self.resource_kind() else { return self.is_over = !self.create_leader(api, None) };
-        let group = json!({"groupName": "workers", "replicas": self.pods - 1, "template": {"spec": {"containers": [container("ray")]}}});
-        let (name, spec) = match self.kind {
-            Kind::Ray => (
-                "RayCluster",
-                json!({"headGroupSpec": {"template": group["template"]}, "workerGroupSpecs": [group]}),
-            ),
-            _ => (application::KIND, json!({"executor": {"instances": self.pods - 1}})),
+        let (name, spec) = match self.is_ray() {
+            true => ("RayCluster", ray_spec(self.pods)),
+            false => (application::KIND, json!({"executor": {"instances": self.pods - 1}})),
         };
         let mut job = json!({"apiVersion": kind.api_version, "kind": name, "metadata": {"name": self.name}, "spec": spec});
         if api.site.quota.is_some() && api.site.has(Mechanism::Parking) && parking::can_park(&job) {
@@ -135,14 +150,14 @@ impl Job {
 
     fn pod(&mut self, api: &Api, is_leader: bool, owner: Option<Reference>, gang: &str) -> Value {
         self.created += 1;
-        let (role, labels, container) = match (self.kind, is_leader) {
-            (Kind::Ray, true) => ("head", json!({"ray.io/node-type": "head"}), container("ray")),
-            (Kind::Ray, false) => (
+        let (role, labels, container) = match (self.is_ray(), is_leader) {
+            (true, true) => ("head", json!({"ray.io/node-type": "head"}), container("ray")),
+            (true, false) => (
                 "workers",
                 json!({"ray.io/node-type": "worker", "ray.io/group": "workers"}),
                 container("ray"),
             ),
-            (_, _) => {
+            (false, _) => {
                 let role = if is_leader { "driver" } else { "executor" };
                 let launcher = (self.kind == Kind::Application).then_some(&self.name);
                 let labels = json!({"spark-role": role, "spark-app-selector": self.name, "sparkoperator.k8s.io/app-name": launcher});
@@ -211,11 +226,10 @@ impl Job {
     }
 
     fn create_follower(&mut self, api: &mut Api, leader: &Value) {
-        let owner =
-            if self.kind == Kind::Ray { object::controller(leader) } else { Some(Reference::to(leader)) };
+        let owner = if self.is_ray() { object::controller(leader) } else { Some(Reference::to(leader)) };
         let pod = self.pod(api, false, owner, object::label(leader, names::GANG).unwrap());
-        let is_checked = self.grows() || self.kind == Kind::Ray;
-        if api.quota_admits(&pod) && (!is_checked || Self::has_room(api, &pod, 1, self.kind == Kind::Ray)) {
+        let is_checked = self.grows() || self.is_ray();
+        if api.quota_admits(&pod) && (!is_checked || Self::has_room(api, &pod, 1, self.is_ray())) {
             api.create(apis::POD, pod);
         }
     }

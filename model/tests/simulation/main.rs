@@ -69,7 +69,11 @@ fn mix(site: &Site, random: &mut Rng) -> Vec<Job> {
         Job::new(number, kind, pods, if is_burst { 4 } else { random.i64(4..40) }, pods <= most_pods)
     };
     let mut jobs: Vec<_> = (1..10).map(&mut job).collect();
-    jobs.extend(has_endless.then(|| Job::new(0, Kind::Endless, 2, 0, true)));
+    // Nothing is promised for a cluster's growth, so two that grow could each take what the other needs.
+    let grows = !has_endless && usual != Kind::Elastic && most_pods >= 2 + jobs::GROWTH;
+    let first =
+        [(has_endless, Kind::Endless), (grows, Kind::Autoscaled)].into_iter().find(|(is_due, _)| *is_due);
+    jobs.extend(first.map(|(_, kind)| Job::new(0, kind, 2, 0, true)));
     jobs
 }
 

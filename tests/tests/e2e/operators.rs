@@ -20,7 +20,8 @@ fn a_workload_carries_the_jobs_time_limit_claims_and_provisioning_parameters() {
     let mut cluster = ray::resource("RayCluster", team.name, "ray", &[ray::group("workers", 1)]);
     cluster["metadata"]["labels"] = json!({"kueue.x-k8s.io/max-exec-time-seconds": "90"});
     cluster["metadata"]["annotations"] = json!({parameter: "600", "example.com/secret": "no"});
-    cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]["resourceClaims"] = claims.clone();
+    cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]["resourceClaims"] =
+        json!([claims[0], {"name": "shared", "resourceClaimName": "one-for-all"}]);
     let cluster = team.create(&cluster);
     let workload = team.reservation(kinds::WORKLOAD, &team.create(&ray::pod(&cluster, "head")));
     assert_eq!(workload["spec"]["maximumExecutionTimeSeconds"], 90);
@@ -30,6 +31,7 @@ fn a_workload_carries_the_jobs_time_limit_claims_and_provisioning_parameters() {
     );
     let workers = &workload["spec"]["podSets"][1]["template"];
     assert_eq!(workers["spec"]["resourceClaims"], claims);
+    assert!(team.told(&cluster, "DevicesNotCounted").contains(r#"entry "shared""#));
     let metadata = json!({"name": "copy", "namespace": team.name});
     team.create(
         &json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": workers}),

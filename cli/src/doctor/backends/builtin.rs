@@ -5,12 +5,21 @@ use batchgate_model::{apis, names::LEDGER, queue::builtin::Stored};
 use crate::doctor::{Checked, Finding, Installation};
 
 pub fn queues(found: &Installation, wanted: &[&str]) -> Vec<Finding> {
-    let is_missing =
-        |name: &&&str| found.config.as_ref().is_some_and(|config| config.capacity(name).is_none());
-    let finding = |name| {
-        Finding::error(format!("builtin queue {name} does not exist"), "add it under `queues` in the config")
+    let finding = |name: &&str| match found.config.as_ref()?.capacity(name) {
+        None => Some(Finding::error(
+            format!("builtin queue {name} does not exist"),
+            "add it under `queues` in the config",
+        )),
+        Some(capacity) => capacity.is_empty().then(|| {
+            Finding::warning(
+                format!(
+                    "builtin queue {name} has no limits, so no job waits and drivers can still fill the nodes"
+                ),
+                format!("set queues.{name}.capacity in the config, such as {{cpu: 32, memory: 128Gi}}"),
+            )
+        }),
     };
-    wanted.iter().filter(is_missing).map(finding).collect()
+    wanted.iter().filter_map(finding).collect()
 }
 
 pub async fn admissions(found: &Installation<'_>) -> Checked {

@@ -24,6 +24,8 @@ use crate::{
 
 /// A RayJob can end with no change to any pod, and its submitter's share is then given back.
 const RAY_JOB_POLL: Duration = Duration::from_secs(20);
+/// KubeRay creates a cluster's workers a moment after its head.
+const TIME_TO_CREATE: Duration = Duration::from_secs(15);
 
 pub const ENGINE: Engine = Engine {
     operator: "KubeRay",
@@ -62,7 +64,7 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
         Ok(gang) => as_stored(gang, namespace, facts)?,
         Err(refusal) => Err(Notice::cannot_size(refusal)),
     };
-    gang.iter_mut().try_for_each(|gang| add_sidecars(gang, subject, facts))?;
+    let refusal = gang.as_mut().map_or(Ok(None), |gang| add_sidecars(gang, subject, facts))?;
     let holds_an_idle_seat = gang.iter().flat_map(|gang| &gang.roles).any(|role| role.name == pod::SUBMITTER)
         && has_started(pods)
         && !submitters().any(|pod| pod.occupies());
@@ -75,35 +77,38 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
         },
         preferences: Preferences::of_object(&Field::new("", cluster, &Faults::default())),
         advice: " After a change to a pod template, delete the held pods: KubeRay does not replace them.",
+        refusal,
         recheck: holds_an_idle_seat.then_some(RAY_JOB_POLL),
         ..Measured::new(&job, gang.map_or_else(Size::Unknown, Size::Current))
     }))
 }
 
 /// Pods that exist show their true size. If another webhook has added to those, it may add to the rest.
+/// The notice says that some of the rest would be refused.
 fn add_sidecars(
     gang: &mut Gang,
-    Subject { namespace, pods, speaker, .. }: &Subject,
+    Subject { namespace, pods, speaker, now, .. }: &Subject,
     facts: &Facts,
-) -> Known<()> {
+) -> Known<Option<Notice>> {
     let declared = gang.roles.iter().find(|role| role.name == speaker.role);
     let injected = declared.map(|role| speaker.shape.containers_not_in(&role.shape)).unwrap_or_default();
     gang.grow_to(pods);
-    if injected == PodShape::default() {
-        return Ok(());
-    }
+    let mut refusal = None;
     for role in gang.roles.iter_mut().filter(|role| pods.iter().all(|pod| pod.role != role.name)) {
-        // Once the cluster runs, its reservation can no longer rise, so a dry run would be in vain.
+        // Once the cluster runs, its reservation can no longer rise, so only a refusal would be news.
+        let may_rise = injected != PodShape::default() && !has_started(pods);
+        let is_overdue = role.must_start > 0 && speaker.age(*now) >= TIME_TO_CREATE;
         let model =
-            if has_started(pods) { None } else { kind::follow(facts, namespace, &speaker.reference())? };
+            if may_rise || is_overdue { kind::follow(facts, namespace, &speaker.reference())? } else { None };
         match model {
             Some(pod) => {
-                Model { pod, main: 0, injected: injected.clone(), owner: None }.complete(role, facts)?
+                let model = Model { pod, main: 0, injected: injected.clone(), owner: None };
+                refusal = refusal.or(model.complete(role, facts)?.filter(|_| is_overdue));
             }
             None => role.shape.add_containers(&injected),
         }
     }
-    Ok(())
+    Ok(refusal)
 }
 
 /// A reservation that was made while its job was parked names no cluster.

@@ -85,7 +85,7 @@ fn measure_driver(Subject { namespace, speaker, now, .. }: &Subject, facts: &Fac
         Ok(gang) => as_stored(gang, namespace, facts)?,
         Err(refusal) => Err(Notice::cannot_size(refusal)),
     };
-    gang.iter_mut().try_for_each(|gang| job.add_sidecars(gang, facts))?;
+    let refusal = gang.as_mut().map_or(Ok(None), |gang| job.add_sidecars(gang, facts))?;
     let is_drivers_own = object::controller(conf_map).is_some_and(|owner| owner == speaker.job);
     Ok(Measured {
         second_owner: is_drivers_own.then(|| Reference::to(conf_map)),
@@ -95,6 +95,7 @@ fn measure_driver(Subject { namespace, speaker, now, .. }: &Subject, facts: &Fac
             job_digest: job.application.as_ref().map(suspension::digest),
             ..Origin::default()
         },
+        refusal,
         added_conf: submitted::injected(submitted::properties(conf_map)),
         ..measured(gang.map_or_else(Size::Unknown, Size::Fixed))
     })

@@ -13,6 +13,8 @@ use crate::{
 
 pub const ROLE_LABEL: &str = "spark-role";
 pub const APP_ID_LABEL: &str = "spark-app-selector";
+/// A driver numbers its executors from 1.
+pub const EXECUTOR_ID_LABEL: &str = "spark-exec-id";
 pub const NO_CONF_MAP: &str =
     "this driver mounts no conf map from spark-submit, so only its executors will queue";
 const OPERATOR_APP_LABEL: &str = "sparkoperator.k8s.io/app-name";

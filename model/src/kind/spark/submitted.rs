@@ -15,7 +15,7 @@ use crate::{
     facts::{Facts, Known},
     fault::{Faults, Problem, Setting},
     field::Field,
-    gang::{Gang, shape::PodShape},
+    gang::{Gang, notice::Notice, shape::PodShape},
     kind::{Context, Draft, Preferences, Reading, sidecars::Model},
     names,
     object::{self, Reference, annotation, label, pod::Pod},
@@ -98,14 +98,13 @@ impl Submitted {
         self.with_real_driver(self.job(faults).gang(Elasticity::Allow, faults), faults)
     }
 
-    /// Gives the executors what other webhooks will add to them.
-    pub fn add_sidecars(&self, gang: &mut Gang, facts: &Facts) -> Known<()> {
-        let model = self.model();
-        for executors in gang.roles.iter_mut().filter(|role| role.name == Kind::Executor.name()) {
-            executors.labels = pod::executor_labels(&self.driver, &executors.labels);
-            model.complete(executors, facts)?;
-        }
-        Ok(())
+    /// Gives the executors what other webhooks will add to them. The notice says that they would be refused.
+    pub fn add_sidecars(&self, gang: &mut Gang, facts: &Facts) -> Known<Option<Notice>> {
+        let Some(executors) = gang.roles.iter_mut().find(|role| role.name == Kind::Executor.name()) else {
+            return Ok(None);
+        };
+        executors.labels = pod::executor_labels(&self.driver, &executors.labels);
+        self.model().complete(executors, facts)
     }
 
     /// For a job that grows until a ResourceQuota refuses its executors. From Spark 4.2 each refusal counts as
@@ -116,12 +115,10 @@ impl Submitted {
         is_due.then(|| (key.to_owned(), "150s".to_owned()))
     }
 
-    /// The pods that the driver will create, if other webhooks add to those what they added to it.
-    pub fn rest_of(&self, gang: &Gang) -> Gang {
-        let mut roles: Vec<_> =
-            gang.roles.iter().filter(|role| role.name != Kind::Driver.name()).cloned().collect();
-        roles.iter_mut().for_each(|role| role.shape.add_containers(&self.model().injected));
-        Gang { roles }
+    /// How many executors the job starts with.
+    pub fn executors(&self) -> u32 {
+        let faults = Faults::default();
+        size::executors(&self.job(&faults).conf_in_driver(), &faults).0
     }
 
     fn model(&self) -> Model<'_> {

@@ -74,7 +74,15 @@ struct Page {
     strange: BTreeMap<String, String>,
     /// None while there is no ConfigMap.
     resource_version: Option<String>,
+    owners: Vec<Value>,
     bytes: usize,
+}
+
+impl Page {
+    fn note_metadata(&mut self, config_map: &Value) {
+        self.resource_version = object::version(config_map).map(str::to_owned);
+        self.owners = object::owners(config_map).to_vec();
+    }
 }
 
 impl Stored {
@@ -103,8 +111,7 @@ impl Stored {
                 return Err(format!("its version is {version}, and this release reads versions 1 and 2"));
             }
             data.remove(PAGES_KEY);
-            let resource_version = config_map.and_then(object::version).map(str::to_owned);
-            stored.pages.insert(number, Page { resource_version, ..Page::default() });
+            stored.page(number).note_metadata(config_map.unwrap_or(&Value::Null));
             for (key, text) in data {
                 match id(&key).zip(serde_json::from_str(&text).ok()) {
                     // It was moving. Both pages are written again, and only this one keeps it.
@@ -208,14 +215,14 @@ impl Stored {
         json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": name, "namespace": namespace, "resourceVersion": page.resource_version},
+            "metadata": {"name": name, "namespace": namespace, "resourceVersion": page.resource_version, "ownerReferences": page.owners},
             "data": data,
         })
     }
 
     /// Takes the ConfigMap as the API server has stored it.
     pub fn note_written(&mut self, number: usize, config_map: &Value) {
-        self.page(number).resource_version = object::version(config_map).map(str::to_owned);
+        self.page(number).note_metadata(config_map);
         self.changed.remove(&number);
     }
 

@@ -26,7 +26,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     scheduler: None,
     foreign: |_, _| Ok(None),
     evicted: None,
-    counts_claims: false,
+    counts_claim: |_| false,
     // A gang joins the line of a missing queue too, and so keeps its place.
     obstacle: |_, _| Ok(None),
     obstacle_in_config: |request, config| order::obstacle(config, &claim(request)),

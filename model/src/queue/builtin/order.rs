@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -22,6 +23,10 @@ use crate::{
 /// The part of the ledger's head that only what running gangs need may fill, in bytes.
 const KEPT_FOR_RUNNING_GANGS: usize = 128 << 10;
 const LARGEST_ENTRY: usize = 256 << 10;
+
+/// A gang that blocks its queue may be waiting for one that never ends. So growth that has waited this long
+/// takes the quota that stands idle meanwhile.
+const PATIENCE_OF_GROWTH: Duration = Duration::from_secs(300);
 
 /// A gang that waits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,6 +60,8 @@ pub struct Turn<'a> {
     pub evicted: BTreeSet<Id>,
     /// A gang waits only because the ledger has no room for its entry.
     pub is_full: bool,
+    /// When the result may change with no change to any gang.
+    pub recheck: Option<Timestamp>,
 }
 
 /// The tickets that may go now. In each queue the first gang that does not fit blocks the later ones, so a
@@ -64,6 +71,7 @@ pub fn admit<'a>(
     ledger: &Ledger,
     waiting: &'a BTreeMap<Id, Ticket>,
     mut room: usize,
+    now: Timestamp,
 ) -> Turn<'a> {
     let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
     line.sort_by_cached_key(|(_, ticket)| ticket.place());
@@ -78,8 +86,10 @@ pub fn admit<'a>(
     for (id, ticket) in line {
         let Ticket { claim, started, extra, .. } = ticket;
         // Those gangs may never end without their workers, so they pass it.
-        let passes = |is_deadlocked: &bool| *is_deadlocked && *extra == Some(Need::Growth);
+        let overdue = (*extra == Some(Need::Growth)).then(|| ticket.age_order.0 + PATIENCE_OF_GROWTH);
+        let passes = |is_deadlocked: &bool| overdue.is_some_and(|at| *is_deadlocked || at <= now);
         if !started && !blocked.get(&claim.queue).is_none_or(passes) {
+            turn.recheck = turn.recheck.into_iter().chain(overdue).min();
             continue;
         }
         let (size, capacity) = (Share::sum(&claim.shares), config.capacity(&claim.queue));
@@ -249,7 +259,7 @@ mod tests {
 
     fn admitted(running: u64, waiting: &BTreeMap<Id, Ticket>) -> String {
         let ledger = Ledger::from([(id("running"), claim("a", running))]);
-        admit(&config(), &ledger, waiting, ledger::PAGE_BYTES)
+        admit(&config(), &ledger, waiting, ledger::PAGE_BYTES, Timestamp::default())
             .admitted
             .iter()
             .map(|(key, _)| key.gang.as_str())
@@ -290,6 +300,31 @@ mod tests {
             };
             waiting.insert((id(gang).0, Slot::Extra("pod".into())), extra);
             assert_eq!(admitted(4, &waiting), want, "{cpu} more for {gang}");
+        }
+    }
+
+    #[test]
+    fn growth_passes_a_gang_that_waits_for_its_own_and_any_other_after_five_minutes() {
+        let ledger = Ledger::from([(id("endless"), claim("a", 4)), (id("ray"), claim("a", 2))]);
+        let at = |seconds| Timestamp::from_second(seconds).unwrap();
+        for (blocker, seconds, passes) in [(9, 0, true), (5, 299, false), (5, 300, true)] {
+            let mut waiting = line(&[("a", blocker, 0), ("a", 1, 0)]);
+            let worker = Ticket { extra: Some(Need::Growth), ..waiting[&id("1")].clone() };
+            waiting.insert((id("ray").0, Slot::Extra("pod".into())), worker);
+            let turn = admit(&config(), &ledger, &waiting, ledger::PAGE_BYTES, at(seconds));
+            let admitted: String = turn.admitted.iter().map(|(key, _)| key.gang.as_str()).collect();
+            assert_eq!((&*admitted, turn.recheck), if passes { ("ray", None) } else { ("", Some(at(300))) });
+        }
+    }
+
+    #[test]
+    fn a_spare_pod_is_stopped_only_for_a_gang_of_at_least_its_priority() {
+        let spare = Some(Spare { priority: 5, age_order: Default::default() });
+        let ledger = Ledger::from([(id("elastic"), Claim { spare, ..claim("a", 6) })]);
+        for (priority, stopped) in [(4, 0), (5, 1), (6, 1)] {
+            let waiting = line(&[("a", 6, priority)]);
+            let turn = admit(&config(), &ledger, &waiting, ledger::PAGE_BYTES, Timestamp::default());
+            assert_eq!(turn.evicted.len(), stopped, "priority {priority}");
         }
     }
 

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -68,6 +69,8 @@ pub struct Round {
     is_full: bool,
     /// There may be room for those once this round has been written.
     pub is_partial: bool,
+    /// When another round is due even if no gang changes.
+    pub recheck: Option<Duration>,
     admitted: Vec<Id>,
     evicted: BTreeSet<Id>,
     left: BTreeSet<Id>,
@@ -161,18 +164,19 @@ impl Queues {
     }
 
     /// Drops the gangs that have ended and admits those that fit. None while gangs are unseen.
-    pub fn plan(&self, config: &Config) -> Option<Round> {
+    pub fn plan(&self, config: &Config, now: Timestamp) -> Option<Round> {
         let mut next = self.unseen.is_empty().then(|| self.stored.clone())?;
         self.shrunk.iter().for_each(|(id, claim)| next.put(id, claim));
         self.leaving.iter().for_each(|id| drop(next.remove(id)));
         next.spill();
-        let Turn { admitted, evicted, is_full } =
-            order::admit(config, next.ledger(), &self.waiting, next.room_for_admissions());
+        let Turn { admitted, evicted, is_full, recheck } =
+            order::admit(config, next.ledger(), &self.waiting, next.room_for_admissions(), now);
         let admitted: Vec<Id> = admitted.into_iter().cloned().collect();
         admitted.iter().for_each(|id| next.put(id, &self.waiting[id].claim));
         Some(Round {
             is_partial: is_full && !admitted.is_empty(),
             is_full,
+            recheck: recheck.map(|at| at.duration_since(now).unsigned_abs()),
             next,
             admitted,
             evicted,
@@ -184,7 +188,7 @@ impl Queues {
     /// For a round whose changed pages have all been written. Returns the gangs to look at.
     pub fn commit(
         &mut self,
-        Round { next, admitted, evicted, left, looked_at, is_full, is_partial }: Round,
+        Round { next, admitted, evicted, left, looked_at, is_full, is_partial, .. }: Round,
     ) -> Vec<Key> {
         self.shrunk.retain(|id, claim| next.ledger().get(id) != Some(claim));
         self.stored = next;

@@ -62,7 +62,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     scheduler: None,
     foreign,
     evicted: Some(evicted),
-    counts_claims: true,
+    counts_claim: pod_sets::counts_claim,
     // Kueue takes a Workload for any queue, and says in its status what is wrong.
     obstacle: |_, _| Ok(None),
     obstacle_in_config: |_, _| None,

@@ -63,9 +63,16 @@ pub fn of(gang: &Gang) -> (Vec<Value>, Option<String>) {
     (sets, Some(json!(folds).to_string()))
 }
 
+/// Kueue never admits a Workload that names a ResourceClaim which exists already.
+pub(super) fn counts_claim(claim: &Value) -> bool {
+    claim["resourceClaimTemplateName"].is_string()
+}
+
 fn pod_set(role: &Role) -> Value {
+    let mut shape = role.shape.clone();
+    shape.resource_claims.retain(counts_claim);
     // A ProvisioningRequest check copies the template into a PodTemplate, which must name an image.
-    let spec = role.shape.spec_with(&[("image", "none".into())]);
+    let spec = shape.spec_with(&[("image", "none".into())]);
     let mut set = json!({"name": role.name, "count": role.count, "template": {"spec": spec}});
     let topology = ["required", "preferred"].into_iter().find_map(|strength| {
         Some(json!({strength: role.annotations.get(&format!("kueue.x-k8s.io/podset-{strength}-topology"))?}))

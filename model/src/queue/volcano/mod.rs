@@ -56,7 +56,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     }),
     foreign,
     evicted: None,
-    counts_claims: false,
+    counts_claim: |_| false,
     // Volcano's webhook refuses a group whose queue is missing. Without that webhook the group is ignored.
     obstacle: |name, facts| Ok(pod_group::queue_trouble(name, facts.get(QUEUE, "", name)?)),
     obstacle_in_config: |_, _| None,

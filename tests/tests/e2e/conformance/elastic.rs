@@ -101,3 +101,24 @@ fn a_spare_executor_makes_room_in_a_resource_quota_that_is_smaller_than_its_queu
     burst.finish(|_| {});
     assert!(tenant.told(&driver, "Evicted").contains("its room in the ResourceQuota"));
 }
+
+#[test]
+fn under_a_resource_quota_spark_4_2_forgets_the_executors_that_were_refused() {
+    let tenant = tenant(Backend::Builtin, 20);
+    tenant.limit_cpu(20);
+    let key = "spark.executor.failuresValidityInterval";
+    for (name, version, own, want) in
+        [("new", "4.2.0", "", Some("150s")), ("old", "4.1.0", "", None), ("own", "4.2.0", "1h", Some("1h"))]
+    {
+        let mut driver = spark::driver_pod(tenant.name, name);
+        driver["metadata"]["labels"]["spark-version"] = version.into();
+        let conf = if own.is_empty() { ELASTIC.to_owned() } else { format!("{ELASTIC}\n{key}={own}") };
+        let stored = tenant.create(&spark::conf_map(&tenant.create(&driver), &conf));
+        let lines = object::text(&stored["data"]["spark.properties"]).lines();
+        assert_eq!(
+            lines.filter_map(|line| line.strip_prefix(key)?.strip_prefix('=')).next_back(),
+            want,
+            "{name}"
+        );
+    }
+}

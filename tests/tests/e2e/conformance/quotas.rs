@@ -194,3 +194,49 @@ fn a_job_that_waits_parked_keeps_no_running_cluster_from_growing_and_no_rerun_fr
     tenant.running(&tenant.create(&ray::pod(&cluster, "workers")));
     tenant.running(&tenant.submit_with(&tenant.operators_driver(&rerun, "2"), ""));
 }
+
+#[test]
+fn a_job_that_is_short_of_room_leaves_its_queue_to_the_workers_that_wait_behind_it() {
+    let tenant = tenant(Backend::Builtin, 10);
+    let cluster = Job::submit(&tenant, Kind::Ray, "ray", 2).starts().object;
+    let other = Job::submit(&tenant, Kind::Spark, "other", 4).starts();
+    let parked = tenant.create(&tenant.application("large", &json!({"executor": {"instances": 5}})));
+    tenant.told(&parked, "Queued");
+    crate::ray::scale(&tenant, &cluster, 5);
+    let workers = [(); 4].map(|()| tenant.create(&ray::pod(&cluster, "workers")));
+    other.end("Succeeded");
+    workers.iter().for_each(|worker| drop(tenant.running(worker)));
+
+    crate::ray::scale(&tenant, &cluster, 1);
+    workers.iter().for_each(|worker| tenant.delete(worker));
+    tenant.until(&parked, "resumed", |job| !is_suspended(job));
+}
+
+#[test]
+fn executors_that_application_code_adds_leave_another_job_its_room() {
+    let tenant = tenant(Backend::Builtin, 6);
+    let greedy = Job::submit(&tenant, Kind::Spark, "greedy", 3).starts();
+    let other = Job::submit(&tenant, Kind::Spark, "other", 3);
+    tenant.running(&other.object);
+    let more = spark::executor_pod(&greedy.object, 3);
+    assert!(tenant.refusal(&more).contains("2 is kept for jobs that came first"));
+    other.starts().end("Succeeded");
+    tenant.running(&eventually("room for the executor", || tenant.try_create(&more, "").ok()));
+}
+
+#[test]
+fn a_plain_job_is_refused_for_good_only_if_its_own_pods_are_larger_than_the_quota() {
+    let tenant = tenant(Backend::Builtin, 6);
+    let mut driver = spark::driver_pod(tenant.name, "etl");
+    let proxy = json!({"name": "proxy", "image": "a", "resources": {"requests": {"cpu": "1"}}});
+    driver["spec"]["containers"].as_array_mut().unwrap().push(proxy);
+    let driver = tenant.create(&driver);
+    let refusal = tenant.refusal(&spark::conf_map(&driver, "spark.executor.instances=5"));
+    assert!(
+        refusal.contains("never fit ResourceQuota team: it needs requests.cpu 7")
+            && !refusal.contains("again"),
+        "{refusal}"
+    );
+    tenant.create(&spark::conf_map(&driver, "spark.executor.instances=4"));
+    tenant.running(&driver);
+}

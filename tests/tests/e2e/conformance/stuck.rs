@@ -18,6 +18,7 @@ on_every_backend!(
     a_pod_on_a_dead_node_stops_counting_after_its_grace_period,
     a_container_that_cannot_start_has_its_reason_on_the_job,
     a_pod_that_fits_no_node_has_its_schedulers_words_on_the_job,
+    a_job_whose_other_pods_the_api_server_refuses_has_that_reason,
     a_job_that_names_its_node_is_refused_with_the_fix,
     a_running_pod_may_shrink_but_not_grow,
 );
@@ -95,6 +96,30 @@ fn a_pod_that_fits_no_node_has_its_schedulers_words_on_the_job(backend: Backend)
         tenant.set_status(&driver, &json!({"conditions": [said]}));
     }
     is_told(&tenant, &driver, "Unplaced", "0/1 nodes are");
+}
+
+fn a_job_whose_other_pods_the_api_server_refuses_has_that_reason(backend: Backend) {
+    let tenant = Tenant::new(backend, 20);
+    let (metadata, limit) = (
+        json!({"name": "small", "namespace": tenant.name}),
+        json!({"type": "Container", "max": {"cpu": "2"}}),
+    );
+    tenant.create(
+        &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [limit]}}),
+    );
+    let conf = "spark.executor.cores=4\nspark.kubernetes.executor.limit.cores=4";
+    let driver = tenant.submit_with(&spark::driver_pod(tenant.name, "etl"), conf);
+    let mut workers = ray::group("workers", 1);
+    workers["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "4".into();
+    let cluster = tenant.create(&ray::resource("RayCluster", tenant.name, "ray", &[workers]));
+    tenant.create(&ray::pod(&cluster, "head"));
+
+    let words = "refuses a dry run of one: ";
+    is_told(&tenant, &driver, "CannotStart", words);
+    for (job, role) in [(&driver, "role executor"), (&cluster, "role workers")] {
+        let note = tenant.told_that(job, "CannotStart", words);
+        assert!(note.contains(role) && note.contains("maximum cpu usage per Container is 2"), "{note}");
+    }
 }
 
 fn a_job_that_names_its_node_is_refused_with_the_fix(backend: Backend) {
