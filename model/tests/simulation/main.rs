@@ -59,8 +59,9 @@ fn mix(site: &Site, random: &mut Rng) -> Vec<Job> {
     let most_pods = site.queue.min(site.quota.unwrap_or(u64::MAX)) / pod - if has_endless { 2 } else { 0 };
     let kinds = [Kind::Plain, Kind::Application, Kind::Elastic, Kind::Ray];
     let (usual, is_burst) = (random.choice(kinds).unwrap(), random.bool());
+    let is_all_alike = is_burst && random.bool();
     let mut job = |number| {
-        let kind = if random.bool() { usual } else { random.choice(kinds).unwrap() };
+        let kind = if is_all_alike || random.bool() { usual } else { random.choice(kinds).unwrap() };
         let pods = match kind {
             Kind::Elastic => 2,
             _ if random.u8(..12) == 0 => site.queue / 1000 + 1,
@@ -122,8 +123,8 @@ fn every_job_that_fits_finishes_and_no_queue_goes_over() {
 fn that_is_false_without_any_one_of_the_mechanisms() {
     use Mechanism::*;
     for mechanism in [Floor, Preemption, Shedding, DryRun, QuotaLine, Promises, Parking, LostPods] {
-        let failing = (0..SEEDS).find(|seed| run(*seed, Some(mechanism)).is_err());
+        let failing = (0..4 * SEEDS).find(|seed| run(*seed, Some(mechanism)).is_err());
         println!("without {mechanism:?}, seed {failing:?} fails");
-        assert!(failing.is_some(), "no run needs {mechanism:?}");
+        assert_eq!(failing.map(|seed| run(seed, None)), Some(Ok(())), "no run needs {mechanism:?}");
     }
 }
