@@ -6,14 +6,15 @@
 # /sys and all of /proc/sys but net/ are read-only, and no interface leads out. No cgroup is made or joined, so limits
 # are not enforced. The node ends with the command, and its logs are then in target/node-logs.
 #
-# $BATCHGATE_NODE names the node's folder for the command. That has admin.kubeconfig, and `ctr` for its images.
+# $BATCHGATE_NODE names the node's folder for the command. That has admin.kubeconfig, and `in-node` to run a
+# program such as ctr as the node's root.
 set -euo pipefail
 
 scripts=$(cd "$(dirname "$0")" && pwd)
 repository=$(cd "$scripts/../.." && pwd)
 if ((EUID != 0)); then
   trap 'sudo chown -R --no-dereference "$(id -u):$(id -g)" "$repository"/target/node*' EXIT
-  sudo --preserve-env=BATCHGATE_PEERS,BATCHGATE_RELEASED,BATCHGATE_IMAGE "$0" "$@"
+  sudo --preserve-env=BATCHGATE_PEERS,BATCHGATE_RELEASED "$0" "$@"
   exit
 fi
 tools=$(realpath "$repository/.tools")
@@ -57,17 +58,17 @@ pid=$(pgrep --parent "$outer")
 echo "0 $first_uid 65536" >"/proc/$pid/uid_map"
 echo "0 $first_uid 65536" >"/proc/$pid/gid_map"
 
-cat >"$node/ctr" <<SH
+cat >"$node/in-node" <<SH
 #!/bin/sh
-exec nsenter --target $pid --user --mount --pid --net --ipc --uts env -i PATH=$node_path ctr --namespace k8s.io "\$@"
+exec nsenter --target $pid --user --mount --pid --net --ipc --uts env -i PATH=$node_path CONTAINERD_NAMESPACE=k8s.io "\$@"
 SH
-chmod 755 "$node/ctr"
+chmod 755 "$node/in-node"
 kubectl() {
   HOME=$node nsenter --target "$pid" --net "$tools/env/bin/kubectl" --kubeconfig "$node/admin.kubeconfig" "$@"
 }
 
 until_true 60 'the mounts' test -e "$node/logs/containerd.log"
-until_true 120 containerd "$node/ctr" version
+until_true 120 containerd "$node/in-node" ctr version
 root=$node/busybox
 install -D "$tools/node/deb/bin/busybox" "$root/bin/busybox"
 for name in $("$root/bin/busybox" --list); do [[ $name == busybox ]] || ln -s busybox "$root/bin/$name"; done

@@ -27,11 +27,11 @@ const CONFIG_LOADED: &str = "loaded the changed config file";
 
 /// Everything stops when this is dropped, in the order of these fields.
 pub struct Cluster {
-    _node: Node,
+    _node: Option<Node>,
     pub(crate) peers: Mutex<Vec<Process>>,
     pub(crate) replicas: Mutex<Vec<(Replica, Process)>>,
     pub(crate) service: Service,
-    control_plane: Mutex<ControlPlane>,
+    control_plane: Mutex<Option<ControlPlane>>,
     client: Client,
     pub(crate) access: Access,
     /// Where batchgate finds the API server, if not where it is.
@@ -62,9 +62,20 @@ impl Cluster {
     /// With no batchgate yet.
     pub fn bare(folder: &str) -> Self {
         let (access, control_plane) = control_plane::start(&repository().join("target").join(folder));
+        let cluster = Self::new(access, Some(control_plane));
+        cluster.set_capacity("default", &json!({}));
+        cluster
+    }
+
+    /// A cluster that runs already, with a node of its own.
+    pub fn attach(folder: &str, kubeconfig: &Path) -> Self {
+        Self::new(control_plane::attach(&repository().join("target").join(folder), kubeconfig), None)
+    }
+
+    fn new(access: Access, control_plane: Option<ControlPlane>) -> Self {
         let client = Client::new(&access.admin_kubeconfig());
-        let cluster = Self {
-            _node: Node::start(&client, &access),
+        Self {
+            _node: control_plane.is_some().then(|| Node::start(&client, &access)),
             peers: Mutex::default(),
             replicas: Mutex::default(),
             service: Service::start(),
@@ -74,10 +85,7 @@ impl Cluster {
             detour: Mutex::default(),
             program: Mutex::default(),
             config: Mutex::new(json!({"version": 1})),
-        };
-        cluster.set_capacity("default", &json!({}));
-
-        cluster
+        }
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
@@ -173,7 +181,7 @@ impl Cluster {
     }
 
     pub fn restart_api_server(&self) {
-        lock(&self.control_plane).restart_api_server(&self.access);
+        lock(&self.control_plane).as_mut().expect("our own control plane").restart_api_server(&self.access);
     }
 
     /// What a Spark pod's process has printed.

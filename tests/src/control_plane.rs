@@ -90,13 +90,28 @@ fn api_server(access: &Access, flags: &str) -> Process {
     api_server
 }
 
-/// Empties `folder`, and returns once the API server is ready.
-pub fn start(folder: &Path) -> (Access, ControlPlane) {
+/// Empties `folder`, and writes new credentials there.
+fn prepare(folder: &Path, server: String) -> Access {
     let _ = fs::remove_dir_all(folder);
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("the folder can be made");
-    let [etcd_port, peer_port, port] = [(); 3].map(|()| free_port());
-    let access = Access { folder: folder.to_owned(), server: format!("https://127.0.0.1:{port}") };
+    let access = Access { folder: folder.to_owned(), server };
     write_credentials(&access);
+    access
+}
+
+/// For the API server that `kubeconfig` names. The folder's certificate is then only for the peers' webhooks.
+pub fn attach(folder: &Path, kubeconfig: &Path) -> Access {
+    let mut read = kube::config::Kubeconfig::read_from(kubeconfig).expect("the kubeconfig can be read");
+    let access =
+        prepare(folder, read.clusters.remove(0).cluster.and_then(|own| own.server).expect("a server"));
+    fs::copy(kubeconfig, access.admin_kubeconfig()).expect("the kubeconfig can be copied");
+    access
+}
+
+/// Returns once the API server is ready.
+pub fn start(folder: &Path) -> (Access, ControlPlane) {
+    let [etcd_port, peer_port, port] = [(); 3].map(|()| free_port());
+    let access = prepare(folder, format!("https://127.0.0.1:{port}"));
 
     let (clients, peers) = (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{peer_port}"));
     let etcd = spawn(&access,

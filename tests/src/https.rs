@@ -1,15 +1,15 @@
-//! Just enough HTTP/1.1 to talk to a webhook on loopback, well or badly.
+//! Just enough HTTP/1.1 to talk to a webhook, well or badly.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
-    net::TcpStream,
+    net::{Ipv4Addr, SocketAddr, TcpStream},
     sync::Arc,
     time::Duration,
 };
 
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, StreamOwned,
-    pki_types::{CertificateDer, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, pem::PemObject},
 };
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
@@ -17,15 +17,21 @@ const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
 impl Connection {
-    /// Trusts only `ca`, which is in PEM.
+    /// To loopback.
     pub fn open(port: u16, ca: &str) -> io::Result<Self> {
+        Self::to((Ipv4Addr::LOCALHOST, port).into(), "127.0.0.1", ca)
+    }
+
+    /// Trusts only a certificate for `host` from `ca`, which is in PEM.
+    pub fn to(address: SocketAddr, host: &str, ca: &str) -> io::Result<Self> {
+        let host = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten());
         let config = ClientConfig::builder_with_provider(batchgate_certs::provider())
             .with_safe_default_protocol_versions();
         let config = config.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth();
-        let tls = ClientConnection::new(Arc::new(config), std::net::Ipv4Addr::LOCALHOST.into());
-        let mut stream = StreamOwned::new(tls.map_err(io::Error::other)?, connect(port)?);
+        let tls = ClientConnection::new(Arc::new(config), host);
+        let mut stream = StreamOwned::new(tls.map_err(io::Error::other)?, connect(address)?);
         stream.flush()?;
         Ok(Self(BufReader::new(stream)))
     }
@@ -53,13 +59,13 @@ pub fn request(path: &str, length: usize, body: &[u8]) -> Vec<u8> {
 
 /// The body, if the answer is 200.
 pub fn plain_get(port: u16, path: &str) -> Option<String> {
-    let mut stream = connect(port).ok()?;
+    let mut stream = connect((Ipv4Addr::LOCALHOST, port).into()).ok()?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\nhost: 127.0.0.1\r\n\r\n").as_bytes()).ok()?;
     response(&mut BufReader::new(stream)).ok().filter(|(status, _)| *status == 200).map(|(_, body)| body)
 }
 
-fn connect(port: u16) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect(("127.0.0.1", port))?;
+fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
     stream.set_nodelay(true).and(stream.set_read_timeout(PATIENCE)).map(|()| stream)
 }
 

@@ -10,6 +10,7 @@ mod crds;
 pub mod https;
 mod installation;
 pub mod kinds;
+pub mod load;
 pub mod mesh;
 mod node;
 pub mod peers;

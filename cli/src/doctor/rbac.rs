@@ -6,12 +6,14 @@ use batchgate_model::{
     object::Object,
     rights,
 };
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::{Checked, Finding, Installation, installation::or_ok};
 
 const REVIEW: ApiKind = ApiKind::new("authorization.k8s.io/v1", "subjectaccessreviews");
+/// Each question that is under way takes a connection of its own.
+const AT_ONCE: usize = 8;
 
 batchgate_model::typed! {
     struct Verdict { allowed: bool }
@@ -45,7 +47,8 @@ pub async fn check(found: &Installation<'_>) -> Checked {
                 .then(|| format!("the {account} may not {verb} {}", full_name.trim_end_matches('.'))),
         )
     };
-    let missing: Vec<_> = try_join_all(each_verb.map(ask)).await?.into_iter().flatten().collect();
+    let answers: Vec<_> = stream::iter(each_verb).map(ask).buffered(AT_ONCE).try_collect().await?;
+    let missing: Vec<_> = answers.into_iter().flatten().collect();
     let error = |shown: &[String]| {
         let more = if missing.len() > shown.len() {
             format!("; and {} more", missing.len() - shown.len())

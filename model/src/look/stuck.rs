@@ -104,10 +104,13 @@ fn lacks_a_role(seen: &Observed, leader: &Member) -> bool {
     let pods = &seen.gang.pods;
     let is_missing = |role: &Role| role.must_start > 0 && pods.iter().all(|pod| pod.role != role.name);
     let lacks_one = match leader.part {
-        Part::Driver => pods.iter().all(|pod| pod.part == Part::Driver || pod.has_ended()),
+        Part::Driver => {
+            leader.phase == Phase::Running
+                && pods.iter().all(|pod| pod.part == Part::Driver || pod.has_ended())
+        }
         _ => seen.size().gang().is_some_and(|gang| gang.roles.iter().any(is_missing)),
     };
-    lacks_one && leader.phase == Phase::Running && seen.room == Room::Free
+    lacks_one && seen.room == Room::Free
 }
 
 /// A scheduler that holds a gang in its own queue calls those pods unschedulable too.

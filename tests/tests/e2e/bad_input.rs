@@ -7,7 +7,9 @@ use batchgate_model::{
 use batchgate_tests::{
     Component,
     https::{self, Connection},
-    kinds, ray, spark,
+    kinds,
+    load::padded_review,
+    ray, spark,
     team::gang,
 };
 use serde_json::{Value, json};
@@ -41,6 +43,7 @@ fn a_review_that_cannot_be_read_is_refused_with_the_limit() {
         (br#"{"request": {"uid": 7}}"#, 400, "not an AdmissionReview"),
         (br#"{"request": {"uid": "1", "object": {"#, 400, "not an AdmissionReview"),
         (deep.as_bytes(), 200, "more than 120 levels deep"),
+        (padded_review("{}", 1 << 20).as_bytes(), 200, "more fields than batchgate reads"),
         (&vec![b' '; (7 << 20) + 1], 413, "at most 7 MiB"),
     ] {
         let answer = connect().post("/validate/job", body).unwrap();
@@ -114,6 +117,21 @@ fn slow_clients_are_cut_off_and_delay_nobody() {
         for client in [silent, in_the_head] {
             assert!(client.join().unwrap().unwrap_err().to_string().contains("closed"));
         }
+    });
+}
+
+#[test]
+fn large_reviews_that_take_all_their_room_hold_up_no_small_one() {
+    let stalled = https::request("/validate/job", 7 << 20, b"{");
+    std::thread::scope(|scope| {
+        let large = [(); 3].map(|()| scope.spawn(|| connect().send(&stalled).unwrap().0));
+        // Two fit at once, so the third is not read until those have been cut off.
+        while large.iter().filter(|client| client.is_finished()).count() < 2 {
+            CLUSTER.probe().unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        assert!(!large.iter().all(|client| client.is_finished()));
+        assert_eq!(large.map(|client| client.join().unwrap()), [408; 3]);
     });
 }
 

@@ -1,33 +1,12 @@
 //! Certificates and restarts, with two replicas behind the Service.
 
-use std::{
-    fs,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use batchgate_certs::{SECRET, pem_in};
 use batchgate_model::names;
 use batchgate_tests::{Cluster, Component, eventually, https::Connection, kinds, stays};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-
-/// Runs `change` while admissions never pause. Returns those that failed.
-fn failures_during(cluster: &Cluster, change: impl FnOnce() + Send) -> Vec<String> {
-    let done = AtomicBool::new(false);
-    let admit = || {
-        let outcomes: Vec<_> =
-            std::iter::from_fn(|| (!done.load(Ordering::Relaxed)).then(|| cluster.probe())).collect();
-        assert!(outcomes.len() > 20);
-        outcomes.into_iter().filter_map(Result::err)
-    };
-    std::thread::scope(|scope| {
-        let load = [(); 3].map(|()| scope.spawn(admit));
-        let changed = scope.spawn(change).join();
-        done.store(true, Ordering::Relaxed);
-        changed.unwrap();
-        load.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    })
-}
 
 #[test]
 fn a_ca_rotation_and_a_rolling_restart_fail_no_admission_and_a_blanked_bundle_is_repaired() {
@@ -51,7 +30,7 @@ fn a_ca_rotation_and_a_rolling_restart_fail_no_admission_and_a_blanked_bundle_is
         eventually("the old CA to go", || (cluster.ca_bundle() == new_ca).then_some(()));
         stays("it has gone", || cluster.ca_bundle() == new_ca);
     };
-    assert_eq!(failures_during(&cluster, rotate_and_roll), [] as [String; 0]);
+    assert_eq!(cluster.failures_during(rotate_and_roll), [] as [String; 0]);
     assert!(
         cluster
             .replicas(Component::Webhook)

@@ -33,6 +33,12 @@ fn finds(cluster: &Cluster, expected: &[(&str, &str, &str)]) {
 #[test]
 fn each_fault_is_found_and_comes_with_its_fix() {
     let cluster = Cluster::start("e2e-doctor");
+    let report = about(&cluster, "probe");
+    assert!(
+        report.contains("queue default has no limits") && report.contains("set queues.default.capacity"),
+        "{report}"
+    );
+    cluster.set_capacity("default", &json!({"cpu": 100}));
     assert_eq!(findings(&cluster), (Some(0), Vec::new()));
 
     for (name, labels) in [

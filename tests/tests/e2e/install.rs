@@ -6,7 +6,7 @@ use batchgate_model::{
     yaml,
 };
 use batchgate_tests::{
-    Cluster, Component, kinds, repository, spark,
+    Cluster, Component, Process, eventually, kinds, repository, spark,
     team::{Team, is_gated},
     tool,
 };
@@ -133,11 +133,67 @@ fn helm_installs_the_examples_work_and_helm_uninstall_leaves_nothing_held() {
     let held = held_jobs(&cluster);
     cluster.helm(&["uninstall", "batchgate", "--namespace", names::HOME]);
     assert_nothing_is_held(&cluster, &held);
-    assert!(
-        !cluster
-            .kubectl(&["get", "clusterroles,clusterrolebindings,validatingadmissionpolicies"])
-            .contains("batchgate")
+    cluster.wait_until_nothing_of_ours_stays();
+}
+
+#[test]
+fn release_removes_the_job_that_an_interrupted_uninstall_has_left() {
+    let cluster = Cluster::bare("e2e-interrupted");
+    helm_install(&cluster, &["--set", "nodeSelector.pool=none"]);
+    let mut helm = cluster.command(&tool("env/bin/helm"));
+    helm.args(["uninstall", "batchgate", "--namespace", names::HOME]);
+    let helm = Process::spawn(&mut helm, &cluster.folder().join("helm.log"));
+    eventually("the Job's pod", || cluster.list(kinds::POD, names::HOME).pop());
+    drop(helm);
+    assert!(cluster.batchgate(&["release"]).contains("delete jobs/batchgate-release"));
+    cluster.helm(&["uninstall", "batchgate", "--namespace", names::HOME, "--no-hooks"]);
+    cluster.wait_until_nothing_of_ours_stays();
+}
+
+#[test]
+fn our_pods_preempt_no_job_and_a_rollout_keeps_a_replica() {
+    for (replicas, unavailable) in [(1, 0), (2, 1)] {
+        let values =
+            format!("webhook.hostNetwork=true,webhook.replicas={replicas},controller.replicas={replicas}");
+        let objects = yaml::documents(&render(&["--set", &values]).unwrap()).unwrap();
+        let class = objects.iter().find(|object| object["kind"] == "PriorityClass").unwrap();
+        assert_eq!(class["preemptionPolicy"], "Never");
+        for object in objects.iter().filter(|object| object["spec"]["template"].is_object()) {
+            assert_eq!(object["spec"]["template"]["spec"]["priorityClassName"], object::name(class));
+            let rollout = &object["spec"]["strategy"]["rollingUpdate"];
+            assert!(object["kind"] == "Job" || rollout["maxUnavailable"] == unavailable, "{rollout}");
+        }
+    }
+}
+
+#[test]
+fn the_files_of_a_release_name_its_image_and_match_their_checksums() {
+    let (cluster, version) = (&crate::CLUSTER, env!("CARGO_PKG_VERSION"));
+    let shell = |script: &str| {
+        let output =
+            cluster.command("sh".as_ref()).args(["-ec", script, &manifest("dist.sh")]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    };
+    shell(
+        r#"echo a >a; echo b >b; IMAGE=example.com/bg DOWNLOADS=https://example.com/v "$0" dist amd64=a arm64=b"#,
     );
+    assert_eq!(shell("cd dist; sha256sum --check SHA256SUMS").lines().count(), 7);
+    let image = format!(r#"image: "example.com/bg:{version}""#);
+    let chart = cluster.helm(&["template", &format!("dist/batchgate-{version}.tgz")]);
+    assert_eq!([chart, shell("cat dist/install.yaml")].map(|text| text.matches(&image).count()), [3, 2]);
+
+    let (krew, sums) =
+        (yaml::documents(&shell("cat dist/krew.yaml")).unwrap().remove(0), shell("cat dist/SHA256SUMS"));
+    for (place, (architecture, binary)) in [("amd64", "a\n"), ("arm64", "b\n")].into_iter().enumerate() {
+        let platform = &krew["spec"]["platforms"][place];
+        let archive = text(&platform["uri"]).strip_prefix("https://example.com/v/").unwrap();
+        assert!(sums.contains(&format!("{}  {archive}", text(&platform["sha256"]))), "{platform}");
+        assert_eq!(shell(&format!("tar -xOf dist/{archive} batchgate")), binary);
+        let image = shell(&format!("tar -xOf dist/batchgate-{version}-image-{architecture}.tar"));
+        assert!(image.contains(&format!(r#""architecture": "{architecture}""#)));
+        assert_eq!(image.matches(&format!(r#""docker.io/library/batchgate:{version}""#)).count(), 2);
+    }
 }
 
 #[test]

@@ -22,7 +22,13 @@ fn a_workload_carries_the_jobs_time_limit_claims_and_provisioning_parameters() {
     cluster["metadata"]["annotations"] = json!({parameter: "600", "example.com/secret": "no"});
     cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]["resourceClaims"] =
         json!([claims[0], {"name": "shared", "resourceClaimName": "one-for-all"}]);
-    let cluster = team.create(&cluster);
+    std::fs::write(team.folder().join("carried.json"), cluster.to_string()).unwrap();
+    let said = team.call(&batchgate_tests::tool("env/bin/kubectl"), &["create", "-f", "carried.json"]).stderr;
+    assert!(
+        String::from_utf8_lossy(&said)
+            .contains(r#"does not count the devices of resourceClaims entry "shared""#)
+    );
+    let cluster = team.reread(&cluster).unwrap();
     let workload = team.reservation(kinds::WORKLOAD, &team.create(&ray::pod(&cluster, "head")));
     assert_eq!(workload["spec"]["maximumExecutionTimeSeconds"], 90);
     assert_eq!(
@@ -31,7 +37,6 @@ fn a_workload_carries_the_jobs_time_limit_claims_and_provisioning_parameters() {
     );
     let workers = &workload["spec"]["podSets"][1]["template"];
     assert_eq!(workers["spec"]["resourceClaims"], claims);
-    assert!(team.told(&cluster, "DevicesNotCounted").contains(r#"entry "shared""#));
     let metadata = json!({"name": "copy", "namespace": team.name});
     team.create(
         &json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": workers}),

@@ -24,8 +24,6 @@ use crate::{
 
 /// A RayJob can end with no change to any pod, and its submitter's share is then given back.
 const RAY_JOB_POLL: Duration = Duration::from_secs(20);
-/// KubeRay creates a cluster's workers a moment after its head.
-const TIME_TO_CREATE: Duration = Duration::from_secs(15);
 
 pub const ENGINE: Engine = Engine {
     operator: "KubeRay",
@@ -87,17 +85,18 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
 /// The notice says that some of the rest would be refused.
 fn add_sidecars(
     gang: &mut Gang,
-    Subject { namespace, pods, speaker, now, .. }: &Subject,
+    Subject { namespace, pods, speaker, is_reserved, .. }: &Subject,
     facts: &Facts,
 ) -> Known<Option<Notice>> {
     let declared = gang.roles.iter().find(|role| role.name == speaker.role);
     let injected = declared.map(|role| speaker.shape.containers_not_in(&role.shape)).unwrap_or_default();
     gang.grow_to(pods);
-    let mut refusal = None;
+    // KubeRay creates the workers with the head. If some are missing once that is released, one dry run says why.
+    let (mut refusal, mut is_in_doubt) = (None, !is_reserved && !speaker.waits());
     for role in gang.roles.iter_mut().filter(|role| pods.iter().all(|pod| pod.role != role.name)) {
         // Once the cluster runs, its reservation can no longer rise, so only a refusal would be news.
         let may_rise = injected != PodShape::default() && !has_started(pods);
-        let is_overdue = role.must_start > 0 && speaker.age(*now) >= TIME_TO_CREATE;
+        let is_overdue = role.must_start > 0 && std::mem::take(&mut is_in_doubt);
         let model =
             if may_rise || is_overdue { kind::follow(facts, namespace, &speaker.reference())? } else { None };
         match model {

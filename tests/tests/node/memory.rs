@@ -1,0 +1,62 @@
+//! The webhook's memory, whatever is sent to it.
+
+use std::{fs, net::SocketAddr, process::Command};
+
+use batchgate_model::object::text;
+use batchgate_tests::{https::Connection, load::padded_review};
+use serde_json::json;
+
+use crate::installation::Installation;
+
+const KIB: usize = 1 << 10;
+const HOST: &str = "batchgate-webhook.batchgate-system.svc";
+
+/// The most that the one webhook process on the node has had resident.
+fn peak_mebibytes() -> usize {
+    let tasks = crate::run(Command::new(crate::folder().join("in-node")).args([
+        "pgrep",
+        "--full",
+        "^/batchgate webhook",
+    ]));
+    let status = format!("/proc/{}/status", tasks.trim());
+    let status = crate::run(Command::new(crate::folder().join("in-node")).args(["cat", &status]));
+    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / KIB
+}
+
+#[test]
+#[ignore = "needs a real node: run `make test-node`"]
+fn floods_of_large_reviews_take_half_the_memory_limit_and_fail_no_small_one() {
+    let batchgate = Installation::new(&json!({"webhook": {"replicas": 1}}));
+    let (pod, ca) = (batchgate.pods_of("webhook").remove(0), batchgate.ca_bundle());
+    let address = SocketAddr::new(text(&pod["status"]["podIP"]).parse().unwrap(), 9443);
+    let long = format!("{:?}", "a".repeat(100 * KIB));
+    // With the number of reviews, and whether each is within the limit on fields.
+    let floods = [
+        (padded_review(&long, 2970 * KIB), 200, true),
+        (padded_review(r#"{"a":1}"#, 5940 * KIB), 20, false),
+        (padded_review(r#"{"a":1}"#, 420 * KIB), 50, true),
+        (padded_review(r#"{"a":{"a":{"a":1}}}"#, 30 * KIB), 200, true),
+        (padded_review("[1]", 700 * KIB), 50, true),
+        (padded_review("1", 7 * KIB), 300, true),
+    ];
+    let failures = batchgate.failures_during(|| {
+        std::thread::scope(|scope| {
+            for (review, count, is_read) in &floods {
+                for _ in 0..*count {
+                    scope.spawn(|| {
+                        let mut connection = Connection::to(address, HOST, &ca).unwrap();
+                        let (status, answer) =
+                            connection.post("/mutate/spark-pod", review.as_bytes()).unwrap();
+                        let words = if *is_read { "JSONPatch" } else { "more fields than batchgate reads" };
+                        assert!(status == 200 && answer.contains(words), "{status} {answer}");
+                    });
+                }
+            }
+        });
+    });
+    assert_eq!(failures, [] as [String; 0]);
+    let peak = peak_mebibytes();
+    fs::write(batchgate.folder().join("webhook-peak-mib"), format!("{peak}\n")).unwrap();
+    assert!(peak < 256, "{peak} MiB");
+}
