@@ -23,7 +23,7 @@ use crate::{
     tool,
 };
 
-const CONFIG_LOADED: &str = "loaded the changed config file";
+pub const CONFIG_LOADED: &str = "loaded the changed config file";
 
 /// Everything stops when this is dropped, in the order of these fields.
 pub struct Cluster {
@@ -196,8 +196,9 @@ impl Cluster {
     }
 }
 
+/// What a program has printed. It must have succeeded.
 #[track_caller]
-fn succeeded(output: Output) -> String {
+pub fn succeeded(output: Output) -> String {
     let [out, error] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
     assert!(output.status.success(), "{out}{error}");

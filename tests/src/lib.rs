@@ -33,9 +33,9 @@ use std::{
 };
 
 pub use client::Client;
-pub use cluster::{Cluster, binary};
+pub use cluster::{CONFIG_LOADED, Cluster, binary, succeeded};
 pub use ports::free_port;
-pub use process::{Process, interrupted};
+pub use process::{Process, interrupted, mebibytes_in};
 pub use replica::{Component, Replica};
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -24,6 +24,13 @@ static REAPER: LazyLock<Child> = LazyLock::new(|| {
     reaper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("sh starts")
 });
 
+/// From the text of `/proc/PID/status`. `VmRSS` is what is resident now, and `VmHWM` the most that has been.
+pub fn mebibytes_in(status: &str, field: &str) -> f64 {
+    let line = status.lines().find(|line| line.starts_with(field)).expect("the field");
+    line.split_whitespace().nth(1).and_then(|kibibytes| kibibytes.parse::<f64>().ok()).expect("a number")
+        / 1024.0
+}
+
 /// Killed when dropped.
 pub struct Process {
     child: Child,

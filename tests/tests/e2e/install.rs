@@ -6,7 +6,7 @@ use batchgate_model::{
     yaml,
 };
 use batchgate_tests::{
-    Cluster, Component, Process, eventually, kinds, repository, spark,
+    Cluster, Component, Process, eventually, kinds, repository, spark, succeeded,
     team::{Team, is_gated},
     tool,
 };
@@ -169,12 +169,7 @@ fn our_pods_preempt_no_job_and_a_rollout_keeps_a_replica() {
 #[test]
 fn the_files_of_a_release_name_its_image_and_match_their_checksums() {
     let (cluster, version) = (&crate::CLUSTER, env!("CARGO_PKG_VERSION"));
-    let shell = |script: &str| {
-        let output =
-            cluster.command("sh".as_ref()).args(["-ec", script, &manifest("dist.sh")]).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8_lossy(&output.stdout).into_owned()
-    };
+    let shell = |script: &str| succeeded(cluster.call("sh".as_ref(), &["-ec", script, &manifest("dist.sh")]));
     shell(
         r#"echo a >a; echo b >b; IMAGE=example.com/bg DOWNLOADS=https://example.com/v "$0" dist amd64=a arm64=b"#,
     );

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     installation::{DEPLOYMENTS, Installation, queue_of},
-    jobs::{Sum, fill_the_node},
+    jobs::FullNode,
 };
 
 #[test]
@@ -15,11 +15,7 @@ fn an_upgrade_a_restart_a_scale_and_an_uninstall_stop_no_job_and_fail_no_admissi
     let mut values = queue_of("full", 2);
     let batchgate = Installation::new(&values);
     let team = batchgate.team("full", "builtin");
-    let job = Sum::submit(&team, "running", &[]);
-    let pods = job.runs();
-    let waiting = Sum::submit(&team, "waiting", &[]);
-    team.told(&waiting.driver, "Queued");
-    let filler = fill_the_node(&team);
+    let FullNode { running, pods, waiting, filler } = FullNode::new(&team);
     let kubectl = |arguments: &[&str]| batchgate.kubectl(&[arguments, &["-n", names::HOME]].concat());
     let uids = || Vec::from_iter(batchgate.pods_of("webhook").iter().map(|pod| object::uid(pod).to_owned()));
 
@@ -50,9 +46,9 @@ fn an_upgrade_a_restart_a_scale_and_an_uninstall_stop_no_job_and_fail_no_admissi
     kubectl(&["delete", "pods", "--all", "--grace-period=0", "--force"]);
     eventually("a webhook to be back", || batchgate.probe().ok());
     batchgate.settle();
-    assert_eq!(job.runs(), pods);
+    assert_eq!(running.runs(), pods);
     team.stays_held(&waiting.driver);
-    job.finishes();
+    running.finishes();
 
     let pods = waiting.runs();
     batchgate.uninstall(&[]);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use batchgate_model::{names, object};
-use batchgate_tests::{kinds, team::is_gated, tool, within};
+use batchgate_tests::{CONFIG_LOADED, kinds, team::is_gated, tool, within};
 use serde_json::{Value, json};
 
 use crate::{
@@ -32,9 +32,7 @@ fn a_fresh_install_queues_real_spark_reloads_its_config_and_leaves_nothing_behin
     let before = pods();
     batchgate.upgrade(&queue_of("default", 2));
     for pod in &before {
-        within(RELOAD, "the new config", || {
-            log(pod).contains("loaded the changed config file").then_some(())
-        });
+        within(RELOAD, "the new config", || log(pod).contains(CONFIG_LOADED).then_some(()));
     }
     assert!(!batchgate.batchgate(&["doctor"]).contains("warning"));
 

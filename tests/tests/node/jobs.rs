@@ -124,8 +124,27 @@ impl<'a> Sum<'a> {
     }
 }
 
+/// One job runs, one waits behind it in a queue of two pods, and another pod takes the rest of the node.
+pub struct FullNode<'a> {
+    pub running: Sum<'a>,
+    /// The uids of the running job's pods.
+    pub pods: Vec<String>,
+    pub waiting: Sum<'a>,
+    pub filler: Value,
+}
+
+impl<'a> FullNode<'a> {
+    pub fn new(team: &'a Team) -> Self {
+        let running = Sum::submit(team, "running", &[]);
+        let pods = running.runs();
+        let waiting = Sum::submit(team, "waiting", &[]);
+        team.told(&waiting.driver, "Queued");
+        Self { running, pods, waiting, filler: fill_the_node(team) }
+    }
+}
+
 /// Starts a pod that asks for all the cpu that the node has left.
-pub fn fill_the_node(team: &Team) -> Value {
+fn fill_the_node(team: &Team) -> Value {
     let node = team.get(kinds::Kind::new("v1", "nodes"), "", "node").unwrap();
     let mut pods = team.list(kinds::POD, "");
     pods.retain(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] != "Succeeded");

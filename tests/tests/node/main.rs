@@ -17,13 +17,13 @@ use std::{
     sync::LazyLock,
 };
 
-use batchgate_tests::{Cluster, repository};
+use batchgate_tests::{Cluster, repository, succeeded};
 use serde_json::Value;
 
 static NODE: LazyLock<Cluster> = LazyLock::new(|| {
     let cluster = Cluster::attach("node", &folder().join("admin.kubeconfig"));
     let archive = fs::File::open(repository().join("target/image.tar")).expect("`make image` has run");
-    run(Command::new(folder().join("in-node")).args(["ctr", "images", "import", "-"]).stdin(archive));
+    run(in_node().args(["ctr", "images", "import", "-"]).stdin(archive));
     cluster
 });
 
@@ -32,11 +32,14 @@ fn folder() -> PathBuf {
     env::var_os("BATCHGATE_NODE").expect("run this through `make test-node`").into()
 }
 
+/// Runs its arguments as the node's root.
+fn in_node() -> Command {
+    Command::new(folder().join("in-node"))
+}
+
 #[track_caller]
 fn run(command: &mut Command) -> String {
-    let output = command.output().expect("the program starts");
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
+    succeeded(command.output().expect("the program starts"))
 }
 
 /// Makes an image of the files that `fill` puts into a folder.

@@ -1,27 +1,20 @@
 //! The webhook's memory, whatever is sent to it.
 
-use std::{fs, net::SocketAddr, process::Command};
+use std::{fs, net::SocketAddr};
 
 use batchgate_model::object::text;
-use batchgate_tests::{https::Connection, load::padded_review};
+use batchgate_tests::{https::Connection, load::padded_review, mebibytes_in};
 use serde_json::json;
 
-use crate::installation::Installation;
+use crate::{in_node, installation::Installation, run};
 
 const KIB: usize = 1 << 10;
 const HOST: &str = "batchgate-webhook.batchgate-system.svc";
 
 /// The most that the one webhook process on the node has had resident.
-fn peak_mebibytes() -> usize {
-    let tasks = crate::run(Command::new(crate::folder().join("in-node")).args([
-        "pgrep",
-        "--full",
-        "^/batchgate webhook",
-    ]));
-    let status = format!("/proc/{}/status", tasks.trim());
-    let status = crate::run(Command::new(crate::folder().join("in-node")).args(["cat", &status]));
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() / KIB
+fn peak_mebibytes() -> f64 {
+    let pid = run(in_node().args(["pgrep", "--full", "^/batchgate webhook"]));
+    mebibytes_in(&run(in_node().args(["cat", &format!("/proc/{}/status", pid.trim())])), "VmHWM")
 }
 
 #[test]
@@ -57,6 +50,6 @@ fn floods_of_large_reviews_take_half_the_memory_limit_and_fail_no_small_one() {
     });
     assert_eq!(failures, [] as [String; 0]);
     let peak = peak_mebibytes();
-    fs::write(batchgate.folder().join("webhook-peak-mib"), format!("{peak}\n")).unwrap();
-    assert!(peak < 256, "{peak} MiB");
+    fs::write(batchgate.folder().join("webhook-peak-mib"), format!("{peak:.0}\n")).unwrap();
+    assert!(peak < 256.0, "{peak} MiB");
 }

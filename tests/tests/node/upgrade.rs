@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     installation::{Installation, queue_of},
-    jobs::{Sum, fill_the_node},
+    jobs::FullNode,
 };
 
 /// The released binary is a debug build, so its image has the libraries that it needs.
@@ -30,11 +30,7 @@ fn jobs_that_run_and_wait_on_a_full_node_outlast_an_upgrade_from_the_release() {
     let values = queue_of("upgraded", 2);
     let batchgate = Installation::of_chart(&load_the_released_image(), &values);
     let team = batchgate.team("upgraded", "builtin");
-    let running = Sum::submit(&team, "running", &[]);
-    let pods = running.runs();
-    let waiting = Sum::submit(&team, "waiting", &[]);
-    team.told(&waiting.driver, "Queued");
-    let filler = fill_the_node(&team);
+    let FullNode { running, pods, waiting, filler } = FullNode::new(&team);
 
     assert_eq!(batchgate.failures_during(|| batchgate.upgrade(&values)), [] as [String; 0]);
     for pod in ["webhook", "controller"].iter().flat_map(|name| batchgate.pods_of(name)) {

@@ -13,12 +13,9 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     after_name.skip(11).take(2).map(|ticks| ticks.parse::<f64>().expect("a number")).sum::<f64>() / 100.0
 }
 
-/// `VmRSS` is what is resident now, and `VmHWM` the most that has been.
 pub fn mebibytes(pid: u32, field: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("the process runs");
-    let line = status.lines().find(|line| line.starts_with(field)).expect("the field");
-    line.split_whitespace().nth(1).and_then(|kibibytes| kibibytes.parse::<f64>().ok()).expect("a number")
-        / 1024.0
+    batchgate_tests::mebibytes_in(&status, field)
 }
 
 /// In milliseconds, by nearest rank.
