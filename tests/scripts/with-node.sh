@@ -83,4 +83,6 @@ kubectl run check --image=localhost/busybox:1 --restart=Never --command -- \
 until_true 180 'the first pod' kubectl wait '--for=jsonpath={.status.phase}=Succeeded' pod/check --timeout=5s
 kubectl delete pod check >/dev/null
 
-nsenter --target "$pid" --net "$@"
+# The command uses the node's DNS too, because KubeRay finds a cluster's head by its Service's name.
+# shellcheck disable=SC2016 # the inner shell expands these
+nsenter --target "$pid" --net unshare --mount sh -c 'mount --bind "$0" /etc/resolv.conf && exec "$@"' "$node/resolv.conf" "$@"

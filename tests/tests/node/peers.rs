@@ -127,6 +127,7 @@ fn ray_job(namespace: &str) -> Value {
         "submitterPodTemplate": submitter,
         "rayClusterSpec": {
             "rayVersion": "2.61.0",
+            "authOptions": {"mode": "token"},
             "enableInTreeAutoscaling": true,
             "autoscalerOptions": {"resources": resources, "volumeMounts": mounted, "env": [environment[0], on_loopback]},
             "headGroupSpec": {"rayStartParams": start("0"), "template": template},
