@@ -14,6 +14,24 @@ preemptionPolicy: Never
 description: Gives batchgate the next free room on a node, and stops no job for it.
 
 ---
+# Source: batchgate/templates/room.yaml
+# -10 is the lowest priority for which Cluster Autoscaler adds a node.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: batchgate-node-request}
+value: -10
+preemptionPolicy: Never
+description: For a placeholder that only asks an autoscaler for a node, and gives way to any other pod.
+
+---
+# Source: batchgate/templates/room.yaml
+# It holds the placeholders, and stays empty until a namespace has the label batchgate.io/room=hold.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: batchgate-room
+  labels: {pod-security.kubernetes.io/enforce: restricted, istio-injection: disabled}
+---
 # Source: batchgate/templates/deployments.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -116,7 +134,7 @@ kind: ClusterRole
 metadata: {name: batchgate-controller}
 rules:
   # `patch` opens gates. `delete` removes evicted pods, and executors whose driver has ended.
-  # `create` shows what other webhooks add to a pod. The policy batchgate-dry-runs keeps it to dry runs.
+  # The policy batchgate-dry-runs keeps `create` to placeholders, and to dry runs that show what other webhooks add.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
@@ -128,7 +146,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
-  # Failing an evicted driver with its reason.
+  # Failing an evicted driver with its reason, and nominating a pod for its placeholder's node.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -151,6 +169,16 @@ rules:
     verbs: [get]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [get]
+  # Where room is held: whether the nodes could hold a gang, and whether a volume ties its pods to some of them.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
   - apiGroups: [ray.io]
     resources: [rayservices]
@@ -460,6 +488,7 @@ spec:
             - --config=/etc/batchgate/config
             - --log-format=json
             - --metrics-listen=[::]:8080
+            - --placeholder-image=batchgate:0.2.0
           env:
             - {name: RUST_LOG, value: "info,kube_client=error"}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -1355,7 +1384,7 @@ spec:
       message: this pod cannot ask for more than its queue has reserved for it; submit the job again at the new size
 ---
 # Source: batchgate/templates/policy.yaml
-# The controller may create pods only as a dry run. Otherwise it could run anything under any account.
+# The controller may create pods only as a dry run, or as placeholders. Otherwise it could run anything under any account.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-dry-runs}
@@ -1369,9 +1398,12 @@ spec:
       expression: >-
         request.userInfo.?username.orValue('') == 'system:serviceaccount:batchgate-system:batchgate-controller'
   validations:
-    - expression: request.?dryRun.orValue(false)
+    - expression: >-
+        request.?dryRun.orValue(false) ||
+        request.namespace == 'batchgate-room' && !object.spec.?automountServiceAccountToken.orValue(true) &&
+        !has(object.spec.containers[0].command) && object.spec.containers[0].?args.orValue([]) == ['hold']
       reason: Forbidden
-      message: batchgate's controller creates pods only as a dry run
+      message: batchgate's controller creates pods only as a dry run, or as placeholders
 ---
 # Source: batchgate/templates/policy.yaml
 # The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.

@@ -39,7 +39,9 @@ enum Command {
     /// Run the admission webhook, which marks and holds pods
     Webhook(serve::WebhookArgs),
     /// Run the controller, which reserves quota and releases pods
-    Controller(serve::Args),
+    Controller(serve::ControllerArgs),
+    /// Do nothing until stopped, as a placeholder does
+    Hold,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -66,6 +68,7 @@ fn dispatch(cli: clap::Command) -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::run(&args),
         Command::Webhook(args) => serve::webhook(args).map(|()| ExitCode::SUCCESS),
         Command::Controller(args) => serve::controller(args).map(|()| ExitCode::SUCCESS),
+        Command::Hold => serve::hold().map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => completions::script(shell, Cli::command()),
     }
 }

@@ -13,6 +13,7 @@ use batchgate_model::{
     look::let_go,
     marking, names, object,
     queue::Backend,
+    room::Placeholder,
     write::{Verb, Write},
 };
 use serde_json::Value;
@@ -50,6 +51,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             pass.webhooks().await?;
             pass.uninstall_job().await?;
             pass.gangs().await?;
+            pass.placeholders().await?;
             pass.suspensions().await?;
             pass.jobs_on_sites().await?;
             pass.reservations().await?;
@@ -134,6 +136,21 @@ impl Pass<'_> {
                 Ok(())
             };
             self.take(what, let_go).await?;
+        }
+        Ok(())
+    }
+
+    async fn placeholders(&mut self) -> Result<()> {
+        let api = self.api;
+        let mut gangs: BTreeMap<Key, Vec<Write>> = BTreeMap::new();
+        for pod in api.list(apis::POD, names::ROOM_NAMESPACE, names::PLACEHOLDER, None).await? {
+            if let Some((key, placeholder)) = Placeholder::read(&pod) {
+                gangs.entry(key).or_default().push(placeholder.deletion());
+            }
+        }
+        for (Key { namespace, gang }, deletions) in gangs {
+            let what = format!("delete the {} placeholders of gang {namespace}/{gang}", deletions.len());
+            self.take(what, api.write_together(&deletions, |_, _| {})).await?;
         }
         Ok(())
     }

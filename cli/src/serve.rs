@@ -1,4 +1,4 @@
-//! Starts and stops the two long-running commands.
+//! Starts and stops the long-running commands.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use batchgate_api::Api;
-use batchgate_model::{config::Config, names};
+use batchgate_model::{config::Config, names, room::Image};
 use prometheus_client::{
     metrics::{gauge::Gauge, info::Info},
     registry::Registry,
@@ -60,6 +60,18 @@ pub struct WebhookArgs {
     certificates: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub struct ControllerArgs {
+    #[command(flatten)]
+    common: Args,
+    /// batchgate's own image, which the placeholders run
+    #[arg(long, value_name = "IMAGE", default_value = concat!("batchgate:", env!("CARGO_PKG_VERSION")))]
+    placeholder_image: String,
+    /// A Secret in the namespace batchgate-room with which to pull that image
+    #[arg(long, value_name = "NAME")]
+    placeholder_pull_secret: Vec<String>,
+}
+
 pub fn webhook(WebhookArgs { common, listen, certificates }: WebhookArgs) -> Result<()> {
     serve(&common, batchgate_webhook::register_metrics, async |api, config, ready| {
         let (namespace, certificates) = (&common.namespace, certificates.as_deref());
@@ -68,7 +80,17 @@ pub fn webhook(WebhookArgs { common, listen, certificates }: WebhookArgs) -> Res
     })
 }
 
-pub fn controller(args: Args) -> Result<()> {
+pub fn hold() -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        stop_signal()?.await;
+        Ok(())
+    })
+}
+
+pub fn controller(
+    ControllerArgs { common: args, placeholder_image, placeholder_pull_secret }: ControllerArgs,
+) -> Result<()> {
+    let image = Image { name: placeholder_image, pull_secrets: placeholder_pull_secret };
     // No two processes share a pod's name, so a container that restarts may take its own Lease back.
     let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
     let identity = identity.unwrap_or_else(|| format!("batchgate-{:x}", RandomState::new().hash_one(())));
@@ -76,7 +98,7 @@ pub fn controller(args: Args) -> Result<()> {
         let work = async || {
             tokio::select! {
                 () = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => {},
-                () = batchgate_controller::run(api.clone(), &args.namespace, config.clone()) => {},
+                () = batchgate_controller::run(api.clone(), &args.namespace, image.clone(), config.clone()) => {},
             }
         };
         let campaigns = || ready.store(true, Ordering::Relaxed);

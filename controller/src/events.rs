@@ -27,6 +27,8 @@ fn grace(reason: Reason) -> Duration {
     match reason {
         // A job for which there is room is admitted sooner than this.
         Reason::Queued => Duration::from_secs(1),
+        // They count the pods that have a place, and that changes fast while there is room.
+        Reason::WaitingForRoom | Reason::NoRoom => Duration::from_secs(2),
         // A scheduler's verdict on a pod is often left over from before the admission.
         Reason::Unplaced => Duration::from_secs(5),
         // The garbage collector is usually about to delete those pods.

@@ -10,6 +10,7 @@ mod ledger;
 mod metrics;
 mod quotas;
 mod reconcile;
+mod room;
 mod watch;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,12 +19,13 @@ use batchgate_api::{
     Api,
     work::{self, Waker},
 };
-use batchgate_model::{config::Config, gang::Key};
+use batchgate_model::{config::Config, gang::Key, room::Image};
 use cache::Cache;
 pub use leader::lead;
 use ledger::Ledger;
 pub use metrics::register_metrics;
 use quotas::Quotas;
+use room::Room;
 
 const LOOKS_AT_ONCE: usize = 16;
 
@@ -34,6 +36,8 @@ enum Work {
     Admit,
     /// A round of the line of a namespace that has a ResourceQuota.
     Quota(String),
+    /// A round of the gangs that hold room on the nodes.
+    Room,
 }
 
 struct Controller {
@@ -42,21 +46,37 @@ struct Controller {
     cache: Cache,
     ledger: Ledger,
     quotas: Quotas,
+    room: Room,
     waker: Waker<Work>,
     outbox: events::Outbox,
 }
 
-/// Runs until it is dropped, and only under [`lead`]. `namespace` is batchgate's own.
-pub async fn run(api: Api, namespace: &str, mut config: tokio::sync::watch::Receiver<Arc<Config>>) {
+/// Runs until it is dropped, and only under [`lead`]. `namespace` is batchgate's own, and `image` is for placeholders.
+pub async fn run(
+    api: Api,
+    namespace: &str,
+    image: Image,
+    mut config: tokio::sync::watch::Receiver<Arc<Config>>,
+) {
     let (waker, work_loop) = work::channel();
     let (outbox, write_events) = events::outbox(api.clone());
     let (cache, ledger, quotas) = (Cache::default(), Ledger::new(namespace), Quotas::new(namespace));
-    let controller = Controller { api, config: config.clone(), cache, ledger, quotas, waker, outbox };
+    let controller = Controller {
+        api,
+        config: config.clone(),
+        cache,
+        ledger,
+        quotas,
+        room: Room::new(image),
+        waker,
+        outbox,
+    };
     let look = async |work: &Work, memory: &mut _| {
         let result = match work {
             Work::Gang(key) => reconcile::gang(&controller, key, memory).await,
             Work::Admit => controller.ledger.admit(&controller).await,
             Work::Quota(namespace) => controller.quotas.round(&controller, namespace).await,
+            Work::Room => controller.room.round(&controller).await,
         };
         metrics::reconciled(&result);
         result
@@ -64,6 +84,7 @@ pub async fn run(api: Api, namespace: &str, mut config: tokio::sync::watch::Rece
     let work = async {
         controller.cache.filled().await;
         controller.quotas.listed().await;
+        controller.room.listed().await;
         tracing::info!("watching");
         // The first round only loads the ledger. Made now, it spares each built-in gang a look in vain.
         if look(&Work::Admit, &mut None).await.is_err() {
@@ -80,6 +101,7 @@ pub async fn run(api: Api, namespace: &str, mut config: tokio::sync::watch::Rece
     tokio::join!(
         watch::run(&controller),
         controller.quotas.watch(&controller),
+        controller.room.watch(&controller),
         work,
         follow_config,
         write_events

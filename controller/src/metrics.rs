@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, atomic::AtomicU64};
 
 use batchgate_api::work::Failure;
-use batchgate_model::{gang::notice::Reason, view::Tally};
+use batchgate_model::{gang::notice::Reason, room::Round, view::Tally};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -22,6 +22,8 @@ static WAITS: Series<1, Histogram> =
     LazyLock::new(|| Family::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 3.0, 12))));
 static EVENTS: Series<1, Counter> = LazyLock::new(Family::default);
 static RECONCILES: Series<1, Counter> = LazyLock::new(Family::default);
+static ROOM_GANGS: LazyLock<Gauge> = LazyLock::new(Gauge::default);
+static ROOM_PODS: Series<1, Gauge> = LazyLock::new(Family::default);
 static QUEUE_USE: Series<2, Gauge<f64, AtomicU64>> = LazyLock::new(Family::default);
 
 pub fn register_metrics(registry: &mut Registry) {
@@ -34,6 +36,8 @@ pub fn register_metrics(registry: &mut Registry) {
     );
     registry.register("events", "Events written on jobs", EVENTS.clone());
     registry.register("reconciles", "Looks at a gang, and rounds of the built-in queues", RECONCILES.clone());
+    registry.register("room_waiting_gangs", "Gangs that wait for room on the nodes", ROOM_GANGS.clone());
+    registry.register("room_waiting_pods", "Their pods, by whether they have a place", ROOM_PODS.clone());
     registry.register(
         "builtin_queue_used_ratio",
         "The admitted part of a built-in queue's capacity",
@@ -64,6 +68,13 @@ pub fn gang(backend: &str, state: Tally) -> Counted {
 
 pub fn waited(backend: &str, time: std::time::Duration) {
     WAITS.get_or_create(&[("backend", backend.to_string())]).observe(time.as_secs_f64());
+}
+
+pub fn room(round: &Round) {
+    ROOM_GANGS.set(round.waiting);
+    for (placed, pods) in [(true, round.placed), (false, round.unplaced)] {
+        ROOM_PODS.get_or_create(&[("placed", placed.to_string())]).set(pods);
+    }
 }
 
 pub fn event(reason: Reason) {

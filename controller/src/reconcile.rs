@@ -48,12 +48,15 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
         Store::Ledger => (backend, ledger.clone()),
     };
     gang.listings = Backend::ALL.map(listing).into();
-    let is_enforced = controller.cache.is_enforced(&key.namespace);
+    let holds_room = controller.cache.holds_room(&key.namespace);
     let (no_checks, standing) = (Checks::default(), controller.quotas.standing(key));
+    let room = controller.room.standing(key);
     let around = Surroundings {
         config: &config,
         now,
-        is_enforced,
+        is_enforced: holds_room.is_some(),
+        holds_room: holds_room == Some(true),
+        room: &room,
         checks: memory.checks.as_deref().unwrap_or(&no_checks),
         quota: standing.as_ref(),
     };
@@ -69,6 +72,9 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
 
     if standing.is_some() {
         controller.quotas.post(controller, key, decision.as_mut().map(|decision| decision.demand.take()));
+    }
+    if let Some(decision) = &mut decision {
+        controller.room.post(controller, key, std::mem::take(&mut decision.room));
     }
     let backend =
         decision.as_ref().and_then(|decision| decision.backend).map_or(gang.backend_name(), Backend::name);

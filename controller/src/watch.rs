@@ -1,6 +1,6 @@
 //! Watches the namespaces that have opted in, the objects that carry our marks, and nothing else.
 
-use std::{cell::Cell, collections::HashSet, time::Duration};
+use std::{cell::Cell, collections::HashMap, time::Duration};
 
 use batchgate_api::watch::{Event, Selection};
 use batchgate_model::{apis, names, namespace, object};
@@ -20,13 +20,13 @@ pub async fn run(controller: &Controller) {
 }
 
 async fn namespaces(controller: &Controller) {
-    let mut enforced = HashSet::new();
+    let mut enforced = HashMap::new();
     let handle = |event| {
         let is_whole = !matches!(event, Event::Init | Event::InitApply(_));
         match event {
             Event::Init => enforced.clear(),
             Event::InitApply(own) | Event::Apply(own) if namespace::is_enforced(&own) => {
-                enforced.insert(object::name(&own).to_owned());
+                enforced.insert(object::name(&own).to_owned(), namespace::holds_room(&own));
             }
             Event::Apply(own) | Event::Delete(own) => drop(enforced.remove(object::name(&own))),
             Event::InitApply(_) | Event::InitDone => {}

@@ -28,6 +28,7 @@ pub mod gang;
 
 pub mod quota;
 pub mod rapids;
+pub mod room;
 
 pub mod kind;
 

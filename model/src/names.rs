@@ -9,6 +9,7 @@ pub const PRIORITY_CLASS: &str = "batchgate.io/priority-class";
 pub const RAPIDS: &str = "batchgate.io/rapids";
 pub const DYNAMIC_ALLOCATION: &str = "batchgate.io/dynamic-allocation";
 pub const MODE: &str = "batchgate.io/mode";
+pub const ROOM: &str = "batchgate.io/room";
 pub const ALLOWED_QUEUES: &str = "batchgate.io/allowed-queues";
 pub const GATE: &str = "batchgate.io/admission";
 
@@ -38,6 +39,14 @@ pub const SUSPENDED: &str = "batchgate.io/suspended";
 pub const PARKED: &str = "batchgate.io/parked";
 /// On a job that we resumed, until its pods are back: its gang.
 pub const RESUMED: &str = "batchgate.io/resumed";
+/// The label of every placeholder.
+pub const PLACEHOLDER: &str = "batchgate.io/placeholder";
+/// On a placeholder: its gang, as `NAMESPACE/GANG`.
+pub const PLACE_FOR: &str = "batchgate.io/place-for";
+/// On a placeholder: which of its gang's pods it stands for, in JSON.
+pub const SEAT: &str = "batchgate.io/seat";
+/// On a pod: the name of the placeholder whose place it takes over.
+pub const TAKES_PLACE_OF: &str = "batchgate.io/takes-place-of";
 
 /// The type of the condition on a driver that we have stopped.
 pub const STOPPED: &str = "batchgate.io/Stopped";
@@ -52,6 +61,10 @@ pub const LEDGER: &str = "batchgate-admissions";
 /// The ConfigMap of what is promised to gangs under ResourceQuotas.
 pub const PROMISES: &str = "batchgate-promises";
 pub const HOME: &str = "batchgate-system";
+/// The namespace of all placeholders.
+pub const ROOM_NAMESPACE: &str = "batchgate-room";
+/// The PriorityClass of a placeholder that only asks for a node.
+pub const REQUEST_CLASS: &str = "batchgate-node-request";
 
 /// How many further ConfigMaps the admissions may fill.
 pub const LEDGER_PAGES: usize = 32;

@@ -27,6 +27,19 @@ pub fn check_mode(namespace: &Value, faults: &Faults) {
     }
 }
 
+/// Whether its gangs start only when all their pods have a place on a node.
+pub fn holds_room(namespace: &Value) -> bool {
+    is_enforced(namespace) && label(namespace, names::ROOM) == Some("hold")
+}
+
+pub fn check_room(namespace: &Value, faults: &Faults) {
+    if let Some(room) = setting(namespace, names::ROOM)
+        && !matches!(room.value.as_str(), "hold" | "off")
+    {
+        room.refuse(Problem::new("there is no such setting", "use hold or off"), faults);
+    }
+}
+
 /// The queues that a namespace's jobs may choose besides its own. None if they may choose any.
 pub fn allowed_queues(namespace: &Value) -> Option<Vec<&str>> {
     let listed = annotation(namespace, names::ALLOWED_QUEUES)?;

@@ -5,12 +5,13 @@ use crate::{
     kind::ENGINES,
     names,
     queue::Backend,
+    room,
 };
 
 /// No such resource exists. The right to `release` it exempts an account from the admission policy.
 const GANGS: ApiKind = ApiKind::new("batchgate.io/v1", "gangs");
 
-const OF_THE_CORE: [Right; 18] = [
+const OF_THE_CORE: [Right; 22] = [
     Right::of_webhook(apis::NAMESPACE, &["get"]),
     Right::of_webhook(apis::CONFIG_MAP, &["get"]),
     Right::of_webhook(apis::POD, &["get", "list"]),
@@ -27,6 +28,10 @@ const OF_THE_CORE: [Right; 18] = [
     Right::of_controller(apis::RESOURCE_QUOTA, &["list", "watch"]),
     Right::of_controller(apis::RUNTIME_CLASS, &["get"]),
     Right::of_controller(apis::PRIORITY_CLASS, &["get"]),
+    Right::of_controller(room::NODE, &["list", "watch"]),
+    Right::of_controller(room::DAEMON_SET, &["list", "watch"]),
+    Right::of_controller(room::CLAIM, &["get"]),
+    Right::of_controller(room::VOLUME, &["get"]),
     Right::of_controller(apis::CORE_EVENT, &["list"]),
     Right::of_controller(apis::EVENT, &["create"]),
 ];

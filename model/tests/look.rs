@@ -49,8 +49,15 @@ fn admitted(pod: &Value) -> Snapshot {
 
 /// The cluster has nothing but these Events.
 fn look(gang: &Snapshot, checks: &Checks, seconds: i64, events: &Value) -> Decision {
-    let around =
-        Surroundings { config: &Config::default(), now: at(seconds), is_enforced: true, checks, quota: None };
+    let around = Surroundings {
+        config: &Config::default(),
+        now: at(seconds),
+        is_enforced: true,
+        holds_room: false,
+        room: &Default::default(),
+        checks,
+        quota: None,
+    };
     let mut facts = Facts::default();
     loop {
         match observe(gang, around, &facts) {

@@ -39,7 +39,7 @@ pub struct Burst<'a> {
 }
 
 /// Tries again while the API server or a webhook is down. The error is a refusal.
-fn create(team: &Team, object: &Value) -> Result<Value> {
+pub fn create(team: &Team, object: &Value) -> Result<Value> {
     within(PATIENCE, &format!("{} to be created", object::name(object)), || {
         match team.try_create(object, "") {
             Err(error) if error.is_conflict() => {
@@ -60,7 +60,7 @@ fn insist(what: &str, call: impl Fn() -> Result<Value>) {
     within(PATIENCE, what, || call().err().is_none_or(|error| error.is_not_found()).then_some(()));
 }
 
-fn delete(team: &Team, object: &Value) {
+pub fn delete(team: &Team, object: &Value) {
     insist("a deletion", || team.send("DELETE", &team.path(object), &Value::Null));
 }
 

@@ -189,6 +189,12 @@ impl Cluster {
         fs::read_to_string(node::pod_log(&self.access, namespace, pod)).unwrap_or_default()
     }
 
+    /// One more node, with this many cpu and the label `site=SITE`.
+    pub fn add_node(&self, site: &str, number: u32, cpu: u32) -> Value {
+        let room = json!({"cpu": cpu.to_string(), "memory": "1Ti", "pods": "110"});
+        node::register(self, &format!("{}-{site}-{number}", node::NAME), &json!({"site": site}), &room)
+    }
+
     /// Makes the node this small.
     pub fn set_node_cpu(&self, cpu: u32) {
         let node = self.get(Kind::new("v1", "nodes"), "", node::NAME).expect("the node");

@@ -74,7 +74,10 @@ impl ControlPlane {
 }
 
 fn spawn(access: &Access, name: &str, flags: &str) -> Process {
-    let mut command = access.command(&tool(&format!("env/bin/{name}")), &access.admin_kubeconfig());
+    let other = std::env::var_os("BATCHGATE_KUBERNETES").filter(|_| name.starts_with("kube-"));
+    let program =
+        other.map_or_else(|| tool(&format!("env/bin/{name}")), |folder| Path::new(&folder).join(name));
+    let mut command = access.command(&program, &access.admin_kubeconfig());
     Process::spawn(command.args(flags.split_whitespace()), &access.log(name))
 }
 

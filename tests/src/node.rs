@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::{Client, Process, client::RUNTIME, control_plane::Access, spark_pod};
 
+/// It also tends the pods of any node whose name starts like this.
 pub const NAME: &str = "local";
 
 pub struct Node {
@@ -28,9 +29,10 @@ pub struct Node {
 
 impl Node {
     pub fn start(client: &Client, access: &Access) -> Self {
-        register(client);
+        let room = json!({"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": "2000", "nvidia.com/gpu": "64"});
+        register(client, NAME, &json!({}), &room);
         let (store, writer) = reflector::store::<Pod>();
-        let ours = watcher::Config::default().fields(&format!("spec.nodeName={NAME}"));
+        let ours = watcher::Config::default().fields("spec.nodeName!=");
         let events = watcher(kube::Api::all(client.0.client()), ours).default_backoff().reflect(writer);
         let watch = RUNTIME.spawn(events.for_each(|_| async {}));
 
@@ -61,21 +63,16 @@ impl Drop for Node {
     }
 }
 
-fn register(client: &Client) {
-    let room = json!({
-        "cpu": "1000",
-        "memory": "4Ti",
-        "ephemeral-storage": "4Ti",
-        "pods": "2000",
-        "nvidia.com/gpu": "64",
-    });
+pub fn register(client: &Client, name: &str, labels: &Value, room: &Value) -> Value {
+    let mut labels = labels.clone();
+    (labels["kubernetes.io/hostname"], labels["pool"]) = (name.into(), NAME.into());
     let node = client.create(&json!({
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": NAME, "labels": {"kubernetes.io/hostname": NAME, "pool": "local"}},
+        "metadata": {"name": name, "labels": labels},
         "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
     }));
-    client.merge(&node, &json!({"spec": {"taints": null}}));
+    client.merge(&node, &json!({"spec": {"taints": null}}))
 }
 
 pub fn pod_log(access: &Access, namespace: &str, pod: &str) -> PathBuf {
@@ -93,10 +90,12 @@ impl Kubelet {
     fn has_work(&self, pod: &Pod) -> bool {
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let is_real = pod.metadata.uid.as_ref().is_some_and(|uid| self.processes.contains_key(uid));
-        let has_deadline = pod.spec.as_ref().is_some_and(|spec| spec.active_deadline_seconds.is_some());
-        pod.metadata.deletion_timestamp.is_some()
-            || phase == Some("Pending")
-            || (phase == Some("Running") && (is_real || has_deadline))
+        let spec = pod.spec.as_ref();
+        let is_overdue = spec.is_some_and(|spec| spec.active_deadline_seconds == Some(1));
+        spec.and_then(|spec| spec.node_name.as_ref()).is_some_and(|node| node.starts_with(NAME))
+            && (pod.metadata.deletion_timestamp.is_some()
+                || phase == Some("Pending")
+                || (phase == Some("Running") && (is_real || is_overdue)))
     }
 
     fn tend(&mut self, pod: &Value) -> Result<()> {
@@ -119,7 +118,8 @@ impl Kubelet {
             });
             return if has_stopped { self.report(pod, Some(143)) } else { Ok(()) };
         }
-        let is_batchgate = text(&pod["spec"]["containers"][0]["image"]).starts_with("batchgate:");
+        let is_batchgate = text(&pod["spec"]["containers"][0]["image"]).starts_with("batchgate:")
+            && object::label(pod, batchgate_model::names::PLACEHOLDER).is_none();
         if is_pending && (is_batchgate || spark_pod::is_real(pod)) && !self.processes.contains_key(uid) {
             let command = if is_batchgate {
                 Some(self.batchgate(pod)?)

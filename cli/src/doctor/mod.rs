@@ -6,6 +6,7 @@ mod installation;
 mod namespaces;
 mod probe;
 mod rbac;
+mod room;
 
 use std::process::ExitCode;
 

@@ -15,7 +15,7 @@ use batchgate_model::{
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{Checked, Finding, Installation, backends, installation::or_ok};
+use super::{Checked, Finding, Installation, backends, installation::or_ok, room};
 
 /// Whether the webhook configurations leave the namespace out by name.
 pub fn is_excluded(found: &Installation, namespace: &str) -> bool {
@@ -69,6 +69,9 @@ pub async fn check(found: &Installation<'_>, namespace: &Value) -> Checked {
     if namespace::is_enforced(namespace) {
         findings.extend(unqueued(found, name).await?);
     }
+    if namespace::holds_room(namespace) {
+        findings.extend(room::check(found, name, route.backend).await?);
+    }
     let verb = if namespace::is_enforced(namespace) { "queue" } else { "would queue" };
     Ok(or_ok(findings, format!("its jobs {verb} in {} on {}", route.queue, route.backend)))
 }
@@ -94,7 +97,7 @@ async fn queues(found: &Installation<'_>, namespace: &Value, route: &Route) -> C
     let mut wanted = namespace::allowed_queues(namespace).unwrap_or_default();
     wanted.retain(|queue| *queue != route.queue);
     wanted.insert(0, &route.queue);
-    backends::queues(found, route.backend, object::name(namespace), &wanted).await
+    backends::queues(found, route.backend, namespace, &wanted).await
 }
 
 async fn resource_quotas(found: &Installation<'_>, namespace: &str) -> Checked {

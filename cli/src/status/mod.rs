@@ -9,7 +9,7 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 use anyhow::{Result, bail};
 use batchgate_api::Api;
 use batchgate_model::view::Job;
-use gather::Gatherer;
+pub use gather::Gatherer;
 
 use crate::{
     cluster,

@@ -39,7 +39,8 @@ struct State {
 enum Enforced {
     #[default]
     NotListedYet,
-    These(HashSet<String>),
+    /// Each with whether it holds room on the nodes.
+    These(HashMap<String, bool>),
     /// They cannot be watched.
     Unknown,
 }
@@ -101,24 +102,28 @@ impl Cache {
     }
 
     pub fn is_enforced(&self, namespace: &str) -> bool {
-        matches!(&lock(&self.state).enforced, Enforced::These(all) if all.contains(namespace))
+        self.holds_room(namespace).is_some()
     }
 
-    /// Returns the gangs of the namespaces that have dropped out, or may have.
-    pub fn set_enforced(&self, namespaces: &HashSet<String>) -> Vec<Key> {
+    /// None for a namespace that is not known to queue its jobs.
+    pub fn holds_room(&self, namespace: &str) -> Option<bool> {
+        let Enforced::These(all) = &lock(&self.state).enforced else { return None };
+        all.get(namespace).copied()
+    }
+
+    /// Returns the gangs of the namespaces that have dropped out or changed, or may have.
+    pub fn set_enforced(&self, namespaces: &HashMap<String, bool>) -> Vec<Key> {
         let mut state = lock(&self.state);
         let before = std::mem::replace(&mut state.enforced, Enforced::These(namespaces.clone()));
         self.listed.notify_one();
-        let was_in = |name: &String| !matches!(&before, Enforced::These(before) if !before.contains(name));
-        if matches!(&before, Enforced::These(before) if before.is_subset(namespaces)) {
+        let has_changed = |name: &String| match &before {
+            Enforced::These(before) => before.get(name).is_some_and(|old| namespaces.get(name) != Some(old)),
+            Enforced::NotListedYet | Enforced::Unknown => true,
+        };
+        if matches!(&before, Enforced::These(before) if !before.keys().any(has_changed)) {
             return Vec::new();
         }
-        state
-            .gangs
-            .keys()
-            .filter(|key| was_in(&key.namespace) && !namespaces.contains(&key.namespace))
-            .cloned()
-            .collect()
+        state.gangs.keys().filter(|key| has_changed(&key.namespace)).cloned().collect()
     }
 
     /// Gangs go on without the namespaces' watch, because a look reads any namespace that is not in the cache.

@@ -47,6 +47,11 @@ spec:
             - --metrics-listen=[::]:{{ $own.metricsPort }}
             {{- if $serves }}
             - --listen=[::]:{{ $own.port }}
+            {{- else }}
+            - --placeholder-image={{ include "batchgate.image" $ }}
+            {{- range $.Values.imagePullSecrets }}
+            - --placeholder-pull-secret={{ .name }}
+            {{- end }}
             {{- end }}
             {{- if $mountsCertificate }}
             - --certificates=/etc/batchgate/certificates

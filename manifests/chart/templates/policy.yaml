@@ -72,7 +72,7 @@ spec:
   policyName: batchgate-resize
   validationActions: [Deny]
 ---
-# The controller may create pods only as a dry run. Otherwise it could run anything under any account.
+# The controller may create pods only as a dry run, or as placeholders. Otherwise it could run anything under any account.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-dry-runs}
@@ -86,9 +86,12 @@ spec:
       expression: >-
         request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller'
   validations:
-    - expression: request.?dryRun.orValue(false)
+    - expression: >-
+        request.?dryRun.orValue(false) ||
+        request.namespace == 'batchgate-room' && !object.spec.?automountServiceAccountToken.orValue(true) &&
+        !has(object.spec.containers[0].command) && object.spec.containers[0].?args.orValue([]) == ['hold']
       reason: Forbidden
-      message: batchgate's controller creates pods only as a dry run
+      message: batchgate's controller creates pods only as a dry run, or as placeholders
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

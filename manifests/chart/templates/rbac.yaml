@@ -63,7 +63,7 @@ kind: ClusterRole
 metadata: {name: batchgate-controller}
 rules:
   # `patch` opens gates. `delete` removes evicted pods, and executors whose driver has ended.
-  # `create` shows what other webhooks add to a pod. The policy batchgate-dry-runs keeps it to dry runs.
+  # The policy batchgate-dry-runs keeps `create` to placeholders, and to dry runs that show what other webhooks add.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
@@ -75,7 +75,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
-  # Failing an evicted driver with its reason.
+  # Failing an evicted driver with its reason, and nominating a pod for its placeholder's node.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -98,6 +98,16 @@ rules:
     verbs: [get]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [get]
+  # Where room is held: whether the nodes could hold a gang, and whether a volume ties its pods to some of them.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
   - apiGroups: [ray.io]
     resources: [rayservices]

@@ -21,7 +21,7 @@ rules:
     resourceNames: [batchgate]
     verbs: [get, delete]
   - {apiGroups: [batchgate.io], resources: [gangs], verbs: [release]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, delete]}

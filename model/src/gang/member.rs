@@ -94,6 +94,13 @@ pub struct Placement {
     pub tolerations: Vec<Value>,
 }
 
+/// The place that a held pod is about to take over.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Nomination {
+    pub node: String,
+    pub placeholder: String,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {
     pub name: String,
@@ -111,6 +118,7 @@ pub struct Member {
     /// Why it does not run: in its scheduler's words while it has no node, and then in its kubelet's.
     pub trouble: Option<Box<str>>,
     pub node: Option<String>,
+    pub nomination: Option<Box<Nomination>>,
     /// When it was given its node.
     pub placed: Option<Timestamp>,
     /// When its last container began to run.
@@ -140,6 +148,8 @@ impl Member {
         let scheduled = Condition::find(&status.conditions, "PodScheduled");
         let unplaced =
             scheduled.filter(|condition| condition.reason == "Unschedulable" && spec.node_name.is_none());
+        let nomination = status.nominated_node_name.clone().filter(|_| phase == Phase::Held);
+        let nomination = nomination.zip(object::annotation(raw, names::TAKES_PLACE_OF).map(str::to_owned));
         let class = spec.priority_class_name.clone();
         Self {
             name: object::name(raw).to_owned(),
@@ -158,6 +168,7 @@ impl Member {
                 .or_else(|| container_trouble(pod))
                 .map(Box::from),
             node: spec.node_name.clone(),
+            nomination: nomination.map(|(node, placeholder)| Nomination { node, placeholder }.into()),
             placed: scheduled.filter(|condition| condition.is_true()).and_then(|at| at.last_transition_time),
             started: status.container_statuses.iter().filter_map(|own| own.state.running.started_at).max(),
             other_gates,

@@ -4,6 +4,7 @@ pub mod elastic;
 pub mod lifecycle;
 pub mod marks;
 pub mod member;
+pub mod needs;
 pub mod notice;
 pub mod origin;
 pub mod pods;

@@ -28,6 +28,10 @@ pub enum Reason {
     ReservationTooSmall,
     QuotaExhausted,
     TooManyAdmissions,
+    WaitingForRoom,
+    NoRoom,
+    RoomNotAssured,
+    PlaceholderRefused,
     LetGo,
     WouldQueue,
     WouldRefuse,
@@ -55,6 +59,8 @@ impl Reason {
                 | Self::RapidsNotApplied
                 | Self::DevicesNotCounted
                 | Self::Unplaced
+                | Self::WaitingForRoom
+                | Self::RoomNotAssured
                 | Self::LetGo
                 | Self::WouldQueue
                 | Self::Completed
@@ -107,6 +113,13 @@ impl Notice {
     pub(crate) fn cannot_start(Member { role, .. }: &Member, why: &str) -> Self {
         let note = format!("The job holds its quota, but a pod of role {role} cannot start: {why}");
         Self::new(Reason::CannotStart, note)
+    }
+
+    pub(crate) fn room_not_assured(why: &str) -> Self {
+        let note = format!(
+            "No room is held on the nodes for this job, because {why}. Its pods are placed one by one."
+        );
+        Self::new(Reason::RoomNotAssured, note)
     }
 
     /// For a failure of our own, which the admin has to mend.

@@ -35,6 +35,11 @@ impl Quantity {
         self.0 as f64 / whole.0 as f64
     }
 
+    /// How many times `each` fits into this.
+    pub fn holds(self, each: Self) -> u32 {
+        self.0.checked_div(each.0).and_then(|times| times.try_into().ok()).unwrap_or(u32::MAX)
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

@@ -76,6 +76,12 @@ impl Resources {
         self.iter().all(|(name, amount)| amount <= reserved.get(name).unwrap_or_default())
     }
 
+    /// How many times `each` fits into this.
+    pub fn holds(&self, each: &Self) -> u32 {
+        let times = each.iter().map(|(name, amount)| self.get(name).unwrap_or_default().holds(amount));
+        times.min().unwrap_or(u32::MAX)
+    }
+
     /// The amounts that are above `limits`. What they do not name is unlimited.
     pub fn above(&self, limits: &Self) -> Self {
         self.iter().filter(|(name, amount)| limits.get(name).is_some_and(|l| *amount > l)).collect()

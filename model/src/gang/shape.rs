@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::resources::{CPU, MEMORY, Resources};
+use super::{
+    needs::Needs,
+    resources::{CPU, MEMORY, Resources},
+};
 use crate::{field::Field, object};
 
 /// Serialises as a pod's `spec`.
@@ -32,6 +35,8 @@ pub struct PodShape {
     /// The devices that it claims through dynamic resource allocation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub resource_claims: Vec<Value>,
+    #[serde(skip)]
+    pub needs: Needs,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -116,6 +121,7 @@ impl PodShape {
             affinity: spec.get("affinity").value().clone(),
             runtime_class_name: spec.get("runtimeClassName").nonempty_text(),
             resource_claims: values("resourceClaims"),
+            needs: Needs::read(spec.value()),
         }
     }
 

@@ -7,6 +7,7 @@ use crate::{
     facts::{Facts, Known, Lookup},
     gang::{
         Role,
+        needs::Needs,
         notice::{Notice, Reason},
         shape::PodShape,
     },
@@ -40,7 +41,9 @@ impl Model<'_> {
             Some(stored) => {
                 // The API server's own tolerations say nothing about where the pods may go.
                 let tolerations = std::mem::take(&mut role.shape.tolerations);
-                role.shape = PodShape { tolerations, ..PodShape::stored(stored) };
+                let stored = PodShape::stored(stored);
+                let added = Needs { added_tolerations: stored.tolerations.clone(), ..stored.needs.clone() };
+                role.shape = PodShape { tolerations, needs: role.shape.needs.clone().and(added), ..stored };
             }
             None => role.shape.add_containers(&self.injected),
         }

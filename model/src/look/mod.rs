@@ -9,6 +9,7 @@ mod eviction;
 pub mod let_go;
 mod observe;
 pub mod parked;
+mod room;
 mod stuck;
 
 use std::time::Duration;
@@ -22,6 +23,7 @@ use crate::{
     object::Reference,
     queue::{Action, Backend},
     quota::Demand,
+    room::Post,
     write::Write,
 };
 
@@ -41,6 +43,7 @@ pub struct Decision {
     pub backend: Option<Backend>,
     /// To be posted in its namespace's line. None if the gang is over, or is under no ResourceQuota.
     pub demand: Option<Demand>,
+    pub room: Post,
     /// To be handed to the next look.
     pub checks: Checks,
 }

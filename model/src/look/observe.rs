@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Checks, demand, eviction::Evicted, let_go, parked};
+use super::{Checks, demand, eviction::Evicted, let_go, parked, room::Hold};
 use crate::{
     apis,
     config::Config,
@@ -27,6 +27,7 @@ use crate::{
     namespace, object,
     queue::{Backend, Listing, Reservation},
     quota::Standing,
+    room,
     view::Snapshot,
 };
 
@@ -37,6 +38,9 @@ pub struct Surroundings<'a> {
     pub now: Timestamp,
     /// Whether the cache has the gang's namespace among those that queue their jobs.
     pub is_enforced: bool,
+    /// The same for the namespaces that hold room on the nodes.
+    pub holds_room: bool,
+    pub room: &'a room::Standing,
     /// From the last decision.
     pub checks: &'a Checks,
     /// None if its namespace has no ResourceQuota that counts its pods.
@@ -61,6 +65,8 @@ pub struct Observed<'a> {
     pub(super) is_under_quota: bool,
     pub(super) room: Room,
     pub(super) shed: Vec<String>,
+    /// None unless its namespace holds room on the nodes.
+    pub(super) hold: Option<Hold>,
     /// What all its pods count for against a ResourceQuota.
     pub(super) charge: Option<Resources>,
 }
@@ -90,6 +96,8 @@ impl<'a> Observed<'a> {
 
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
         let extra = |own: &'a Reservation| Some((own.id.1.extra_for()?, &own.admission));
+        let kept_out = self.hold.as_ref().and_then(|hold| hold.kept_out(self.size().gang()));
+        let gives_way = matches!(self.room, Room::GiveWay(_));
         next_steps(&Situation {
             pods: &self.gang.pods,
             first: self.gang.admission(),
@@ -98,7 +106,7 @@ impl<'a> Observed<'a> {
             size: self.size(),
             comeback: self.evicted.comeback,
             is_settled: self.settles_at().is_some_and(|at| at <= self.now),
-            room: &self.room,
+            room: kept_out.filter(|_| !gives_way).unwrap_or(&self.room),
             is_delegated: self.is_delegated(),
         })
     }
@@ -106,16 +114,15 @@ impl<'a> Observed<'a> {
 
 pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> Known<Observed<'a>> {
     let evicted = Evicted::observe(gang, around.now, facts)?;
+    // The watch may not have seen a label yet that the webhook has already acted on.
+    let is_in_doubt = !around.is_enforced && gang.is_live();
+    let namespace = if is_in_doubt { facts.get(apis::NAMESPACE, "", &gang.key.namespace)? } else { None };
     let mut seen = Observed {
         gang,
         now: around.now,
         backend: gang.backend().or(evicted.backend),
-        // The watch may not have seen a label yet that the webhook has already acted on.
-        has_opted_out: !around.is_enforced
-            && gang.is_live()
-            && facts
-                .get(apis::NAMESPACE, "", &gang.key.namespace)?
-                .is_some_and(|own| !namespace::is_enforced(own)),
+        has_opted_out: namespace.is_some_and(|own| !namespace::is_enforced(own)),
+        hold: namespace.map_or(around.holds_room, namespace::holds_room).then(|| Hold::new(around.room)),
         measured: None,
         evicted,
         priority: Ok(Priority::default()),
@@ -162,7 +169,10 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
     }
     let is_coming =
         pods::leader(&gang.pods).is_some() || seen.evicted.comeback == Some(Comeback::WhenResumed);
+    let may_start = gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some();
+    let needs_room = seen.hold.is_some() && may_start && !pods::has_started(&gang.pods);
     if reserves
+        || needs_room
         || (seen.is_under_quota
             && is_coming
             && (!pods::has_started(&gang.pods) || seen.settles_at().is_some()))
@@ -172,9 +182,12 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
     if stops {
         seen.evicted.observe_how_to_stop(gang, gang.job(seen.measured.as_ref()), facts)?;
     }
-    if gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() {
+    if may_start {
         seen.related = related(gang, backend, facts)?;
         seen.checks = around.checks.observe(&seen, facts)?;
+    }
+    if let Some(hold) = seen.hold.as_ref().filter(|_| needs_room) {
+        seen.hold = Some(hold.observe(&seen, backend, facts)?);
     }
     Ok(seen)
 }

@@ -29,6 +29,7 @@ crate::typed! {
     pub struct PodStatus {
         phase: String,
         reason: String,
+        nominated_node_name: Option<String>,
         conditions: Vec<Condition>,
         init_container_statuses: Vec<ContainerStatus>,
         container_statuses: Vec<ContainerStatus>,

@@ -89,6 +89,8 @@ pub struct Adapter {
     pub related: fn(&Reservation, &[Member], &Facts) -> Known<Vec<Value>>,
     pub change: fn(&Reservation, Change, Timestamp) -> Option<Action>,
     pub placements: Placements,
+    /// Where all the pods of a role are to go, so that room can be held there. The error says why it cannot be.
+    pub nodes_of_role: fn(&Admitted, &str) -> Result<Placement, &'static str>,
     /// What the backend needs, or has to say, once gates may open.
     pub follow_up: fn(&Admitted, Option<&Gang>, Timestamp) -> FollowUp,
     /// What the backend needs so that a gang which we let go of still starts. It is given one of the pods.

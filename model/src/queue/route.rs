@@ -33,6 +33,7 @@ impl Route {
             })
             .ok()?;
         namespace::check_mode(namespace, faults);
+        namespace::check_room(namespace, faults);
         check_schedulers(backend, preferences, faults);
         for node in &preferences.nodes {
             let why = "a pod that names its node skips the scheduler, so it cannot wait in a queue";

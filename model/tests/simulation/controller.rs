@@ -90,7 +90,15 @@ impl Controller {
             .filter(|_| !site.has(Mechanism::Shedding))
             .for_each(|standing| standing.shed.clear());
         let (config, checks, quota) = (&self.config, &Checks::default(), standing.as_ref());
-        let around = Surroundings { config, now: api.now, is_enforced: true, checks, quota };
+        let around = Surroundings {
+            config,
+            now: api.now,
+            is_enforced: true,
+            holds_room: false,
+            room: &Default::default(),
+            checks,
+            quota,
+        };
         let decision = decide(&api.fetch(|facts| observe(&gang, around, facts)));
         for action in decision.actions {
             match action {

@@ -23,6 +23,7 @@ mod outage;
 mod rapids;
 mod ray;
 mod real_spark;
+mod room;
 mod samples;
 mod status;
 mod volcano;
@@ -31,8 +32,10 @@ use std::sync::LazyLock;
 
 use batchgate_tests::{Cluster, team::Team};
 
-static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-    let cluster = Cluster::start("e2e");
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| with_backends("e2e"));
+
+fn with_backends(folder: &str) -> Cluster {
+    let cluster = Cluster::start(folder);
     cluster.install_crds(&["spark-operator", "kuberay"]);
     if has_real_backends() {
         conformance::Backend::ALL.into_iter().for_each(|backend| cluster.run_backend(backend));
@@ -40,7 +43,7 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
         cluster.install_crds(&["kueue", "volcano"]);
     }
     cluster
-});
+}
 
 fn has_real_backends() -> bool {
     std::env::var_os("BATCHGATE_REAL_BACKENDS").is_some()

@@ -1,21 +1,29 @@
 //! Checks the built-in queues, and their ledger.
 
-use batchgate_model::{apis, names::LEDGER, queue::builtin::Stored};
+use batchgate_model::{
+    apis,
+    names::{LEDGER, ROOM},
+    queue::builtin::Stored,
+};
 
 use crate::doctor::{Checked, Finding, Installation};
 
-pub fn queues(found: &Installation, wanted: &[&str]) -> Vec<Finding> {
+/// Where room is held, the nodes are the limit.
+pub fn queues(found: &Installation, wanted: &[&str], holds_room: bool) -> Vec<Finding> {
     let finding = |name: &&str| match found.config.as_ref()?.capacity(name) {
         None => Some(Finding::error(
             format!("builtin queue {name} does not exist"),
             "add it under `queues` in the config",
         )),
-        Some(capacity) => capacity.is_empty().then(|| {
+        Some(capacity) => (capacity.is_empty() && !holds_room).then(|| {
             Finding::warning(
                 format!(
                     "builtin queue {name} has no limits, so no job waits and drivers can still fill the nodes"
                 ),
-                format!("set queues.{name}.capacity in the config, such as {{cpu: 32, memory: 128Gi}}"),
+                format!(
+                    "label the namespace {ROOM}=hold, or set queues.{name}.capacity in the config, such as \
+                     {{cpu: 32, memory: 128Gi}}"
+                ),
             )
         }),
     };

@@ -5,7 +5,7 @@ mod kueue;
 mod volcano;
 
 use batchgate_model::{
-    names,
+    names, namespace,
     object::{self, label},
     queue::{Backend, Route},
 };
@@ -37,11 +37,16 @@ pub async fn check(found: &Installation<'_>, backend: Backend) -> Checked {
 }
 
 /// `wanted` are the queues that the namespace's jobs may choose.
-pub async fn queues(found: &Installation<'_>, backend: Backend, namespace: &str, wanted: &[&str]) -> Checked {
+pub async fn queues(
+    found: &Installation<'_>,
+    backend: Backend,
+    namespace: &Value,
+    wanted: &[&str],
+) -> Checked {
     match backend {
-        Backend::Kueue => kueue::queues(found, namespace, wanted).await,
+        Backend::Kueue => kueue::queues(found, object::name(namespace), wanted).await,
         Backend::Volcano => volcano::queues(found, wanted).await,
-        Backend::Builtin => Ok(builtin::queues(found, wanted)),
+        Backend::Builtin => Ok(builtin::queues(found, wanted, namespace::holds_room(namespace))),
     }
 }
 

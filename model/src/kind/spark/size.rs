@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::{
     Job, Language,
     conf::Conf,
@@ -16,6 +18,7 @@ use crate::{
     fault::{Faults, Problem},
     gang::{
         elastic::Bounds,
+        needs::Needs,
         quantity::Quantity,
         resources::{CPU, MEMORY, Resources},
         shape::PodShape,
@@ -90,6 +93,7 @@ pub fn pod(job: &Job, conf: &Conf, kind: Kind, faults: &Faults) -> PodShape {
     {
         pod.node_selector.extend(conf.map_at(&prefix));
     }
+    pod.needs = needs_in(conf, kind).and(pod.needs);
     let gpu_pods = job.gpu_pods.as_ref().filter(|_| kind == Kind::Executor);
     if let Some(gpu_pods) = gpu_pods.filter(|gpu_pods| gpu_pods.adds_gpu) {
         main.resources.limits.set(&gpu_pods.resource, Quantity::units(1));
@@ -97,6 +101,18 @@ pub fn pod(job: &Job, conf: &Conf, kind: Kind, faults: &Faults) -> PodShape {
     let mut pod = template.additions.apply(pod, main);
     gpu_pods.inspect(|gpu_pods| gpu_pods.place(&mut pod));
     pod
+}
+
+/// A claim named `OnDemand` is made for each pod. No claim has that name, so it counts as bound to a node.
+fn needs_in(conf: &Conf, kind: Kind) -> Needs {
+    let scheduler = conf.expanded(&format!("spark.kubernetes.{kind}.scheduler.name"));
+    let scheduler = scheduler.or_else(|| conf.expanded("spark.kubernetes.scheduler.name"));
+    let claims = conf.map_at(&format!("spark.kubernetes.{kind}.volumes.persistentVolumeClaim."));
+    let claims = claims.into_iter().filter(|(key, _)| key.ends_with(".options.claimName"));
+    Needs {
+        volume_claims: claims.map(|(_, name)| name).collect(),
+        ..Needs::read(&json!({"schedulerName": scheduler}))
+    }
 }
 
 /// In MiB. Any fault in these values is reported when the pod is sized.

@@ -3,16 +3,19 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+
 use super::{conf::Conf, java_options, pod::Kind};
 use crate::{
     fault::{Faults, Problem, Setting},
     field::Field,
     gang::{
+        needs::Needs,
         quantity::Quantity,
         resources::Resources,
         shape::{Container, PodShape},
     },
-    yaml,
+    object, yaml,
 };
 
 #[derive(Debug, Clone)]
@@ -96,7 +99,12 @@ impl Additions {
             ));
         }
         let gpu = gpu.get("name").nonempty_text().zip(gpu.get("quantity").count().filter(|count| *count > 0));
-        let placement = PodShape::read(&role);
+        let mut placement = PodShape::read(&role);
+        // The operator adds those of the job's volumes that the role mounts.
+        let mounts: Vec<_> = role.get("volumeMounts").value().as_array().into_iter().flatten().collect();
+        let is_mounted = |volume: &&Value| mounts.iter().any(|mount| mount["name"] == volume["name"]);
+        let volumes: Vec<_> = object::list(spec.get("volumes").value()).iter().filter(is_mounted).collect();
+        placement.needs = placement.needs.and(Needs::read(&json!({"volumes": volumes})));
         Self {
             gpu: gpu.iter().map(|(name, count)| (name.as_str(), Quantity::units((*count).into()))).collect(),
             shape: PodShape { containers: Container::read_all(&role.get("sidecars")), ..placement },
@@ -112,6 +120,7 @@ impl Additions {
         pod.add_containers(&self.shape);
         pod.node_selector.extend(self.shape.node_selector.clone());
         pod.tolerate(&self.shape.tolerations);
+        pod.needs = self.shape.needs.clone().and(pod.needs);
         if !self.shape.affinity.is_null() {
             pod.affinity = self.shape.affinity.clone();
         }

@@ -12,7 +12,11 @@ use order::Ticket;
 pub use state::{Edit, Queues, Round};
 
 use super::{Action, Adapter, Change, FollowUp, Request, Reservation, Store};
-use crate::gang::{elastic::Need, member::Member, pods};
+use crate::gang::{
+    elastic::Need,
+    member::{Member, Placement},
+    pods,
+};
 
 pub(super) static ADAPTER: Adapter = Adapter {
     name: "builtin",
@@ -33,6 +37,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     related: |_, _, _| Ok(Vec::new()),
     change,
     placements: super::anywhere,
+    nodes_of_role: |_, _| Ok(Placement::default()),
     follow_up: |_, _, _| FollowUp::default(),
     let_go: |_, _| None,
 };

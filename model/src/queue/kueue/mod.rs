@@ -69,6 +69,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     related: placement::flavors,
     change,
     placements: placement::placements,
+    nodes_of_role: placement::nodes_of_role,
     follow_up,
     let_go: |_, _| None,
 };

@@ -84,6 +84,22 @@ pub fn placements(
     Ok(next.iter().map(&mut place).collect())
 }
 
+/// Where Kueue has seen to the room itself, placeholders would have it counted twice.
+pub fn nodes_of_role(admitted: &Admitted, role: &str) -> Result<Placement, &'static str> {
+    let workload = Workload::read(&admitted.reservation.object);
+    let sets = pod_sets::named_shares(&workload);
+    let set =
+        sets.iter().find(|(_, share)| share.roles.iter().any(|own| own == role)).map_or("", |(set, _)| set);
+    let placement = of_set(&workload, set, admitted.related);
+    if workload.assignment(set).is_some_and(|own| !own.topology_assignment.is_null()) {
+        Err("Kueue's topology-aware scheduling has chosen its nodes")
+    } else if placement.annotations.keys().any(|key| key.ends_with("/consume-provisioning-request")) {
+        Err("Kueue's provisioning check has found its nodes")
+    } else {
+        Ok(placement)
+    }
+}
+
 fn of_set(workload: &Workload, set: &str, flavors: &[Value]) -> Placement {
     let chosen = flavor_names(workload.assignment(set));
     let mut placement = Placement::default();

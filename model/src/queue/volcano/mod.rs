@@ -63,6 +63,9 @@ pub(super) static ADAPTER: Adapter = Adapter {
     related,
     change,
     placements: super::anywhere,
+    nodes_of_role: |_, _| {
+        Err("the label batchgate.io/room has no effect on Volcano, which places pods itself")
+    },
     follow_up,
     let_go,
 };

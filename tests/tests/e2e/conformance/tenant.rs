@@ -25,7 +25,7 @@ use super::{
 pub struct Tenant {
     team: Team<'static>,
     pub backend: Backend,
-    player: Option<Player>,
+    pub player: Option<Player>,
 }
 
 impl Deref for Tenant {

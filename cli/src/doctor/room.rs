@@ -1,0 +1,32 @@
+//! Checks a namespace that holds room on the nodes, and names its jobs that wait for some.
+
+use batchgate_model::{apis, names, object, queue::Backend, room::WAITING};
+
+use super::{Checked, Finding, Installation};
+use crate::status::Gatherer;
+
+const MOST_SHOWN: usize = 10;
+
+pub async fn check(found: &Installation<'_>, namespace: &str, backend: Backend) -> Checked {
+    if backend.scheduler.is_some() {
+        let message =
+            format!("its label {} has no effect on {backend}, which places pods itself", names::ROOM);
+        return Ok(vec![Finding::warning(message, "remove the label, or queue the jobs on another backend")]);
+    }
+    let home = found.api.get(apis::NAMESPACE, "", names::ROOM_NAMESPACE).await?;
+    if home.is_none_or(|home| object::is_terminating(&home)) {
+        let message =
+            format!("its jobs cannot start, because namespace {} is missing", names::ROOM_NAMESPACE);
+        return Ok(vec![Finding::error(message, "run helm upgrade, or apply install.yaml again")]);
+    }
+    let mut jobs = Gatherer::new(found.api, namespace, None).jobs().await?;
+    jobs.retain(|job| job.reason.starts_with(WAITING));
+    let fix = "wait for other jobs to end, or add nodes";
+    let shown = jobs
+        .iter()
+        .take(MOST_SHOWN)
+        .map(|job| format!("{}/{}: {}", job.kind.to_lowercase(), job.name, job.reason));
+    let rest =
+        (jobs.len() > MOST_SHOWN).then(|| format!("{} more jobs wait for room", jobs.len() - MOST_SHOWN));
+    Ok(shown.chain(rest).map(|message| Finding::warning(message, fix)).collect())
+}

@@ -1,0 +1,65 @@
+//! A hundred gangs on ten small nodes, while ordinary pods compete for every place that is freed.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use batchgate_model::object;
+use batchgate_tests::{burst::delete, kinds, team::Team};
+
+use super::{
+    WITNESS,
+    site::{Site, burst, placeholders_are, rival},
+};
+use crate::conformance::Backend;
+
+const PENDING_RIVALS: usize = 4;
+const RIVALS_LIFE: Duration = Duration::from_secs(2);
+
+/// Keeps some ordinary pods pending at all times. Returns how many have run.
+fn compete(team: &Team, stop: &AtomicBool) -> usize {
+    let (mut started, mut made) = (std::collections::HashMap::new(), 0..);
+    while !stop.load(Ordering::Relaxed) {
+        let rivals = team.try_list(kinds::POD, team.name, "?labelSelector=rival").unwrap();
+        let (placed, pending): (Vec<_>, Vec<_>) =
+            rivals.iter().partition(|pod| pod["spec"]["nodeName"].is_string());
+        for number in made.by_ref().take(PENDING_RIVALS.saturating_sub(pending.len())) {
+            team.create(&rival(team, &format!("rival-{number}"), 2));
+        }
+        for pod in placed {
+            if started.entry(object::uid(pod).to_owned()).or_insert_with(Instant::now).elapsed() > RIVALS_LIFE
+            {
+                delete(team, pod);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    started.len()
+}
+
+fn a_hundred_mixed_gangs_all_finish(backend: Backend, queue: u32) {
+    let (site, stop) = (Site::new(backend, 10, queue), AtomicBool::new(false));
+    let (pods, rivals) = std::thread::scope(|scope| {
+        let rivals = scope.spawn(|| compete(&site, &stop));
+        let pods = scope.spawn(|| burst(&site, 100, 8, &mut fastrand::Rng::with_seed(1))).join();
+        stop.store(true, Ordering::Relaxed);
+        (pods.unwrap(), rivals.join().unwrap())
+    });
+    placeholders_are(&site, 0, 0);
+    let (right, all) = WITNESS.landings(site.name);
+    println!("{right} of {all} pods got their placeholder's node, beside {rivals} ordinary pods");
+    assert_eq!(WITNESS.early_starts(site.name), [] as [String; 0]);
+    assert!(all == pods && right * 100 >= all * 99 && rivals > 50);
+}
+
+#[test]
+fn with_no_limit_on_their_queue() {
+    a_hundred_mixed_gangs_all_finish(Backend::Builtin, 100_000);
+}
+
+#[test]
+#[ignore = "it is for the real Kueue: run `make interop`"]
+fn on_kueue_with_twice_as_much_quota_as_the_nodes_have() {
+    a_hundred_mixed_gangs_all_finish(Backend::Kueue, 80);
+}

@@ -1,0 +1,16 @@
+//! Room on the nodes, with the real kube-scheduler. These tests share a cluster, and each has nodes of its own there.
+
+mod crowd;
+mod ending;
+mod not_assured;
+mod placing;
+pub mod site;
+pub mod witness;
+
+use std::sync::LazyLock;
+
+use batchgate_tests::Cluster;
+use witness::Witness;
+
+static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| crate::with_backends("e2e-room"));
+static WITNESS: LazyLock<Witness> = LazyLock::new(|| Witness::watch(&CLUSTER));

@@ -1,0 +1,151 @@
+//! Who gets room when, and what a gang that waits for it is told.
+
+use batchgate_model::{
+    names,
+    object::{self, text},
+};
+use batchgate_tests::{
+    Component, binary, eventually, kinds, spark,
+    team::{gang, is_gated, requests},
+};
+use serde_json::{Value, json};
+
+use super::site::{Job, NODE_CPU, Site, Size, placeholders, placeholders_are, rival};
+use crate::conformance::{Backend, tenant::row};
+
+fn waits_until_every_pod_has_a_place(backend: Backend, submit: for<'a> fn(&'a Site) -> Job<'a>) {
+    let site = Site::new(backend, 2, 8);
+    let in_the_way = site.running(&site.create(&rival(&site, "other", NODE_CPU)));
+    let job = submit(&site);
+    let note = site.told_that(&job.object, "WaitingForRoom", "2 of 3 pods have a place");
+    assert!(note.contains("Insufficient cpu"), "{note}");
+    row(&site, gang(&job.first), "waiting", |row| row["state"] == "Waiting" && row["reason"] == note);
+    assert!(site.pods().iter().all(|pod| is_gated(pod) || object::name(pod) == "other"));
+
+    let report = String::from_utf8(site.call(&binary(), &["doctor", "-n", site.name]).stdout).unwrap();
+    assert!(report.contains("etl") && report.contains("2 of 3 pods have a place"), "{report}");
+    let controller = site.replicas(Component::Controller).remove(0);
+    assert!(controller.metric("batchgate_room_waiting_gangs") >= 1.0);
+    assert!(controller.metric(r#"batchgate_room_waiting_pods{placed="true"}"#) >= 2.0);
+
+    site.delete(&in_the_way);
+    job.runs();
+    site.told(&job.object, "Admitted");
+    site.assert_all_took_their_places(3);
+    placeholders_are(&site, 0, 0);
+}
+
+#[test]
+fn a_driver_waits_until_its_executors_have_a_place() {
+    for backend in [Backend::Builtin, Backend::Kueue] {
+        waits_until_every_pod_has_a_place(backend, |site| Job::spark(site, "etl", 2, 3));
+    }
+}
+
+#[test]
+fn no_pod_of_a_ray_cluster_runs_until_all_have_a_place() {
+    waits_until_every_pod_has_a_place(Backend::Builtin, |site| Job::ray(site, "etl", 2, 3));
+}
+
+#[test]
+fn small_jobs_do_not_take_the_room_that_a_large_one_waits_for() {
+    let site = Site::new(Backend::Builtin, 2, 100);
+    let in_the_way = Job::spark(&site, "first", 1, 1);
+    in_the_way.runs();
+    let other = site.running(&site.create(&rival(&site, "other", 3)));
+    let large = Job::spark(&site, "large", 1, NODE_CPU);
+    site.told(&large.object, "WaitingForRoom");
+    // Later jobs may pass it for ten seconds.
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    let small = Job::spark(&site, "small", 1, 1);
+    site.told_that(&small.object, "WaitingForRoom", "0 of 2 pods have a place. Jobs that came first");
+    site.stays_held(&small.first);
+    in_the_way.finishes();
+    site.delete(&other);
+    large.runs();
+    small.runs();
+    site.assert_all_took_their_places(6);
+}
+
+#[test]
+fn a_gang_that_the_nodes_could_never_hold_gives_back_its_quota_and_starts_when_they_can() {
+    for backend in [Backend::Builtin, Backend::Kueue] {
+        let site = Site::new(backend, 4, 16);
+        let large = Job::spark(&site, "large", 5, 3);
+        let note = site.told(&large.object, "NoRoom");
+        assert!(note.contains("1 of its 5 pods of role executor, which each ask for cpu 3"), "{note}");
+        // Its requests stand on every node, and give way.
+        placeholders_are(&site, 5, 1);
+        site.delete(&site.running(&site.create(&rival(&site, "other", NODE_CPU))));
+        Job::spark(&site, "next", 3, 3).finishes();
+        site.stays_held(&large.first);
+        row(&site, gang(&large.first), "too large", |row| text(&row["reason"]).contains("would fit no node"));
+
+        site.add_node(site.name, 4, NODE_CPU);
+        large.runs();
+        site.assert_all_took_their_places(10);
+    }
+}
+
+#[test]
+fn an_autoscaler_sees_the_whole_demand_before_any_driver_runs() {
+    let site = Site::new(Backend::Builtin, 0, 100);
+    let jobs = [Job::spark(&site, "etl", 4, 3), Job::ray(&site, "train", 2, 3)];
+    assert!(site.told(&jobs[0].object, "NoRoom").contains("fits no node"));
+    let demand = placeholders_are(&site, 0, 8);
+    assert_eq!(requests(&demand).get("cpu").unwrap().as_count(), "20");
+    assert!(demand.iter().all(|pod| pod["spec"]["priority"].as_i64() >= Some(-10)));
+    assert!(site.pods().iter().all(is_gated));
+
+    let large =
+        demand.iter().filter(|pod| pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "3");
+    (0..large.count() as u32).for_each(|number| drop(site.add_node(site.name, number, NODE_CPU)));
+    jobs.iter().for_each(Job::runs);
+    site.assert_all_took_their_places(8);
+}
+
+#[test]
+fn a_placeholder_has_its_pods_priority_and_none_of_its_teams_quota_or_sidecars() {
+    let site = Site::new(Backend::Builtin, 1, 100);
+    site.limit_cpu(4);
+    site.add_mesh(site.name);
+    site.kubectl(&["create", "priorityclass", site.name, "--value=100"]);
+    let mut driver = spark::driver_pod(site.name, "etl");
+    driver["spec"]["priorityClassName"] = site.name.into();
+    let mut in_the_way = rival(&site, "in-the-way", 2);
+    in_the_way["metadata"]["namespace"] = "probe".into();
+    let in_the_way = site.running(&site.create(&in_the_way));
+    let job = Job::spark_with(&site, driver, Size { workers: 1, cpu: 2 }, "");
+    let seen = eventually("both placeholders", || Some(placeholders(&site)).filter(|all| all.len() == 2));
+    let of = |pod: &Value| {
+        let containers = object::list(&pod["spec"]["containers"]);
+        json!([containers[0]["resources"]["requests"]["cpu"], pod["spec"]["priority"], containers.len()])
+    };
+    assert_eq!(Value::from_iter(seen.iter().map(of)), json!([["1100m", 100, 1], ["2100m", 0, 1]]));
+    assert_eq!(seen[0]["spec"]["containers"][0]["image"], concat!("batchgate:", env!("CARGO_PKG_VERSION")));
+    let namespace = site.get(kinds::NAMESPACE, "", names::ROOM_NAMESPACE).unwrap();
+    assert_eq!(object::label(&namespace, "pod-security.kubernetes.io/enforce"), Some("restricted"));
+    // The executor could not have preempted that pod.
+    site.stays_held(&job.first);
+    site.delete(&in_the_way);
+    job.runs();
+    site.assert_all_took_their_places(2);
+}
+
+#[test]
+fn the_controller_may_create_nothing_else_among_the_placeholders() {
+    let site = Site::new(Backend::Builtin, 0, 100);
+    Job::spark(&site, "etl", 1, 1);
+    let controller = batchgate_tests::Client::new(&site.kubeconfig_of(names::HOME, "batchgate-controller"));
+    let mut copy = placeholders_are(&site, 0, 2).remove(0);
+    copy["metadata"] = json!({"name": "copy", "namespace": names::ROOM_NAMESPACE});
+    for (field, value) in [
+        ("/spec/containers/0/args", json!(["controller"])),
+        ("/spec/automountServiceAccountToken", json!(true)),
+    ] {
+        let mut other = copy.clone();
+        *other.pointer_mut(field).unwrap() = value;
+        assert!(controller.refusal(&other).contains("or as placeholders"));
+    }
+    site.delete(&controller.create(&copy));
+}
