@@ -88,12 +88,15 @@ impl Cluster {
     pub fn wait_until_nothing_of_ours_stays(&self) {
         let namespaced =
             "all,secrets,configmaps,leases,serviceaccounts,roles,rolebindings,poddisruptionbudgets";
-        let others = "clusterroles,clusterrolebindings,priorityclasses,mutatingwebhookconfigurations,\
+        let others = "namespaces,clusterroles,clusterrolebindings,priorityclasses,mutatingwebhookconfigurations,\
                       validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings";
         eventually("everything of batchgate's to go", || {
             let left =
                 self.kubectl(&["get", &format!("{namespaced},{others}"), "-n", names::HOME, "-o", "name"]);
-            let left: Vec<_> = left.lines().filter(|name| name.contains("batchgate")).collect();
+            let left: Vec<_> = left
+                .lines()
+                .filter(|name| name.contains("batchgate") && !name.ends_with(names::HOME))
+                .collect();
             println!("Still there: {left:?}");
             left.is_empty().then_some(())
         });

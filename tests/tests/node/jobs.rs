@@ -7,10 +7,13 @@ use std::{
     sync::LazyLock,
 };
 
-use batchgate_model::object::{self, label};
+use batchgate_model::{
+    gang::resources::Resources,
+    object::{self, label},
+};
 use batchgate_tests::{
     Process, kinds, repository, spark,
-    team::{SLOW, Team},
+    team::{SLOW, Team, requests},
     within,
 };
 use serde_json::{Value, json};
@@ -139,24 +142,27 @@ impl<'a> FullNode<'a> {
         let pods = running.runs();
         let waiting = Sum::submit(team, "waiting", &[]);
         team.told(&waiting.driver, "Queued");
-        Self { running, pods, waiting, filler: fill_the_node(team) }
+        Self { running, pods, waiting, filler: fill_the_node(team, "0") }
     }
 }
 
-/// Starts a pod that asks for all the cpu that the node has left.
-fn fill_the_node(team: &Team) -> Value {
+/// Starts a pod that asks for all the cpu that the node has left, but for `spare`.
+pub fn fill_the_node(team: &Team, spare: &str) -> Value {
     let node = team.get(kinds::Kind::new("v1", "nodes"), "", "node").unwrap();
     let mut pods = team.list(kinds::POD, "");
     pods.retain(|pod| pod["spec"]["nodeName"].is_string() && pod["status"]["phase"] != "Succeeded");
-    let all = batchgate_model::gang::resources::Resources::stored(
-        &json!({"cpu": node["status"]["allocatable"]["cpu"]}),
-    );
-    let free = all.minus(&batchgate_tests::team::requests(&pods));
-    let container = json!({"name": "sleep", "image": "localhost/busybox:1", "resources": {"requests": free}});
-    team.running(&team.create(&json!({
+    let cpu = |amount: &Value| Resources::stored(&json!({"cpu": amount}));
+    let all = cpu(&node["status"]["allocatable"]["cpu"]);
+    let free = all.minus(&requests(&pods)).minus(&cpu(&spare.into()));
+    team.running(&team.create(&sleeper(team, "filler", &json!({"requests": free}))))
+}
+
+pub fn sleeper(team: &Team, name: &str, resources: &Value) -> Value {
+    let container = json!({"name": "sleep", "image": "localhost/busybox:1", "resources": resources});
+    json!({
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": "filler", "namespace": team.name},
+        "metadata": {"name": name, "namespace": team.name},
         "spec": {"containers": [container], "terminationGracePeriodSeconds": 0},
-    })))
+    })
 }

@@ -2,12 +2,14 @@
 //!
 //! The tests take turns on that node. Each installs batchgate, and takes it away again.
 
+mod device;
 mod full_node;
 mod install;
 mod installation;
 mod jobs;
 mod memory;
 mod peers;
+mod room;
 mod upgrade;
 
 use std::{

@@ -3,6 +3,7 @@
 mod admission;
 mod measure;
 mod queue;
+mod room;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use batchgate_tests::repository;
 
 /// Each key that has a target, whether that is a floor, and the target.
-const TARGETS: [(&str, bool, f64); 7] = [
+const TARGETS: [(&str, bool, f64); 8] = [
     ("webhook_cpu_ratio", true, 15.0),
     ("webhook_p99_ratio", true, 10.0),
     ("memory_ratio", true, 3.0),
@@ -18,6 +19,7 @@ const TARGETS: [(&str, bool, f64); 7] = [
     ("cpu_growth_10x", false, 12.0),
     ("release_p99_ms", false, 100.0),
     ("idle_writes_per_min", false, 0.0),
+    ("room_delay_s", false, 5.0),
 ];
 
 type Part = fn(&mut Figures);
@@ -61,11 +63,12 @@ impl Figures {
 }
 
 fn main() {
-    let parts: [(&str, Part); 4] = [
+    let parts: [(&str, Part); 5] = [
         ("webhook", webhook::run),
         ("admission", admission::run),
         ("kueue", |figures| queue::run("kueue", figures)),
         ("builtin", |figures| queue::run("builtin", figures)),
+        ("room", room::run),
     ];
     let only = std::env::var("ONLY").unwrap_or_default();
     let mut figures = Figures::default();

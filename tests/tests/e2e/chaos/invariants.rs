@@ -87,7 +87,9 @@ impl Invariants {
 impl Seen {
     /// Each pod asks for one cpu.
     fn pod(&mut self, pod: &Value) {
-        if object::namespace(pod) == super::mix::NAMESPACE {
+        if [super::mix::NAMESPACE, super::room::NAMESPACE, names::ROOM_NAMESPACE]
+            .contains(&object::namespace(pod))
+        {
             return;
         }
         let (Some(backend), Some(gang)) = (label(pod, names::BACKEND), label(pod, names::GANG)) else {

@@ -6,6 +6,7 @@ mod backends;
 mod invariants;
 mod jobs;
 mod mix;
+mod room;
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -17,6 +18,7 @@ use batchgate_model::names;
 use batchgate_tests::{Cluster, Component, Replica, eventually, kinds, lock, spark, team::Team};
 use invariants::Invariants;
 use nix::sys::signal::Signal;
+use room::Room;
 use serde_json::json;
 
 /// Of each queue: room for two jobs of three pods, and one more pod.
@@ -53,6 +55,7 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
     let teams = BACKENDS.map(|backend| Team::on(&cluster, backend, backend));
     crate::volcano::create_queue(&teams[2], &json!({"cpu": CPU.to_string()}));
     let mixed = mix::team(&cluster);
+    let room = Room::new(&cluster);
     let invariants = Invariants::watch(&cluster);
 
     let mut random = fastrand::Rng::with_seed(seed);
@@ -66,6 +69,8 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
         let users: Vec<_> = teams.iter().cycle().take(4 * teams.len()).map(user).collect();
         let (mut for_backends, for_mix, mixed) = (random.fork(), random.fork(), &mixed);
         let mix = scope.spawn(move || mix::submit_until(mixed, for_mix, no_more_faults));
+        let (room, for_room) = (&room, random.fork());
+        let in_room = scope.spawn(move || room.submit_until(for_room, no_more_faults));
         let (teams, no_more_jobs) = (&teams, &no_more_jobs);
         scope.spawn(move || {
             while !no_more_jobs.load(Ordering::Relaxed) {
@@ -75,7 +80,7 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
                 sleep(Duration::from_millis(100));
             }
         });
-        let slowest = scope.spawn(|| faults(&cluster, &mut random, rounds)).join();
+        let slowest = scope.spawn(|| faults(&cluster, room, &mut random, rounds)).join();
         no_more_faults.store(true, Ordering::Relaxed);
         let finished: Vec<_> = users.into_iter().map(|user| user.join()).collect();
         no_more_jobs.store(true, Ordering::Relaxed);
@@ -84,26 +89,33 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
         assert!((0..teams.len()).all(|first| on_backend(first) > 3), "{finished:?}");
         let of_mix = mix.join().unwrap();
         assert!(of_mix >= 3, "{of_mix}");
-        println!("{} jobs ran to their end, and {of_mix} of the mix", finished.iter().sum::<u32>());
+        let (of_queues, in_room) = (finished.iter().sum::<u32>(), in_room.join().unwrap());
+        println!("{of_queues} jobs ran to their end, {of_mix} of the mix, and {in_room} that had room held");
         slowest.unwrap()
     });
     invariants.assert_they_held(&cluster);
+    room.assert_nothing_is_left();
     let faults = lock(&proxy).faults.clone();
     assert_eq!(faults.len(), 4, "{faults:?}");
     println!("{rounds} kills of each; the slowest failover took {slowest:.1?}; {faults:?}");
     slowest
 }
 
-fn faults(cluster: &Cluster, random: &mut fastrand::Rng, rounds: u32) -> Duration {
-    let mut slowest = Duration::ZERO;
+fn faults(cluster: &Cluster, room: &Room, random: &mut fastrand::Rng, rounds: u32) -> Duration {
+    let (mut slowest, mut half_swaps, nominations) = (Duration::ZERO, 0, room.nominations());
     for round in 0..rounds {
         sleep(Duration::from_millis(random.u64(..1500)));
         let webhook = random.choice(cluster.replicas(Component::Webhook)).unwrap();
         cluster.kill_pod(&webhook);
         sleep(Duration::from_millis(random.u64(..500)));
 
-        let (dead, start) = (leader(cluster), Instant::now());
-        cluster.kill_pod(&dead);
+        let dead = leader(cluster);
+        if round % 4 == 1 {
+            half_swaps += u32::from(room.in_mid_swap(&nominations, || cluster.kill_pod(&dead)));
+        } else {
+            cluster.kill_pod(&dead);
+        }
+        let start = Instant::now();
         // Mostly its container restarts. Now and then its pod is lost, and the Lease has to run out.
         let name = if round % 10 == 0 { format!("controller-{round}") } else { dead.name };
         cluster.run_pod(Component::Controller, &name);
@@ -118,6 +130,8 @@ fn faults(cluster: &Cluster, random: &mut fastrand::Rng, rounds: u32) -> Duratio
             _ => {}
         }
     }
+    println!("{half_swaps} kills left a swap half done");
+    assert!(half_swaps >= rounds / 20);
     slowest
 }
 

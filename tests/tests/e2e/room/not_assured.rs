@@ -77,6 +77,9 @@ fn a_refused_placeholder_blocks_only_its_job_which_is_told_why() {
     let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": site.name}, "handler": "a"});
     let mut cluster = ray::resource("RayCluster", site.name, "ray", &[ray::group("workers", 1)]);
     cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]["runtimeClassName"] = site.name.into();
+    for group in ["/spec/headGroupSpec", "/spec/workerGroupSpecs/0"] {
+        cluster.pointer_mut(group).unwrap()["template"]["spec"]["nodeSelector"] = json!({"site": site.name});
+    }
     let cluster = site.create(&cluster);
     let head = site.create(&ray::pod(&cluster, "head"));
     site.told_that(&cluster, "PlaceholderRefused", "RuntimeClass");
