@@ -69,6 +69,27 @@ fn the_reasons_that_kueue_gives_after_0_19_for_a_queue_that_admits_nothing_are_k
 }
 
 #[test]
+fn a_pending_workload_is_blocked_if_time_will_not_help() {
+    let taint = "untolerated taint {gpu  NoSchedule <nil>} in flavor a";
+    for (said, reason) in [
+        ("workload namespace doesn't match ClusterQueue selector", Reason::NoSuchQueue),
+        ("ClusterQueue team is inactive", Reason::NoSuchQueue),
+        ("resources didn't satisfy LimitRange constraints: spec.podSets[1]", Reason::CannotSize),
+        ("flavor a doesn't match node affinity", Reason::CannotPlace),
+        (taint, Reason::CannotPlace),
+        (&format!("{taint}, insufficient unused quota for cpu in flavor b"), Reason::Queued),
+        (&format!(r#"{taint}, topology "racks" allows to fit only 1 out of 2 pod(s)"#), Reason::Queued),
+    ] {
+        let mut workload = recorded(Backend::Kueue, "waiting");
+        let pending = serde_json::json!({"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": said});
+        workload["status"]["conditions"] = vec![pending].into();
+        let read = Backend::Kueue.read(Backend::Kueue.versions()[0], workload);
+        let Admission::Waiting(Some(why)) = read.unwrap().admission else { panic!("{said}") };
+        assert_says(&why, reason, said);
+    }
+}
+
+#[test]
 fn a_workload_counts_as_admitted_only_while_it_is_neither_evicted_nor_finished() {
     for (name, granted, was_evicted) in [
         ("admitted", "cpu 3, memory 4224Mi, pods 3", false),

@@ -24,6 +24,7 @@ fn a_job_starts_once_the_autoscaler_has_met_its_provisioning_request() {
     cluster.install_crds(&["autoscaler"]);
     cluster.run_backend(KUEUE);
     let team = team(&cluster, "gpus", KUEUE, "9", "16Gi");
+    team.label(batchgate_model::names::ROOM, "hold");
     of_kueue(&team, "ProvisioningRequestConfig", json!({"provisioningClassName": "queued.example.com"}));
     let parameters =
         json!({"apiGroup": "kueue.x-k8s.io", "kind": "ProvisioningRequestConfig", "name": team.name});
@@ -61,6 +62,7 @@ fn a_job_starts_once_the_autoscaler_has_met_its_provisioning_request() {
     for pod in [team.running(&driver), team.running(&team.create(&spark::executor_pod(&driver, 1)))] {
         assert_eq!(object::annotation(&pod, consumes), Some(object::name(&request)));
     }
+    team.told_that(&driver, "RoomNotAssured", "provisioning check");
 }
 
 #[test]

@@ -124,6 +124,7 @@ fn real_spark_grows_through_extras_in_client_mode_and_under_dynamic_allocation()
 fn a_topology_aware_flavor_sends_each_pod_to_its_node() {
     let cluster = start("topology");
     let team = batchgate_tests::team::Team::on(&cluster, "topology", "kueue");
+    team.label(batchgate_model::names::ROOM, "hold");
     let driver = team.submit("etl");
     team.told(&driver, "BackendNotInstalled");
 
@@ -149,6 +150,7 @@ fn a_topology_aware_flavor_sends_each_pod_to_its_node() {
     for pod in running_pods(&team, 3) {
         assert_eq!(pod["spec"]["nodeSelector"], json!({"pool": "local", "kubernetes.io/hostname": "local"}));
     }
+    team.told_that(&driver, "RoomNotAssured", "topology-aware scheduling");
     // It fits only if Kueue counts the first job's pods once.
     team.running(&team.submit("second"));
     team.stays_held(&team.submit("third"));

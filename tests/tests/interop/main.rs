@@ -4,6 +4,7 @@
 mod clouds;
 mod coexistence;
 mod contention;
+mod hopeless;
 mod ordinary_site;
 mod orphans;
 mod preemption;

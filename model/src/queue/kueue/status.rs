@@ -42,7 +42,6 @@ pub fn answer(stored: &Value) -> Answer {
 
 fn why_waiting(workload: &Workload, size: &Resources) -> Notice {
     let (kueues_reason, said) = workload.says("QuotaReserved");
-    let says = |words: &str| said.contains(words);
     let pending = workload.status.admission_checks.iter().filter(|check| check.state != "Ready");
     let checks = pending.filter(|check| !check.message.is_empty());
     let checks: String =
@@ -56,12 +55,26 @@ fn why_waiting(workload: &Workload, size: &Resources) -> Notice {
         (Reason::Queued, "Kueue has not admitted it yet")
     } else if matches!(kueues_reason, "Inadmissible" | "Misconfigured" | "Suspended") {
         (Reason::NoSuchQueue, said)
-    } else if (says("maximum capacity") || says("unavailable in ClusterQueue")) && !says("unused quota") {
-        (Reason::NeverFits, said)
     } else {
-        (Reason::Queued, said)
+        (hopeless(said).unwrap_or(Reason::Queued), said)
     };
     Notice::new(reason, format!("Waiting in Kueue queue {} for {size}: {why}.", workload.spec.queue_name))
+}
+
+/// Kueue gives the reason `Pending` even where time will not help, so only its words tell. They have a part for
+/// each flavor, and one that is merely full is enough to hope for. Follows `pkg/scheduler` in Kueue 0.19.2.
+fn hopeless(said: &str) -> Option<Reason> {
+    let says = |any: &[&str]| any.iter().any(|words| said.contains(words));
+    match () {
+        () if says(&["unused quota", "allow to fit", "allows to fit", "Pending the preemption"]) => None,
+        () if says(&["maximum capacity", "unavailable in ClusterQueue"]) => Some(Reason::NeverFits),
+        () if says(&["untolerated taint", "doesn't match node affinity"]) => Some(Reason::CannotPlace),
+        () if says(&["LimitRange constraints", "resources validation failed"]) => Some(Reason::CannotSize),
+        () if says(&["match ClusterQueue selector"]) || said.starts_with("ClusterQueue ") => {
+            Some(Reason::NoSuchQueue)
+        }
+        () => None,
+    }
 }
 
 /// Kueue's words for why a LocalQueue admits nothing. None if it does admit.

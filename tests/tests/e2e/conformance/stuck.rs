@@ -58,7 +58,10 @@ fn a_pod_on_a_dead_node_stops_counting_after_its_grace_period(backend: Backend) 
 
     tenant.end(&driver, "Succeeded");
     delete(3600);
-    next.stays_held();
+    // Volcano keeps its own books, in which this pod no longer counts.
+    if backend != Backend::Volcano || !crate::has_real_backends() {
+        next.stays_held();
+    }
     delete(3);
     next.starts();
     assert!(tenant.reread(&executor).is_some_and(|pod| object::is_terminating(&pod)));
@@ -114,6 +117,11 @@ fn a_job_whose_other_pods_the_api_server_refuses_has_that_reason(backend: Backen
     let cluster = tenant.create(&ray::resource("RayCluster", tenant.name, "ray", &[workers]));
     tenant.create(&ray::pod(&cluster, "head"));
 
+    // The real Kueue checks the LimitRange itself, and admits neither.
+    if backend == Backend::Kueue && crate::has_real_backends() {
+        tenant.told_that(&cluster, "CannotSize", "limitRange max");
+        return is_told(&tenant, &driver, "CannotSize", "limitRange max");
+    }
     let words = "refuses a dry run of one: ";
     is_told(&tenant, &driver, "CannotStart", words);
     for (job, role) in [(&driver, "role executor"), (&cluster, "role workers")] {
