@@ -1401,9 +1401,10 @@ spec:
     - expression: >-
         request.?dryRun.orValue(false) ||
         request.namespace == 'batchgate-room' && !object.spec.?automountServiceAccountToken.orValue(true) &&
-        !has(object.spec.containers[0].command) && object.spec.containers[0].?args.orValue([]) == ['hold']
+        size(object.spec.containers) == 1 && !has(object.spec.containers[0].command) &&
+        object.spec.containers[0].?args.orValue([]) == ['hold']
       reason: Forbidden
-      message: batchgate's controller creates pods only as a dry run, or as placeholders
+      message: batchgate's controller creates pods only as a dry run, or as placeholders with no sidecar
 ---
 # Source: batchgate/templates/policy.yaml
 # The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.

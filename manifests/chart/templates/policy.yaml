@@ -89,9 +89,10 @@ spec:
     - expression: >-
         request.?dryRun.orValue(false) ||
         request.namespace == 'batchgate-room' && !object.spec.?automountServiceAccountToken.orValue(true) &&
-        !has(object.spec.containers[0].command) && object.spec.containers[0].?args.orValue([]) == ['hold']
+        size(object.spec.containers) == 1 && !has(object.spec.containers[0].command) &&
+        object.spec.containers[0].?args.orValue([]) == ['hold']
       reason: Forbidden
-      message: batchgate's controller creates pods only as a dry run, or as placeholders
+      message: batchgate's controller creates pods only as a dry run, or as placeholders with no sidecar
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

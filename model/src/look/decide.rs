@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::{Decision, Observed, demand, eviction, let_go, parked, room};
+use super::{
+    Decision, Observed, demand, eviction, let_go, parked,
+    room::{self, Held},
+};
 use crate::{
     apis::{self, ApiKind},
     gang::{
@@ -59,7 +62,7 @@ fn writes_and_notices(seen: &Observed) -> Decision {
                 kind: *kind,
                 decision,
                 changed: BTreeSet::new(),
-                ready: Vec::new(),
+                held: Held::default(),
             }
             .follow_the_lifecycle();
         }
@@ -76,7 +79,7 @@ fn writes_and_notices(seen: &Observed) -> Decision {
         // The watch wakes the gang when the listing changes.
         Listing::Pending | Listing::Unreadable(_) | Listing::NotInstalled => {}
     }
-    room::decide(seen, Vec::new(), &mut decision);
+    room::decide(seen, Held::default(), &mut decision);
     decision
 }
 
@@ -89,8 +92,7 @@ struct Plan<'a> {
     decision: Decision,
     /// A write names the version that was read, so a reservation takes only one in each look.
     changed: BTreeSet<Slot>,
-    /// Where room is held: the held pods that the first reservation lets start.
-    ready: Vec<Member>,
+    held: Held,
 }
 
 impl Plan<'_> {
@@ -147,7 +149,7 @@ impl Plan<'_> {
             self.follow_up(starts.then(|| Notice::admitted(&leader.marks)));
             eviction::note_return(seen, &mut self.decision);
         }
-        room::decide(seen, std::mem::take(&mut self.ready), &mut self.decision);
+        room::decide(seen, std::mem::take(&mut self.held), &mut self.decision);
         // A watch shows every change to a job that is still parked.
         let is_watched = seen.evicted.parked_job().is_some_and(suspension::is_suspended);
         let of_comeback = seen.evicted.comeback.filter(|_| !is_watched).map(|_| super::RECHECK);
@@ -238,8 +240,8 @@ impl Plan<'_> {
 
     /// Returns whether any gate opens.
     fn open_gates(&mut self, ungated: &BTreeMap<Slot, Vec<&Member>>) -> bool {
-        let (mut patches, mut ready, mut trouble) = (Vec::new(), Vec::new(), None);
-        let (hold, has_started) = (self.seen.hold.as_ref(), pods::has_started(&self.seen.gang.pods));
+        let (mut patches, mut trouble) = (Vec::new(), None);
+        let (hold, mut held) = (self.seen.hold.as_ref(), Held::new(self.seen.gang));
         for (slot, next) in ungated {
             let Some(admitted) = self.admitted(slot) else { continue };
             let has_no_extra =
@@ -249,19 +251,15 @@ impl Plan<'_> {
             let placements = (self.backend.placements)(&admitted, &placed, next);
             for (pod, placement) in next.iter().zip(placements.iter().flatten()) {
                 match pod.ungating_patch(placement) {
-                    Ok(patch) => {
-                        ready.extend(hold.filter(|_| *slot == Slot::First).map(|_| Member::clone(pod)));
-                        if hold.is_none_or(|hold| hold.lets_go(pod, slot, has_started)) {
-                            patches.push(self.patch(pod, patch));
-                        }
-                    }
+                    Ok(_) if hold.is_some_and(|hold| !hold.lets_go(pod, slot, &mut held)) => {}
+                    Ok(patch) => patches.push(self.patch(pod, patch)),
                     Err(notice) => trouble = Some(notice),
                 }
             }
             trouble = placements.err().or(trouble);
         }
         trouble.into_iter().for_each(|notice| self.decision.wait(notice));
-        self.ready = ready;
+        self.held = held;
         let opens = !patches.is_empty();
         self.decision.actions.extend(opens.then_some(Action::Together(patches)));
         opens

@@ -1,12 +1,12 @@
 //! A look at a gang whose namespace holds room on the nodes: what the gang wishes, and which gates may open.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use super::{Decision, Observed};
 use crate::{
     facts::{Facts, Known},
     gang::{
-        Gang, Slot,
+        Gang, Role, Slot,
         lifecycle::{Admission, Room},
         member::{Member, Phase},
         notice::Notice,
@@ -15,6 +15,7 @@ use crate::{
     kind::{self, Subject},
     queue::{Admitted, Backend, Listing},
     room::{self, Post, Stage, Standing, Wants, Wish},
+    view::Snapshot,
 };
 
 #[derive(Debug, Default)]
@@ -23,6 +24,32 @@ pub(super) struct Hold {
     stay_out: Option<Room>,
     /// For a gang that is admitted and has not started: its places, or why none can be held for it.
     wants: Option<Result<Arc<Wants>, String>>,
+}
+
+/// The pods that a look would release if no room were held.
+#[derive(Default)]
+pub(super) struct Held {
+    has_started: bool,
+    /// For each elastic role, how many more pods its job needs.
+    below_floor: BTreeMap<String, usize>,
+    ready: Vec<Member>,
+    spare: Vec<Member>,
+}
+
+impl Held {
+    pub fn new(gang: &Snapshot) -> Self {
+        let occupying =
+            |role: &String| gang.pods.iter().filter(|pod| pod.role == *role && pod.occupies()).count();
+        let floors = gang.first().into_iter().flat_map(|first| &first.origin.floors);
+        let lacking = |(role, floor): (&String, &u32)| {
+            (role.clone(), (*floor as usize).saturating_sub(occupying(role)))
+        };
+        Self {
+            has_started: pods::has_started(&gang.pods),
+            below_floor: floors.map(lacking).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 impl Hold {
@@ -42,11 +69,24 @@ impl Hold {
         self.stay_out.as_ref().filter(|_| !self.is_edited(size))
     }
 
-    pub fn lets_go(&self, pod: &Member, slot: &Slot, has_started: bool) -> bool {
-        let has_no_place = *slot != Slot::First || !self.standing.holds_room;
+    /// For a pod whose reservation lets it start. It is noted in `held` if the rounds have a say in that.
+    pub fn lets_go(&self, pod: &Member, slot: &Slot, held: &mut Held) -> bool {
+        let lacking =
+            held.below_floor.get_mut(&pod.role).map(|left| std::mem::replace(left, left.saturating_sub(1)));
+        let is_free = match slot {
+            Slot::First => {
+                held.ready.push(pod.clone());
+                !self.standing.holds_room
+            }
+            Slot::Extra(_) if lacking == Some(0) => {
+                held.spare.push(pod.clone());
+                false
+            }
+            Slot::Extra(_) => true,
+        };
         matches!(self.wants, Some(Err(_)))
             || self.standing.open.contains(&pod.uid)
-            || (has_started && has_no_place)
+            || (held.has_started && is_free)
     }
 
     /// For a gang that its queue lets start.
@@ -81,20 +121,22 @@ impl Hold {
             return Ok(Some(Err("its size can no longer be read".to_owned())));
         };
         let admitted = Admitted { reservation, pods, related };
-        let placements =
-            size.roles.iter().map(|role| (backend.nodes_of_role)(&admitted, &role.name)).collect();
-        Ok(Some(match placements {
+        let start = match &reservation.admission {
+            Admission::Admitted(shares) => room::as_it_will_start(&size, pods, shares),
+            _ => size.clone(),
+        };
+        let placed = |role: &Role| Ok((role.clone(), (backend.nodes_of_role)(&admitted, &role.name)?));
+        Ok(Some(match start.roles.iter().map(placed).collect::<Result<_, &str>>() {
             Err(why) => Err(why.to_owned()),
-            Ok(placements) => match room::special_need(&size, namespace, facts)? {
+            Ok(roles) => match room::special_need(&start, namespace, facts)? {
                 Some(why) => Err(why),
-                None => Ok(Arc::new(Wants::new(size, placements))),
+                None => Ok(Arc::new(Wants::new(size, roles))),
             },
         }))
     }
 }
 
-/// `ready` are the held pods that the first reservation lets start.
-pub(super) fn decide(seen: &Observed, ready: Vec<Member>, decision: &mut Decision) {
+pub(super) fn decide(seen: &Observed, Held { ready, spare, .. }: Held, decision: &mut Decision) {
     let Observed { gang, .. } = *seen;
     // A nomination holds room, and a gang that has lost its admission has no right to any.
     if matches!(seen.listing(), Listing::Listed(..)) && !gang.admission().lets_pods_start() {
@@ -108,7 +150,9 @@ pub(super) fn decide(seen: &Observed, ready: Vec<Member>, decision: &mut Decisio
             Stage::Started(gang.pods.iter().filter_map(|pod| pod.started.max(pod.placed)).max())
         }
         Some(Ok(wants)) if !ready.is_empty() => Stage::Admitted(wants.clone()),
-        Some(Err(why)) if !ready.is_empty() => return decision.tell(Notice::room_not_assured(why)),
+        Some(Err(why)) if !ready.is_empty() || leader.marks.client_mode => {
+            return decision.tell(Notice::room_not_assured(why));
+        }
         _ if *seen.listing() == Listing::Pending || seen.room == Room::Undecided => {
             return decision.room = Post::Unknown;
         }
@@ -127,6 +171,7 @@ pub(super) fn decide(seen: &Observed, ready: Vec<Member>, decision: &mut Decisio
         turn: (Reverse(priority.value), leader.age_order()),
         stage,
         ready,
+        spare,
         unplaced: gang.pods.iter().filter(is_unplaced).cloned().collect(),
     });
 }

@@ -20,7 +20,7 @@ pub use placeholder::{Image, Placeholder, scale_ups};
 pub use state::{Round, State};
 pub use swap::nomination;
 pub use wait::WAITING;
-pub use wants::{CLAIM, VOLUME, Wants, special_need};
+pub use wants::{CLAIM, VOLUME, Wants, as_it_will_start, special_need};
 
 use crate::gang::{member::Member, notice::Notice};
 
@@ -42,6 +42,8 @@ pub struct Wish {
     pub stage: Stage,
     /// The held pods that its first reservation lets start.
     pub ready: Vec<Member>,
+    /// The held pods that have quota of their own, and that it can do without.
+    pub spare: Vec<Member>,
     /// The pods that were released on its first reservation, and have no node yet.
     pub unplaced: Vec<Member>,
 }

@@ -88,7 +88,7 @@ impl Placeholder {
 
 impl Seat {
     pub fn is_of(&self, want: &Want) -> bool {
-        self.role == want.role && self.digest == want.digest && self.index < want.count
+        self.role == want.role && self.digest == want.digest
     }
 
     /// The same seat always gets the same name, so a retry adds no placeholder.
@@ -114,8 +114,8 @@ impl Seat {
                 names::PLACE_FOR: format!("{}/{}", key.namespace, key.gang),
                 names::SEAT: json!(self).to_string(),
                 "linkerd.io/inject": "disabled",
-                "karpenter.sh/do-not-disrupt": "true",
-                "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+                "karpenter.sh/do-not-disrupt": (!self.is_request).to_string(),
+                "cluster-autoscaler.kubernetes.io/safe-to-evict": self.is_request.to_string(),
             },
         });
         Write::create(

@@ -31,6 +31,7 @@ use crate::{
 const TIME_TO_SHOW: Duration = Duration::from_secs(2);
 /// A refused placeholder is tried again after this.
 const TIME_TO_MEND: Duration = Duration::from_secs(10);
+const TIME_TO_LOOK: Duration = Duration::from_secs(10);
 /// Past this many writes, no further gang makes placeholders in a round, so that no swap waits for long.
 const MOST_WRITES: usize = 200;
 
@@ -46,6 +47,9 @@ pub struct State {
     empty: Option<Empty>,
     fits: HashMap<String, Arc<Fit>>,
     sent: Sent,
+    first_round: Option<Timestamp>,
+    /// As the last round left it.
+    line: Line,
 }
 
 #[derive(Default)]
@@ -128,11 +132,27 @@ impl Entry {
         }
     }
 
+    fn let_it_grow(&mut self, line: &Line, planner: &Planner) {
+        let Some((wish, first)) = self.wish.as_ref().and_then(|wish| Some((wish, wish.spare.first()?)))
+        else {
+            return;
+        };
+        if line.is_ahead_of(first, wish.turn.0, planner) {
+            let note = format!(
+                "{WAITING}: its pods of role {} above its floor queue behind a job that has yet to start.",
+                first.role
+            );
+            self.standing.notice = Some(Notice::new(Reason::WaitingForRoom, note));
+        } else {
+            self.standing.open.extend(wish.spare.iter().map(|pod| pod.uid.clone()));
+        }
+    }
+
     fn is_needed(&self) -> bool {
         let has_something_to_say = |wish: &Wish| match wish.stage {
             Stage::Queued => self.wait.is_some() || self.history != History::default(),
             Stage::Admitted(_) => true,
-            Stage::Started(_) => wish.ready.len() + wish.unplaced.len() > 0,
+            Stage::Started(_) => wish.ready.len() + wish.spare.len() + wish.unplaced.len() > 0,
         };
         !self.placeholders.is_empty() || self.wish.as_ref().is_some_and(has_something_to_say)
     }
@@ -212,10 +232,15 @@ impl State {
         self.sent.writes.retain(|_, at| now < *at + TIME_TO_SHOW);
         let batches = Batches::new(&mut self.entries, now);
         self.entries.values_mut().for_each(|entry| entry.follow_its_wish(now));
+        let first_round = *self.first_round.get_or_insert(now);
         if let (None, Some(nodes), Some(daemons)) = (&self.empty, &self.nodes, &self.daemons) {
             (self.empty, self.fits) = (Some(Empty::new(nodes, daemons)), HashMap::new());
         }
-        let (no_nodes, can_place) = (Empty::default(), self.empty.is_some() && self.troubles.is_empty());
+        // After a restart, nobody is to be taken for the first in line only because it was looked at first.
+        let knows_the_line =
+            self.entries.values().all(|entry| entry.is_seen) || first_round + TIME_TO_LOOK <= now;
+        let (no_nodes, can_place) =
+            (Empty::default(), knows_the_line && self.empty.is_some() && self.troubles.is_empty());
         let mut planner = Planner {
             now,
             scale_ups,
@@ -239,6 +264,7 @@ impl State {
                     .filter(|own| own.reason == Reason::RoomNotAssured && !before.open.is_empty());
                 batches.swap(key, entry, &mut planner);
                 line.keep_room_for(entry, &mut planner);
+                entry.let_it_grow(&self.line, &planner);
             } else if entry.wait.is_none() || entry.refused.is_some() {
                 entry.placeholders.values().for_each(|own| planner.delete(own));
                 if let Some(Refused { write, why, at }) = &entry.refused {
@@ -261,6 +287,7 @@ impl State {
             planner.round.writes.extend(planner.writes.drain(..).map(|write| (key.clone(), write)));
         }
         let round = planner.round;
+        self.line = line;
         self.entries.retain(|_, entry| entry.is_needed());
         if self.entries.is_empty() {
             self.fits.clear();

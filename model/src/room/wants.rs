@@ -5,7 +5,12 @@ use serde_json::{Value, json};
 use crate::{
     apis::ApiKind,
     facts::{Facts, Known},
-    gang::{Gang, Role, member::Placement, needs::NODE_BOUND_VOLUME, shape::PodShape},
+    gang::{
+        Gang, Role, Share,
+        member::{Member, Placement},
+        needs::NODE_BOUND_VOLUME,
+        shape::PodShape,
+    },
     names, object,
 };
 
@@ -19,6 +24,8 @@ pub struct Wants {
     pub(super) roles: Vec<Want>,
     /// Equal for gangs that need the same places.
     pub(super) digest: String,
+    /// The same on any nodes, if its admission has chosen some.
+    pub(super) without_flavor: Option<Box<Self>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -32,18 +39,29 @@ pub(super) struct Want {
 }
 
 impl Wants {
-    /// An elastic job gets places for its floor. `placements` has one entry for each role.
-    pub fn new(gang: Gang, placements: Vec<Placement>) -> Self {
+    /// Each of `roles` comes with what the admission adds to its pods.
+    pub fn new(gang: Gang, roles: Vec<(Role, Placement)>) -> Self {
+        let has_flavor = roles.iter().any(|(_, placement)| !placement.node_selector.is_empty());
+        let anywhere = |(role, own): &(Role, Placement)| {
+            (role.clone(), Placement { node_selector: Vec::new(), ..own.clone() })
+        };
+        let without_flavor =
+            has_flavor.then(|| Self::new(gang.clone(), roles.iter().map(anywhere).collect()).into());
         let want = |(Role { name, count, mut shape, .. }, placement): (Role, Placement)| {
             let added = std::mem::take(&mut shape.needs.added_tolerations);
             shape.tolerate(&[added, placement.tolerations].concat());
+            // The API server adds two such to every pod, and they say nothing about where it may be placed.
+            shape.tolerations.retain(|own| {
+                own["tolerationSeconds"].is_null()
+                    || !object::text(&own["key"]).starts_with("node.kubernetes.io/")
+            });
             shape.node_selector.extend(placement.node_selector);
             let digest = digest(&super::placeholder::spec(&shape));
             Want { role: name, count, shape, digest }
         };
-        let roles: Vec<_> = gang.at_its_floor().roles.into_iter().zip(placements).map(want).collect();
+        let roles: Vec<_> = roles.into_iter().map(want).collect();
         let digest = digest(&roles.iter().map(|want| json!([want.role, want.count, want.digest])).collect());
-        Self { gang, roles, digest }
+        Self { gang, roles, digest, without_flavor }
     }
 
     pub(super) fn pods(&self) -> u32 {
@@ -84,4 +102,29 @@ fn is_on_every_node(claim: &str, namespace: &str, facts: &Facts) -> Known<bool> 
     }
     let volume = facts.get(VOLUME, "", &claim.volume_name)?.map(object::spec).map(object::read::<Volume>);
     Ok(volume.is_some_and(|volume| volume.node_affinity.is_null()))
+}
+
+/// The roles of a gang as its pods will really start. An elastic job starts at its floor, and no role with more pods
+/// than it has `shares` for. Held pods show what other webhooks have added, which the rest are taken to get too.
+pub fn as_it_will_start(gang: &Gang, pods: &[Member], shares: &[Share]) -> Gang {
+    let held =
+        |role: &Role| pods.iter().find(|pod| pod.role == role.name && pod.waits()).map(|pod| &pod.shape);
+    let model = gang.roles.iter().find_map(|role| Some((held(role)?, &role.shape)));
+    let mut start = gang.at_its_floor();
+    for role in &mut start.roles {
+        let share = shares.iter().find(|share| share.roles.contains(&role.name));
+        role.count = role.count.min(share.map_or(0, |share| share.pods));
+        if let Some(real) = held(role) {
+            let PodShape { node_selector, tolerations, affinity, needs, .. } = real.clone();
+            role.shape = PodShape { node_selector, tolerations, affinity, needs, ..role.shape.clone() };
+        } else if let Some((real, declared)) = model {
+            let tolerations = real.tolerations.iter().filter(|own| !declared.tolerations.contains(own));
+            role.shape.needs.added_tolerations.extend(tolerations.cloned());
+            let selectors =
+                real.node_selector.iter().filter(|(key, _)| !declared.node_selector.contains_key(*key));
+            role.shape.node_selector.extend(selectors.map(|(key, value)| (key.clone(), value.clone())));
+        }
+    }
+    start.roles.retain(|role| role.count > 0);
+    start
 }

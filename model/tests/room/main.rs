@@ -75,16 +75,23 @@ fn after_its_turn_a_gang_lets_others_pass_and_its_next_turn_is_twice_as_long() {
     site.pass(10);
     assert!(site.standing("large").is_kept_out && site.count("small") == [1, 0, 0]);
     assert_eq!(site.standing("large").notice.unwrap().reason, Reason::NoRoom);
-    assert!(site.note("large").contains("too little in 15 minutes") && site.note("large").ends_with("Full."));
+    assert!(site.note("large").contains("go first for 15 minutes") && site.note("large").ends_with("Full."));
 
     site.wish("large").stage = Stage::Queued;
     site.pass(15 * MINUTE);
     assert_eq!((site.standing("large").is_kept_out, site.count("large")), (false, [0, 0, 0]));
+    site.free = vec![0, 0];
+    site.admit("newer", 1, 4);
+    site.wish("newer").turn.1.0 -= std::time::Duration::from_secs(MINUTE);
     site.wish("large").stage = admitted;
+    site.pass(MINUTE);
+    assert!(site.note("large").ends_with("Jobs that came first get the next free room."));
+    site.wishes.remove("newer");
+    site.state.post(&Key::new("team", "newer"), Post::Nothing);
     site.pass(29 * MINUTE);
     assert!(!site.standing("large").is_kept_out);
     site.pass(2 * MINUTE);
-    assert!(site.note("large").contains("too little in 30 minutes"));
+    assert!(site.note("large").contains("go first for 30 minutes"));
 }
 
 #[test]
@@ -112,11 +119,54 @@ fn a_gang_that_is_too_large_keeps_its_quota_only_while_nodes_are_coming() {
 }
 
 #[test]
+fn a_gang_that_is_too_large_queues_again_only_if_another_flavor_could_help() {
+    for (cpu, returns) in [(5, false), (4, true)] {
+        let mut site = Site::new(&[4]);
+        site.free = vec![0];
+        site.flavor.node_selector = vec![("pool".into(), "none".into())];
+        site.admit("job", 1, cpu);
+        site.pass(MINUTE);
+        site.wish("job").stage = Stage::Queued;
+        site.pass(30 * MINUTE);
+        assert_eq!(site.standing("job").is_kept_out, !returns);
+    }
+}
+
+#[test]
+fn a_turn_ends_although_urgent_jobs_keep_interrupting_it() {
+    let mut site = Site::new(&[4]);
+    site.free = vec![3];
+    site.admit("large", 1, 4);
+    for urgent in ["a", "b"] {
+        site.pass(7 * MINUTE);
+        site.admit(urgent, 1, 1);
+        site.wish(urgent).turn.0.0 = 10;
+    }
+    site.pass(2 * MINUTE);
+    assert!(site.standing("large").is_kept_out);
+}
+
+#[test]
+fn a_gang_that_the_scheduler_cannot_pack_in_any_order_steps_aside() {
+    let mut site = Site::new(&[6, 6]);
+    site.admit_roles("tight", &[("a", 2, spec(3)), ("b", 3, spec(2))]);
+    site.pass(2 * MINUTE);
+    let writes = site.log.len();
+    site.pass(5 * MINUTE);
+    assert!(site.standing("tight").is_kept_out && site.log.len() == writes);
+}
+
+#[test]
 fn what_is_asked_of_an_autoscaler_is_bounded() {
     let mut site = Site::new(&[]);
     site.admit("typo", 1_000_000, 1);
     site.pass(3);
     assert_eq!(site.count("typo"), [0, 1000, 1000]);
+
+    let mut site = Site::new(&[4]);
+    site.admit_roles("typo", &[("driver", 1, spec(400)), ("executor", 50, spec(1))]);
+    site.pass(MINUTE);
+    assert_eq!(site.count("typo"), [0, 1, 1]);
 
     let mut site = Site::new(&[]);
     for gang in ["a", "b", "c", "d", "e"] {

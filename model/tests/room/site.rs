@@ -29,6 +29,8 @@ pub struct Site {
     pub placeholders: BTreeMap<String, Value>,
     pub wishes: BTreeMap<String, Wish>,
     pub scale_ups: HashSet<String>,
+    /// What the next admissions add to their pods.
+    pub flavor: Placement,
     /// Each write, in a few words.
     pub log: Vec<String>,
     nodes: Vec<Value>,
@@ -69,6 +71,7 @@ impl Site {
             placeholders: BTreeMap::new(),
             wishes: BTreeMap::new(),
             scale_ups: HashSet::new(),
+            flavor: Placement::default(),
             log: Vec::new(),
             nodes: nodes.iter().enumerate().map(|(number, cpu)| node(number, *cpu)).collect(),
         };
@@ -93,12 +96,17 @@ impl Site {
             Role::new(name, *count, 0, PodShape::stored(&json!({"spec": spec})))
         };
         let wants = Wants::new(
-            Gang { roles: roles.iter().map(role).collect() },
-            vec![Placement::default(); roles.len()],
+            Gang { roles: Vec::new() },
+            roles.iter().map(|own| (role(own), self.flavor.clone())).collect(),
         );
         let turn = (Reverse(0), (self.now, self.wishes.len() as u64));
-        let wish =
-            Wish { turn, stage: Stage::Admitted(Arc::new(wants)), ready: Vec::new(), unplaced: Vec::new() };
+        let wish = Wish {
+            turn,
+            stage: Stage::Admitted(Arc::new(wants)),
+            ready: Vec::new(),
+            spare: Vec::new(),
+            unplaced: Vec::new(),
+        };
         self.wishes.insert(gang.to_owned(), wish);
     }
 

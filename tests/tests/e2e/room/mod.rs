@@ -2,6 +2,7 @@
 
 mod crowd;
 mod ending;
+mod mixed;
 mod not_assured;
 mod placing;
 pub mod site;

@@ -147,5 +147,9 @@ fn the_controller_may_create_nothing_else_among_the_placeholders() {
         *other.pointer_mut(field).unwrap() = value;
         assert!(controller.refusal(&other).contains("or as placeholders"));
     }
+    let (mut with_sidecar, mut sidecar) = (copy.clone(), copy["spec"]["containers"][0].clone());
+    sidecar["name"] = "other".into();
+    with_sidecar["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+    assert!(controller.refusal(&with_sidecar).contains("or as placeholders"));
     site.delete(&controller.create(&copy));
 }

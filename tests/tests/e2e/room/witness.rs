@@ -26,6 +26,8 @@ struct Seen {
     whole: HashSet<String>,
     sizes: HashMap<String, usize>,
     early: HashSet<String>,
+    /// The pods that were released with no placeholder to take over.
+    unswapped: HashSet<String>,
     /// By its uid, each pod's namespace and whether it got its placeholder's node.
     landings: HashMap<String, (String, bool)>,
 }
@@ -49,6 +51,16 @@ impl Witness {
         let seen = lock(&self.0);
         let own = || seen.landings.values().filter(|(of, _)| of == namespace);
         (own().filter(|(_, is_right)| *is_right).count(), own().count())
+    }
+
+    /// This needs no placeholder to have been seen, so it holds even if the watch was cut.
+    pub fn unswapped(&self, namespace: &str) -> Vec<String> {
+        lock(&self.0)
+            .unswapped
+            .iter()
+            .filter(|pod| pod.starts_with(&format!("{namespace}/")))
+            .cloned()
+            .collect()
     }
 
     /// The gangs of which a pod was released before all had a place.
@@ -76,6 +88,9 @@ impl Seen {
         } else if let Some(gang) = label(pod, names::GANG) {
             let gang = format!("{}/{gang}", object::namespace(pod));
             self.sizes.extend(annotation(pod, PODS).map(|pods| (gang.clone(), pods.parse().unwrap())));
+            if !is_gated(pod) && annotation(pod, names::TAKES_PLACE_OF).is_none() {
+                self.unswapped.insert(format!("{}/{}", object::namespace(pod), object::name(pod)));
+            }
             if !is_gated(pod) && !self.whole.contains(&gang) {
                 self.early.insert(gang);
             }
