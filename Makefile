@@ -10,7 +10,7 @@ ARCHITECTURE := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 # The scenarios of the end-to-end suite that `make interop` runs again, on the real Kueue and Volcano.
 ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars stuck)
 
-test: lint build ## Everything that CI runs
+test: lint build ## The linters, and the tests that need no root
 	cargo test --workspace --locked
 
 lint: tools

@@ -11,9 +11,10 @@ use std::{
 
 use super::{
     Stage, Wish,
+    entry::Entry,
     nodes::Fit,
     placeholder::{Placeholder, Seat},
-    state::{Entry, Planner},
+    planner::Planner,
     wait::{PATIENCE, Seen, TURN, Wait},
 };
 use crate::gang::{Key, member::Member};

@@ -4,9 +4,11 @@
 //! of the [`State`] decides which gangs may place theirs, and swaps real pods in for them.
 //! The gang's next look sees the result as its [`Standing`].
 
+mod entry;
 mod line;
 mod nodes;
 mod placeholder;
+mod planner;
 mod state;
 mod swap;
 mod wait;
@@ -17,7 +19,8 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 pub use nodes::{DAEMON_SET, NODE, Node};
 pub use placeholder::{Image, Placeholder, scale_ups};
-pub use state::{Round, State};
+pub use planner::Round;
+pub use state::State;
 pub use swap::nomination;
 pub use wait::WAITING;
 pub use wants::{CLAIM, VOLUME, Wants, as_it_will_start, special_need};

@@ -12,12 +12,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{
-    Stage,
-    nodes::Filter,
-    placeholder::Placeholder,
-    state::{Entry, Planner},
-};
+use super::{Stage, entry::Entry, nodes::Filter, placeholder::Placeholder, planner::Planner};
 use crate::{
     apis,
     gang::{

@@ -83,7 +83,9 @@ impl Job {
         let size = declared.or(gang.first().map(|first| first.size.clone())).unwrap_or_default();
         let present = pods::present(&gang.pods).plus(&pods::present(&gang.unreadable));
         let is_whole = size.within(&present)
-            && gang.all_pods().all(|pod| pod.has_ended() || pod.phase == Phase::Running);
+            && gang
+                .all_pods()
+                .all(|pod| pod.has_ended() || (pod.phase == Phase::Running && pod.trouble.is_none()));
         Self {
             kind: job.kind,
             namespace: gang.key.namespace.clone(),
@@ -106,7 +108,7 @@ impl Job {
     }
 }
 
-/// `is_whole` says that all the pods which the job is to have are running.
+/// `is_whole` says that all the pods which the job is to have are running, with all their containers.
 fn reason(gang: &Snapshot, is_whole: bool, events: &[Event]) -> Option<String> {
     let unreadable = gang.unreadable.iter().filter(|pod| !pod.has_ended()).find_map(Notice::pod_unreadable);
     let last_said =

@@ -195,6 +195,19 @@ fn a_later_event_does_not_hide_why_a_container_cannot_start() {
     is_told(&tenant, &driver, "CannotStart", "no such image");
 }
 
+/// A kubelet leaves a pod in the phase Running while it starts a container again and again.
+#[test]
+fn a_cluster_whose_head_keeps_crashing_has_that_reason_although_all_its_pods_run() {
+    let tenant = Tenant::new(Backend::Builtin, 3);
+    let head = Job::submit(&tenant, Kind::Ray, "ray", 2).starts().pods.remove(0);
+    let waiting = json!({"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 10s"}});
+    tenant
+        .set_status(&head, &json!({"containerStatuses": [{"name": "ray", "image": "a", "state": waiting}]}));
+    row(&tenant, batchgate_tests::team::gang(&head), "crashing", |row| {
+        text(&row["reason"]).contains("CrashLoopBackOff")
+    });
+}
+
 #[test]
 fn a_secret_that_cannot_be_mounted_has_the_kubelets_event_on_the_job() {
     let tenant = Tenant::new(Backend::Builtin, 3);
