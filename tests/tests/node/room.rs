@@ -28,9 +28,13 @@ fn an_executor_takes_over_its_placeholders_device_while_another_pod_waits_for_it
         json!({"spec": {"containers": [{"name": "spark", "resources": {"limits": {RESOURCE: 1}}}]}});
     fs::write(team.folder().join("executor.json"), template.to_string()).unwrap();
 
-    // That leaves room for the executor, which is the harder to place, and none for the driver.
+    // That leaves room for the executor and none for the driver, whichever the scheduler tries first.
     let filler = fill_the_node(&team, "100m");
-    let job = Sum::submit(&team, "sum", &["spark.kubernetes.executor.podTemplateFile=executor.json"]);
+    let conf = [
+        "spark.kubernetes.executor.podTemplateFile=executor.json",
+        "spark.kubernetes.driver.request.cores=200m",
+    ];
+    let job = Sum::submit(&team, "sum", &conf);
     team.told_that(&job.driver, "WaitingForRoom", "1 of 2 pods have a place");
     let placeholders = || team.list(kinds::POD, names::ROOM_NAMESPACE);
     let placeholder = eventually("a placeholder to run", || {
@@ -52,7 +56,7 @@ fn an_executor_takes_over_its_placeholders_device_while_another_pod_waits_for_it
     job.finishes();
     team.running(&rival);
 
-    let waiting = Sum::submit(&team, "waiting", &["spark.kubernetes.executor.podTemplateFile=executor.json"]);
+    let waiting = Sum::submit(&team, "waiting", &conf);
     team.told_that(&waiting.driver, "WaitingForRoom", "1 of 2 pods have a place");
     batchgate.uninstall(&[]);
     team.running(&waiting.driver);
