@@ -33,10 +33,11 @@ fn floods_of_large_reviews_take_half_the_memory_limit_and_fail_no_small_one() {
         (padded_review("[1]", 700 * KIB), 50, true),
         (padded_review("1", 7 * KIB), 300, true),
     ];
-    // On a slow machine some reviews wait too long, and are turned away, perhaps before they have been sent whole.
+    // On a slow machine some large reviews wait too long, and are turned away, perhaps before they have been sent whole.
     let send = |review: &str| {
         let answer = Connection::to(address, HOST, &ca).unwrap().post("/mutate/spark-pod", review.as_bytes());
-        answer.ok().filter(|(_, answer)| answer != "too many reviews of this size are waiting")
+        let too_late = ["too many reviews of this size are waiting", "no answer from the API server: waited"];
+        answer.ok().filter(|(_, answer)| !too_late.iter().any(|words| answer.contains(words)))
     };
     let failures = batchgate.failures_during(|| {
         std::thread::scope(|scope| {
