@@ -60,7 +60,8 @@ JSON
 cat >kubelet.yaml <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-featureGates: {KubeletInUserNamespace: true}
+# With no cgroups of its own, the kubelet sometimes takes a pod for resized, and then crashes.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
