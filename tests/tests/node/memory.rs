@@ -36,6 +36,9 @@ fn floods_of_large_reviews_take_half_the_memory_limit_and_fail_no_small_one() {
     // On a slow machine some large reviews wait too long, and are turned away, perhaps before they have been sent whole.
     let send = |review: &str| {
         let answer = Connection::to(address, HOST, &ca).unwrap().post("/mutate/spark-pod", review.as_bytes());
+        if review.len() < 16 * KIB {
+            return Some(answer.expect("a small review is answered the first time"));
+        }
         let too_late = ["too many reviews of this size are waiting", "no answer from the API server: waited"];
         answer.ok().filter(|(_, answer)| !too_late.iter().any(|words| answer.contains(words)))
     };
