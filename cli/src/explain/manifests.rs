@@ -35,7 +35,7 @@ pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
         }
         let assessment = setting
             .policy()
-            .assess_any(|context, faults| kind::read_input(object, objects, context, faults))
+            .assess_any(|context, faults| kind::input::read_input(object, objects, context, faults))
             .transpose()?;
         Some(Entry::new(namespace(object), job, assessment, setting))
     };

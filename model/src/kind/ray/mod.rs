@@ -1,5 +1,6 @@
 //! Ray under KubeRay. However it is started, it comes down to a RayCluster, which is one gang.
 
+mod caveats;
 mod engine;
 pub mod job;
 pub mod pod;
@@ -127,23 +128,6 @@ impl<'a> Cluster<'a> {
         };
         preferences.priority_class = preferences.label("ray.io/priority-class-name");
         preferences
-    }
-
-    /// What may make the real cluster differ from this manifest.
-    fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
-        if self.spec.get("enableInTreeAutoscaling").flag() {
-            caveats.push(
-                "this is the size at the start; workers that the autoscaler adds queue as they come"
-                    .to_owned(),
-            );
-        }
-        if object::group_kind(self.object.value()).1 == SERVICE.name {
-            caveats.push(
-                "an upgrade runs a second cluster beside this one, and needs quota for both".to_owned(),
-            );
-        }
-        caveats
     }
 }
 

@@ -8,7 +8,6 @@ use super::{
     Job, Language, Version,
     conf::Conf,
     pod::Kind,
-    size,
     template::{Additions, Template},
 };
 use crate::{
@@ -23,8 +22,6 @@ use crate::{
 pub const GROUP: &str = "sparkoperator.k8s.io";
 pub const API_VERSION: &str = "sparkoperator.k8s.io/v1beta2";
 pub const KIND: &str = "SparkApplication";
-const SIZE_FIELDS: [&str; 8] =
-    ["cores", "coreRequest", "coreLimit", "memory", "memoryOverhead", "instances", "gpu", "sidecars"];
 const SCHEDULED_KIND: &str = "ScheduledSparkApplication";
 
 pub const API: ApiKind = ApiKind::new(API_VERSION, "sparkapplications");
@@ -39,8 +36,8 @@ pub const SCHEDULED: JobKind = JobKind {
 
 /// A SparkApplication, or the template of a ScheduledSparkApplication.
 pub struct Application<'a> {
-    object: Field<'a>,
-    spec: Field<'a>,
+    pub(super) object: Field<'a>,
+    pub(super) spec: Field<'a>,
 }
 
 impl<'a> Application<'a> {
@@ -97,37 +94,6 @@ impl<'a> Application<'a> {
         })
     }
 
-    /// What may make the real job differ from this manifest.
-    pub fn caveats(&self) -> Vec<String> {
-        let conf = self.conf();
-        let mut caveats = Vec::new();
-        let is_fixed = size::executors(&conf, &Faults::default()).1.is_none();
-        let is_stored = !object::uid(self.object.value()).is_empty();
-        if is_fixed && !is_stored && conf.setting("spark.executor.instances").is_none() {
-            caveats.push(format!(
-                "{}.executor.instances is not set: this counts Spark's default of 2, but spark-operator's \
-                 own webhook, where it is on, fills in 1",
-                self.spec.path(),
-            ));
-        }
-        for (name, field) in Kind::ALL.iter().flat_map(|kind| self.spec.get(kind.name()).entries()) {
-            let spelt =
-                |name: &str| name.to_lowercase().replace(['_', '-'], "").trim_end_matches('s').to_owned();
-            if let Some(meant) =
-                SIZE_FIELDS.iter().find(|meant| **meant != name && spelt(meant) == spelt(name))
-            {
-                caveats.push(format!("{} is not a field, so it is not counted; write {meant}", field.path()));
-            }
-        }
-        for template in Kind::ALL.iter().filter_map(|kind| conf.setting(&kind.template_key())) {
-            caveats.push(format!(
-                "{} is not counted here: spark-operator 2.4 and later ignore it",
-                template.field
-            ));
-        }
-        caveats
-    }
-
     /// The operator makes no use of this field, so an odd value is no fault.
     pub(super) fn version(&self) -> Option<Version> {
         self.spec.get("sparkVersion").text()?.parse().ok()
@@ -138,7 +104,7 @@ impl<'a> Application<'a> {
     }
 
     /// Weakest first, in the order in which the operator passes them to `spark-submit`.
-    fn conf(&self) -> Conf {
+    pub(super) fn conf(&self) -> Conf {
         let mut conf = Conf::default();
         let mut set = |key: &str, field: &Field| {
             if let Some(value) = field.text() {

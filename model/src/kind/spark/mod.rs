@@ -3,6 +3,7 @@
 //! [`application`], [`submit`] and [`submitted`] each read one way of stating a job into a [`Job`].
 
 pub mod application;
+mod caveats;
 mod conf;
 mod engine;
 mod java_options;
