@@ -7,11 +7,10 @@ use batchgate_model::{
     fault::{Faults, Problem, Refusal, Setting},
     gang::{Gang, resources::Resources},
     kind::{
-        Preferences, ray,
+        JobKind, Preferences,
         spark::{self, Elasticity, Version, application::Application, pod::Kind, submit::Command},
     },
-    namespace,
-    object::{self, Reference},
+    namespace, object,
     policy::Policy,
     queue,
 };
@@ -80,14 +79,11 @@ impl Job {
         manifest: &Value,
     ) -> Result<Option<Self>, Refusal> {
         Faults::collect(|faults| {
-            let reference = Reference::to(manifest);
-            if ray::ENGINE.jobs.iter().any(|kind| kind.is(&reference)) {
-                let why = format!("the {scheduler} backend runs only Spark");
-                let problem = Problem::new(why, "run Ray in a namespace with another backend");
-                faults.add("kind", Some(&reference.kind), problem);
-            }
-            let stated = application::read(&Application::of(manifest, faults)?, object::name(manifest));
-            Some(Self::new(policy, scheduler, stated, faults))
+            let Some(own) = Application::of(manifest, faults) else {
+                refuse_kind(JobKind::of(manifest)?, scheduler, faults);
+                return None;
+            };
+            Some(Self::new(policy, scheduler, application::read(&own, object::name(manifest)), faults))
         })
     }
 
@@ -162,6 +158,17 @@ impl Job {
     }
 }
 
+fn refuse_kind(JobKind { name, api, .. }: &JobKind, scheduler: Scheduler, faults: &Faults) {
+    let why = format!(
+        "the {scheduler} backend runs only Spark, as a SparkApplication or a ScheduledSparkApplication of {}, \
+         and this is a {name} of {}",
+        spark::application::GROUP,
+        api.group()
+    );
+    let fix = "run it in a namespace with another backend";
+    faults.add("kind", Some(name), Problem::new(why, fix));
+}
+
 fn queue(policy: Policy, preferences: &Preferences, caveats: &mut Vec<String>, faults: &Faults) -> String {
     namespace::check_mode(policy.namespace, faults);
     for scheduler in preferences.schedulers.iter().filter(|scheduler| scheduler.value != "default-scheduler")
@@ -198,4 +205,31 @@ fn gpus(gang: &Gang, kind: Kind, faults: &Faults) -> u32 {
         }
     }
     gpus
+}
+
+#[cfg(test)]
+mod tests {
+    use batchgate_model::config::Config;
+    use serde_json::json;
+
+    use super::*;
+    use crate::admit;
+
+    #[test]
+    fn every_kind_but_kubeflows_two_applications_is_refused() {
+        let (namespace, config) = (json!({}), Config::default());
+        let run =
+            ["SparkApplication", "ScheduledSparkApplication"].map(|name| ("sparkoperator.k8s.io", name));
+        for JobKind { name, api, .. } in
+            JobKind::all().filter(|kind| !run.contains(&(kind.api.group(), kind.name)))
+        {
+            let job = json!({"apiVersion": api.api_version, "kind": name, "spec": {}});
+            let refusal = admit(Policy::new(&namespace, &config), Scheduler::Slurm, &job, &Value::Null);
+            let refusal = refusal.unwrap_err().to_string();
+            assert!(
+                refusal.starts_with(&format!("kind is {name:?}: the slurm backend runs only")),
+                "{refusal}"
+            );
+        }
+    }
 }
