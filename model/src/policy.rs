@@ -98,7 +98,7 @@ impl<'a> Policy<'a> {
             Reading::Gang(draft) => *draft,
             Reading::Skipped(why) => return Assessment::Skipped(why),
         };
-        match Route::choose(self.namespace, &preferences, faults) {
+        match Route::choose(self.namespace, &preferences.with_first_pods(&gang), faults) {
             Some(route) => {
                 Assessment::Queued(Box::new(Plan { route, gang, injection, preferences, caveats }))
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{fault::Setting, field::Field};
+use crate::{fault::Setting, field::Field, gang::Gang};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Preferences {
@@ -46,6 +46,19 @@ impl Preferences {
             class_of_pods: self.class_of_pods.or(parent.class_of_pods),
             ..parent
         }
+    }
+
+    /// With the annotations of the pods that start the gang, which beat the resource's own. The first role's win.
+    pub fn with_first_pods(&self, gang: &Gang) -> Self {
+        let mut all = self.clone();
+        let first = gang.roles.iter().filter(|role| role.must_start > 0);
+        all.annotations.extend(first.rev().flat_map(|role| role.annotations.clone()));
+        all
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<Setting> {
+        let value = self.annotations.get(key).filter(|value| !value.is_empty())?;
+        Some(Setting::new(format!("annotation {key}"), value))
     }
 
     pub fn label(&self, key: &str) -> Option<Setting> {

@@ -66,6 +66,8 @@ pub struct Adapter {
     pub default_queue: &'static str,
     /// The queue that a job names in this backend's own spelling.
     pub queue_of_job: fn(&Preferences) -> Option<Setting>,
+    /// The one that it names in a spelling which has no meaning on any other backend.
+    pub queue_of_pods: fn(&Preferences) -> Option<Setting>,
     /// The same for a namespace.
     pub queue_of_namespace: fn(&Value) -> Option<Setting>,
     /// Its own kind of priority class, in each version. A name is looked up there first.

@@ -59,8 +59,9 @@ pub fn chosen_queue(
     preferences: &Preferences,
     faults: &Faults,
 ) -> Setting {
-    let spelled =
-        backend.into_iter().chain(Backend::ALL).find_map(|backend| (backend.queue_of_job)(preferences));
+    let spelled = backend
+        .and_then(|own| (own.queue_of_job)(preferences).or_else(|| (own.queue_of_pods)(preferences)))
+        .or_else(|| Backend::ALL.into_iter().find_map(|other| (other.queue_of_job)(preferences)));
     let own =
         namespace::setting(namespace, names::QUEUE).or_else(|| (backend?.queue_of_namespace)(namespace));
     let default = backend.map_or("default", |backend| backend.default_queue);
@@ -129,12 +130,14 @@ mod tests {
             |team: &Value, preferences: &Preferences| route(team, preferences).unwrap().unwrap().queue;
         assert_eq!(queue(&namespace("kueue"), &preferences), "batchgate");
         assert_eq!(queue(&team, &preferences), "default");
-        team["metadata"]["annotations"] = json!({volcano::NAMESPACE_QUEUE: "annotated"});
+        team["metadata"]["annotations"] = json!({volcano::QUEUE_ANNOTATION: "annotated"});
         assert_eq!(queue(&team, &preferences), "annotated");
         team["metadata"]["labels"][names::QUEUE] = json!("labelled");
         assert_eq!(queue(&team, &preferences), "labelled");
         preferences.labels.insert(kueue::QUEUE_LABEL.into(), "kueue-spelling".into());
         assert_eq!(queue(&team, &preferences), "kueue-spelling");
+        preferences.annotations.insert(volcano::QUEUE_ANNOTATION.into(), "of-the-pod".into());
+        assert_eq!(queue(&team, &preferences), "of-the-pod");
         preferences.queue = Some(Setting::new("spec.batchSchedulerOptions.queue", "option"));
         assert_eq!(queue(&team, &preferences), "option");
         assert_eq!(queue(&namespace("kueue"), &preferences), "kueue-spelling");

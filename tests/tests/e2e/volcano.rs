@@ -6,7 +6,7 @@ use batchgate_model::{
     queue::volcano,
 };
 use batchgate_tests::{
-    kinds, playing, spark, stays,
+    kinds, playing, ray, spark, stays,
     team::{Team, gang, is_gated},
 };
 use serde_json::{Value, json};
@@ -111,5 +111,39 @@ fn spark_operators_own_group_gets_the_right_size_unless_the_job_states_one() {
             (&group["spec"]["minResources"]["memory"], &group["spec"]["queue"]),
             (&json!(memory), &json!(team.name))
         );
+    }
+}
+
+#[test]
+fn volcanos_own_annotation_chooses_the_queue_of_a_driver_and_of_a_ray_cluster() {
+    let team = crate::team("volcano-annotated", "volcano");
+    create_queue(&team, &json!({"cpu": "64"}));
+    team.label(names::QUEUE, "of-the-namespace");
+    let allowed = json!({"metadata": {"annotations": {names::ALLOWED_QUEUES: team.name}}});
+    team.merge(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team.name}}), &allowed);
+    let annotated = |mut pod: Value, queue: &str| {
+        pod["metadata"]["annotations"][volcano::QUEUE_ANNOTATION] = queue.into();
+        pod
+    };
+    let cluster = |queue| {
+        let mut cluster = ray::resource("RayCluster", team.name, "ray", &[ray::group("workers", 1)]);
+        let head = &mut cluster["spec"]["headGroupSpec"]["template"];
+        *head = annotated(head.take(), queue);
+        cluster
+    };
+    for job in [annotated(spark::driver_pod(team.name, "other"), "other"), cluster("other")] {
+        let refusal = team.refusal(&job);
+        assert!(
+            refusal.contains(volcano::QUEUE_ANNOTATION) && refusal.contains("does not list it"),
+            "{refusal}"
+        );
+    }
+
+    let driver = team.submit_with(&annotated(spark::driver_pod(team.name, "etl"), team.name), "");
+    // The head's annotation counts even if a worker, which has none, is created first.
+    let cluster = team.create(&cluster(team.name));
+    let [worker, _] = ["workers", "head"].map(|group| team.create(&ray::pod(&cluster, group)));
+    for pod in [driver, worker] {
+        assert_eq!(team.reservation(kinds::POD_GROUP, &pod)["spec"]["queue"], team.name);
     }
 }

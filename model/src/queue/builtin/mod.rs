@@ -25,6 +25,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     rights: &[],
     default_queue: "default",
     queue_of_job: |_| None,
+    queue_of_pods: |_| None,
     queue_of_namespace: |_| None,
     priority_classes: &[],
     scheduler: None,

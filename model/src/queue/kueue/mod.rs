@@ -57,6 +57,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     // Not `default`: a LocalQueue of that name makes Kueue claim every pod itself.
     default_queue: "batchgate",
     queue_of_job: |job| job.label(QUEUE_LABEL),
+    queue_of_pods: |_| None,
     queue_of_namespace: |_| None,
     priority_classes: &PRIORITY_CLASSES,
     scheduler: None,

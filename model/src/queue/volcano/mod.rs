@@ -28,7 +28,8 @@ pub const SCHEDULER: &str = "volcano";
 pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 pub const TASK_ANNOTATION: &str = "volcano.sh/task-spec";
 pub const QUEUE_LABEL: &str = "volcano.sh/queue-name";
-pub const NAMESPACE_QUEUE: &str = "scheduling.volcano.sh/queue-name";
+/// On a pod or a namespace.
+pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
 
 /// Queues are not watched, so a change to one is seen this much later.
 const QUEUE_CHECK: Duration = Duration::from_secs(60);
@@ -44,9 +45,10 @@ pub(super) static ADAPTER: Adapter = Adapter {
     ],
     default_queue: "default",
     queue_of_job: |job| job.label(QUEUE_LABEL).or(job.queue.clone()),
+    queue_of_pods: |job| job.annotation(QUEUE_ANNOTATION),
     queue_of_namespace: |namespace| {
-        let queue = annotation(namespace, NAMESPACE_QUEUE).filter(|queue| !queue.is_empty())?;
-        Some(Setting::new(format!("namespace annotation {NAMESPACE_QUEUE}"), queue))
+        let queue = annotation(namespace, QUEUE_ANNOTATION).filter(|queue| !queue.is_empty())?;
+        Some(Setting::new(format!("namespace annotation {QUEUE_ANNOTATION}"), queue))
     },
     priority_classes: &[],
     scheduler: Some(Scheduler {
