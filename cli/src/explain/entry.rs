@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 
 use batchgate_hpc::Job;
 use batchgate_model::{
+    apis,
     fault::Refusal,
     gang::{
         Role,
         member::{Class, Priority},
         resources::Resources,
     },
+    kind::input::Remark,
     names,
     object::Reference,
     policy::{Assessment, Plan},
-    queue::Request,
+    queue::{Offline, Request},
+    quota::{self, Limit},
 };
 use serde::Serialize;
 use serde_json::Value;
-
-use super::Setting;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +43,12 @@ pub struct Entry {
     pub total: Total,
     pub spark_conf: BTreeMap<String, String>,
     pub objects: Vec<Value>,
+    /// Whether it could never start, for a reason that is not a refusal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub blocked: bool,
+    /// How many of the first messages are faults.
+    #[serde(skip)]
+    pub faults: usize,
     #[serde(skip)]
     pub backend: Option<&'static str>,
 }
@@ -82,11 +89,11 @@ impl Entry {
         namespace: &str,
         job: Reference,
         assessment: Result<Assessment, Refusal>,
-        setting: &Setting,
+        known: Offline,
     ) -> Self {
         let entry = Self::named(namespace, &job);
         match assessment {
-            Ok(Assessment::Queued(plan)) => entry.queued(job, *plan, setting),
+            Ok(Assessment::Queued(plan)) => entry.queued(job, *plan, known),
             Ok(Assessment::Skipped(why)) => Self { messages: vec![why.to_owned()], ..entry },
             Err(refusal) => entry.rejected(&refusal),
         }
@@ -119,6 +126,20 @@ impl Entry {
         }
     }
 
+    pub fn skipped(namespace: &str, job: &Reference, why: Remark) -> Self {
+        Self::named(namespace, job).with([why])
+    }
+
+    pub fn with(mut self, remarks: impl IntoIterator<Item = Remark>) -> Self {
+        for Remark { text, blocks } in remarks {
+            self.blocked |= blocks;
+            if !self.messages.contains(&text) {
+                self.messages.push(text);
+            }
+        }
+        self
+    }
+
     fn named(namespace: &str, job: &Reference) -> Self {
         Self {
             kind: job.kind.clone(),
@@ -129,10 +150,25 @@ impl Entry {
     }
 
     fn rejected(self, refusal: &Refusal) -> Self {
-        Self { verdict: Verdict::Rejected, messages: refusal.messages(), ..self }
+        let messages = refusal.messages();
+        Self { verdict: Verdict::Rejected, faults: messages.len(), messages, ..self }
     }
 
-    fn queued(self, job: Reference, plan: Plan, setting: &Setting) -> Self {
+    fn queued(self, job: Reference, plan: Plan, known: Offline) -> Self {
+        let quotas = known.all(apis::RESOURCE_QUOTA, "ResourceQuota", Some(&self.namespace));
+        let limits: Vec<_> = quotas.into_iter().flat_map(Limit::all_of).collect();
+        let of_quota = quota::never_fits(&limits, Some(&quota::charge_of_gang(&plan.gang)));
+        let of_quota = of_quota.map(|notice| Remark::blocking(notice.note));
+        if let Some(foreign) = (plan.route.backend.foreign_offline)(&plan.gang) {
+            let why = format!(
+                "it has its own {}, so batchgate reserves nothing for it; its {} pods will ask for {}",
+                foreign.what(),
+                plan.gang.pods(),
+                plan.gang.requests(),
+            );
+            let messages = [why].into_iter().chain(plan.caveats).collect();
+            return Self { messages, spark_conf: plan.injection.conf, ..self }.with(of_quota);
+        }
         let warnings = plan.warnings().into_iter().map(|notice| notice.note);
         let Plan { route, gang, injection, preferences, caveats } = plan;
         // The real name comes from an id that the job does not have until it runs.
@@ -147,11 +183,8 @@ impl Entry {
         };
 
         let mut messages: Vec<_> = warnings.chain(caveats).collect();
-        if setting.knows_queues {
-            messages.extend(
-                (route.backend.obstacle_in_config)(&request, &setting.config).map(|notice| notice.note),
-            );
-        }
+        let obstacle = (route.backend.obstacle_offline)(&request, known);
+        messages.extend(obstacle.iter().map(|notice| notice.note.clone()));
         if let Some(class) = &route.priority_class {
             messages.push(format!("the value of priority class {class} is looked up in the cluster"));
         }
@@ -164,7 +197,9 @@ impl Entry {
             roles: request.gang.roles.iter().map(RoleSize::from).collect(),
             total: Total { pods: request.gang.pods(), requests: request.gang.requests() },
             objects: route.backend.object(&request).into_iter().collect(),
+            blocked: obstacle.is_some(),
             ..self
         }
+        .with(of_quota)
     }
 }

@@ -9,43 +9,66 @@ use std::{
 use anyhow::{Context, Error, Result, ensure};
 use batchgate_model::{
     kind::{
-        JobKind,
+        JobKind, input,
         spark::submit::{Command, Files},
     },
-    object, yaml,
+    yaml::{self, Document},
 };
 use serde_json::Value;
 
+use super::{
+    manifests::is_job_or_pod,
+    search::{self, Found},
+};
+
 const MAX_FILE_MIB: u64 = 64;
 
-/// The objects of all the files that can be read, and an error for each that cannot.
-pub fn read_all(paths: &[PathBuf]) -> (Vec<Value>, Vec<Error>) {
-    let (mut objects, mut errors) = (Vec::new(), Vec::new());
-    for path in paths {
-        read_path(path, &mut objects, &mut errors);
-    }
-    (objects, errors)
+/// One document of the input.
+pub struct Manifest {
+    pub object: Value,
+    /// On how it is written.
+    pub notes: Vec<String>,
+    pub inside: Vec<Found>,
 }
 
-fn read_path(path: &Path, objects: &mut Vec<Value>, errors: &mut Vec<Error>) {
-    let read = if path == "-" {
-        text(std::io::stdin()).and_then(|text| manifests(&text)).context("standard input")
-    } else if path.is_dir() {
-        let entries = folder(path).with_context(|| path.display().to_string());
-        entries
-            .map(|entries| entries.iter().for_each(|entry| read_path(entry, objects, errors)))
-            .map(|()| Vec::new())
-    } else {
-        File::open(path)
-            .map_err(Error::from)
-            .and_then(text)
-            .and_then(|text| manifests(&text))
-            .with_context(|| path.display().to_string())
-    };
-    match read {
-        Ok(read) => objects.extend(read),
-        Err(error) => errors.push(error),
+/// All the documents that can be read, and an error for each file or document that cannot.
+pub fn manifests(paths: &[PathBuf]) -> (Vec<Manifest>, Vec<Error>) {
+    let (mut manifests, mut errors) = (Vec::new(), Vec::new());
+    for read in paths.iter().flat_map(|path| read_path(path)) {
+        match read {
+            Ok(manifest) => manifests.push(manifest),
+            Err(error) => errors.push(error),
+        }
     }
+    (manifests, errors)
+}
+
+/// The same for `run`, which takes no job out of another document. The notes go to standard error.
+pub fn read_all(paths: &[PathBuf]) -> (Vec<Value>, Vec<Error>) {
+    let (manifests, errors) = manifests(paths);
+    for Manifest { object, notes, .. } in manifests.iter().filter(|own| JobKind::of(&own.object).is_some()) {
+        let remarks = input::remarks(object, false).into_iter().map(|remark| remark.text);
+        notes.iter().cloned().chain(remarks).for_each(|note| eprintln!("batchgate: {note}"));
+    }
+    (manifests.into_iter().map(|manifest| manifest.object).collect(), errors)
+}
+
+fn read_path(path: &Path) -> Vec<Result<Manifest>> {
+    let (name, source) = if path == "-" {
+        ("standard input".to_owned(), text(std::io::stdin()))
+    } else if path.is_dir() {
+        return match folder(path).with_context(|| path.display().to_string()) {
+            Ok(entries) => entries.iter().flat_map(|entry| read_path(entry)).collect(),
+            Err(error) => vec![Err(error)],
+        };
+    } else {
+        (path.display().to_string(), File::open(path).map_err(Error::from).and_then(text))
+    };
+    let read = match source.and_then(|source| Ok(yaml::read(&source)?)) {
+        Ok(documents) => documents.into_iter().zip(1..).map(|(own, number)| manifest(own, number)).collect(),
+        Err(error) => vec![Err(error)],
+    };
+    read.into_iter().map(|manifest| manifest.with_context(|| name.clone())).collect()
 }
 
 /// A folder's manifests and subfolders. Links to folders are not followed, since they can loop.
@@ -65,28 +88,23 @@ fn folder(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn manifests(text: &str) -> Result<Vec<Value>> {
-    let documents = yaml::documents(text)?;
-    for (document, number) in documents.iter().zip(1..) {
-        ensure!(document.is_object(), "document {number} is plain text, not a Kubernetes object");
-        // Other YAML may lie beside the manifests, but half a header is a mistake.
-        let has = |key: &str| document[key].is_string();
-        let is_manifest = document.get("spec").is_some() || document.get("metadata").is_some();
-        if let Some(missing) = ["apiVersion", "kind"].into_iter().find(|key| is_manifest && !has(key)) {
-            anyhow::bail!("document {number} has no {missing}");
-        }
-        let (group, kind) = object::group_kind(document);
-        if let Some(JobKind { name, api, .. }) =
-            JobKind::all().find(|known| known.name.eq_ignore_ascii_case(kind))
-        {
-            ensure!(
-                kind == *name && group.contains('.'),
-                "document {number} is no kind that a cluster knows: write kind {name} and apiVersion {}",
-                api.api_version
-            );
-        }
+fn manifest(document: Document, number: usize) -> Result<Manifest> {
+    let object = &document.value;
+    ensure!(object.is_object(), "document {number} is plain text, not a Kubernetes object");
+    // Other YAML may lie beside the manifests, but half a header is a mistake.
+    let is_manifest = object.get("spec").is_some() || object.get("metadata").is_some();
+    if let Some(missing) =
+        ["apiVersion", "kind"].into_iter().find(|key| is_manifest && !object[key].is_string())
+    {
+        anyhow::bail!("document {number} has no {missing}");
     }
-    Ok(documents)
+    let inside = search::jobs(object).with_context(|| format!("document {number}"))?;
+    // With no entry to carry the note, the object that is lost would go unmentioned, and it may be a job.
+    ensure!(
+        is_job_or_pod(object) || !inside.is_empty() || document.repeated_keys().all(|key| key != "kind"),
+        "document {number} has a duplicate key, kind: a line with --- is probably missing"
+    );
+    Ok(Manifest { notes: search::repeats(&document), inside, object: document.value })
 }
 
 fn text(source: impl Read) -> Result<String> {

@@ -1,47 +1,186 @@
-//! Picks the jobs and pods out of a set of manifests.
+//! The entries for a set of manifests: one for each job and pod, wherever it was found.
 
 use std::collections::HashMap;
 
 use batchgate_hpc::{Job, refuse_pod};
 use batchgate_model::{
-    kind,
+    kind::input::{self, Class, Remark},
+    names,
     object::{self, Reference},
 };
 use serde_json::Value;
 
-use super::{Setting, entry::Entry};
+use super::{
+    Setting, command,
+    entry::{Entry, Verdict},
+    input::Manifest,
+    placeholders,
+    search::{Found, Thing},
+};
 
-pub fn explain(objects: &[Value], setting: &Setting) -> Vec<Entry> {
-    let namespaces = objects.iter().filter(|object| object::group_kind(object) == ("", "Namespace"));
-    let settings: HashMap<_, _> = namespaces.map(|own| (object::name(own), setting.within(own))).collect();
-    let entry = |object: &Value| {
-        let setting = settings.get(namespace(object)).unwrap_or(setting);
-        let mut job = Reference::to(object);
-        if job.name.is_empty() {
-            object::name_prefix(object).clone_into(&mut job.name);
-        }
-        if let Some(scheduler) = setting.scheduler() {
-            let plan = match refuse_pod(scheduler, object) {
-                Err(refusal) => Err(refusal),
-                Ok(()) => Job::of_manifest(setting.policy(), scheduler, object).transpose()?,
-            };
-            let mut entry = Entry::in_allocation(namespace(object), &job, plan);
-            if setting.knows_queues && setting.config.site(scheduler, namespace(object)).is_none() {
-                entry.messages.push(format!(
-                    "no {scheduler} site lists this namespace, so a cluster would refuse the job"
-                ));
-            }
-            return Some(entry);
-        }
-        let assessment = setting
-            .policy()
-            .assess_any(|context, faults| kind::input::read_input(object, objects, context, faults))
-            .transpose()?;
-        Some(Entry::new(namespace(object), job, assessment, setting))
-    };
-    objects.iter().filter_map(entry).collect()
+/// How many of a job's placeholders are named.
+const NAMED: usize = 3;
+
+struct Input<'a> {
+    objects: &'a [Value],
+    /// Those that may be a job's queue or quota.
+    surroundings: &'a [Value],
 }
 
-fn namespace(object: &Value) -> &str {
-    Some(object::namespace(object)).filter(|name| !name.is_empty()).unwrap_or("default")
+pub fn explain(manifests: Vec<Manifest>, setting: &Setting) -> Vec<Entry> {
+    let (objects, rest): (Vec<_>, Vec<_>) =
+        manifests.into_iter().map(|own| (own.object, (own.notes, own.inside))).unzip();
+    let namespaces = objects.iter().filter(|object| object::group_kind(object) == ("", "Namespace"));
+    let settings: HashMap<_, _> = namespaces.map(|own| (object::name(own), setting.within(own))).collect();
+    let setting_of = |namespace: &str| settings.get(or_default(namespace)).unwrap_or(setting);
+    let is_setup = |own: &&Value| object::spec(own).is_object() && !is_job_or_pod(own);
+    let surroundings: Vec<_> = objects.iter().filter(is_setup).cloned().collect();
+    let input = Input { objects: &objects, surroundings: &surroundings };
+
+    let mut entries = Vec::new();
+    for (object, (notes, inside)) in objects.iter().zip(rest) {
+        let own = match inside.is_empty() {
+            true => Vec::from_iter(input.document(object, setting_of(object::namespace(object)))),
+            false => inside.into_iter().filter_map(|found| input.found(found, object, &setting_of)).collect(),
+        };
+        entries.extend(own.into_iter().map(|entry| entry.with(notes.iter().map(Remark::note))));
+    }
+    entries
+}
+
+pub fn is_job_or_pod(object: &Value) -> bool {
+    input::classify(object) != Class::Other || Reference::to(object).is_pod()
+}
+
+impl Input<'_> {
+    /// For a document that is itself a job or a pod.
+    fn document(&self, object: &Value, setting: &Setting) -> Option<Entry> {
+        let entry = self.object(object, setting)?;
+        if input::classify(object) != Class::Job {
+            return Some(entry);
+        }
+        let is_refused_for_one = entry.verdict == Verdict::Rejected
+            && entry.messages.iter().any(|message| !placeholders::all(message).is_empty());
+        let template = match marked_up(object) {
+            Some(paths) => {
+                Some(format!("this looks like a Helm or Jinja template, so render it first: see {paths}"))
+            }
+            None => is_refused_for_one
+                .then(|| "this looks like a template, so fill in its variables first".into()),
+        };
+        Some(entry.with(template.map(Remark::note).into_iter().chain(on_name(object).map(Remark::blocking))))
+    }
+
+    fn found<'a>(
+        &self,
+        found: Found,
+        wrapper: &Value,
+        setting_of: &impl Fn(&str) -> &'a Setting,
+    ) -> Option<Entry> {
+        let (namespace, outer) = (or_default(&found.namespace), reference(wrapper));
+        let entry = match &found.thing {
+            Thing::Object(job) => {
+                let open = marked_up(job).map(|paths| format!("only a run fills in {paths}"));
+                let entry = self.object(job, setting_of(object::namespace(job)))?;
+                excuse_placeholders(entry)
+                    .with(open.into_iter().chain(on_name(job).map(str::to_owned)).map(Remark::note))
+            }
+            Thing::Command(words, variables) => excuse_placeholders(
+                command::in_pod(words, variables, setting_of, self.surroundings).unwrap_or_else(|why| {
+                    Entry::skipped(namespace, &Reference { kind: command::KIND.into(), ..outer.clone() }, why)
+                }),
+            ),
+            Thing::Unreadable(header, why) => {
+                Entry::skipped(namespace, &Reference::to(header), Remark::note(why))
+            }
+        };
+        let within =
+            if outer.kind.is_empty() { String::new() } else { format!(" of {} {}", outer.kind, outer.name) };
+        let place = format!("found in {}{}", found.places.join(" and "), within.trim_end());
+        let pod = matches!(found.thing, Thing::Command(..))
+            .then(|| "the pod that runs spark-submit is itself neither held nor counted".to_owned());
+        Some(entry.with([place].into_iter().chain(pod).chain(found.notes).map(Remark::note)))
+    }
+
+    fn object(&self, object: &Value, setting: &Setting) -> Option<Entry> {
+        let (namespace, job, class) =
+            (or_default(object::namespace(object)), reference(object), input::classify(object));
+        let entry = match (&class, setting.scheduler()) {
+            (Class::Unsized(why), None) => return Some(Entry::skipped(namespace, &job, why.clone())),
+            (Class::Unsized(_), Some(scheduler)) => {
+                let why = format!(
+                    "the {scheduler} backend does not run this kind, and refuses any Spark or Ray pod"
+                );
+                return Some(Entry::skipped(namespace, &job, Remark::blocking(why)));
+            }
+            (_, Some(scheduler)) => {
+                let plan = match refuse_pod(scheduler, object) {
+                    Err(refusal) => Err(refusal),
+                    Ok(()) => Job::of_manifest(setting.policy(), scheduler, object).transpose()?,
+                };
+                let has_no_site = setting.knows_queues && setting.config.site(scheduler, namespace).is_none();
+                let why =
+                    format!("no {scheduler} site lists this namespace, so a cluster would refuse the job");
+                Entry::in_allocation(namespace, &job, plan).with(has_no_site.then(|| Remark::blocking(why)))
+            }
+            (_, None) => {
+                let assessment = setting
+                    .policy()
+                    .assess_any(|context, faults| input::read_input(object, self.objects, context, faults))
+                    .transpose()?;
+                Entry::new(namespace, job, assessment, setting.offline(self.surroundings))
+            }
+        };
+        let remarks = (class == Class::Job).then(|| input::remarks(object, setting.scheduler().is_none()));
+        Some(entry.with(remarks.unwrap_or_default()))
+    }
+}
+
+/// A value that only a run fills in is no fault. If the job has no other, all that can be said is that.
+fn excuse_placeholders(entry: Entry) -> Entry {
+    let Entry { verdict: Verdict::Rejected, faults, .. } = entry else { return entry };
+    let (all, notes) = entry.messages.split_at(faults);
+    let field =
+        |fault: &String| fault.split_once(" is ").map_or(fault.clone(), |(field, _)| field.to_owned());
+    let (open, mut real): (Vec<_>, Vec<_>) =
+        all.iter().cloned().partition(|own| !placeholders::all(own).is_empty());
+    // Where a placeholder stands for a whole mapping, the fields in that are not missing.
+    real.retain(|fault| !open.iter().any(|whole| fault.starts_with(&(field(whole) + "."))));
+    let unknown = open.iter().map(|fault| {
+        let names = placeholders::all(fault).join(" and ");
+        format!("its size is not known until a run fills in {names} in {}", field(fault))
+    });
+    let verdict = if real.is_empty() { Verdict::Skipped } else { Verdict::Rejected };
+    let messages = real.iter().cloned().chain(unknown).chain(notes.iter().cloned()).collect();
+    Entry { verdict, faults: real.len(), messages, ..entry }
+}
+
+fn marked_up(job: &Value) -> Option<String> {
+    let paths = ["metadata", "spec"].map(|key| placeholders::marked_up(&job[key], key)).concat();
+    let more = if paths.len() > NAMED { " and more" } else { "" };
+    (!paths.is_empty()).then(|| paths[..paths.len().min(NAMED)].join(", ") + more)
+}
+
+fn on_name(job: &Value) -> Option<&'static str> {
+    let name = reference(job).name;
+    match () {
+        () if name.is_empty() => {
+            Some("the job has no name, so the API server would refuse it; set metadata.name")
+        }
+        () if names::is_object_name(name.trim_end_matches(['-', '.']))
+            || !placeholders::all(&name).is_empty() =>
+        {
+            None
+        }
+        () => Some("the API server would refuse the job's name; use lower-case letters, digits, '-' and '.'"),
+    }
+}
+
+fn reference(object: &Value) -> Reference {
+    let own = Reference::to(object);
+    if own.name.is_empty() { Reference { name: object::name_prefix(object).to_owned(), ..own } } else { own }
+}
+
+fn or_default(namespace: &str) -> &str {
+    if namespace.is_empty() { "default" } else { namespace }
 }

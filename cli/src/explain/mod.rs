@@ -1,8 +1,13 @@
 //! `batchgate explain`: the webhook's verdict and the controller's reservation, offline.
 
+mod command;
 mod entry;
 pub mod input;
 mod manifests;
+mod placeholders;
+mod scope;
+mod script;
+mod search;
 mod text;
 
 use std::{
@@ -12,20 +17,18 @@ use std::{
 };
 
 use anyhow::Result;
-use batchgate_hpc::Job;
 use batchgate_model::{
     config::{Config, Scheduler},
     edit,
     fault::Problem,
     kind::spark::Version,
-    names,
-    object::{self, Reference},
+    names, object,
     policy::Policy,
-    queue::Backend,
+    queue::{Backend, Offline},
 };
 use clap::ArgGroup;
-use entry::{Entry, Verdict};
-use serde_json::{Value, json};
+use entry::Verdict;
+use serde_json::Value;
 
 use crate::{
     config_file,
@@ -37,7 +40,7 @@ const DEFAULT_BACKEND: &str = "kueue";
 #[derive(clap::Args)]
 #[command(
     group(ArgGroup::new("input").required(true).args(["files", "command"])),
-    after_help = "Exits 0; 1 if a job is rejected; 2 if the input cannot be read."
+    after_help = "Exits 0; 1 if a job is rejected, or with --strict could never start; 2 if the input cannot be read."
 )]
 pub struct Args {
     /// A manifest, a folder of them, or - for standard input; may be repeated
@@ -61,6 +64,9 @@ pub struct Args {
     /// The version of Spark that would run the command line [default: 4.0]
     #[arg(long, value_name = "VERSION", value_parser = parse::<Version>, conflicts_with = "files")]
     spark_version: Option<Version>,
+    /// Exit 1 also for a job that could never start
+    #[arg(long)]
+    strict: bool,
     /// How to print the result
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
@@ -121,6 +127,10 @@ impl Setting {
         Scheduler::of(&self.namespace)
     }
 
+    fn offline<'a>(&'a self, objects: &'a [Value]) -> Offline<'a> {
+        Offline { config: self.knows_queues.then_some(&self.config), objects }
+    }
+
     pub fn policy(&self) -> Policy<'_> {
         Policy { rapids: self.rapids.as_deref(), ..Policy::new(&self.namespace, &self.config) }
     }
@@ -134,10 +144,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     ];
     let setting = Setting::new(&labels, args.rapids.as_deref(), args.config.as_deref())?;
     let (entries, unreadable) = if args.files.is_empty() {
-        (vec![command(args, &setting)?], Vec::new())
+        let version = args.spark_version.unwrap_or(Version::ASSUMED);
+        (vec![command::explain(&input::command(&args.command)?, version, &setting, &[])], Vec::new())
     } else {
-        let (objects, unreadable) = input::read_all(&args.files);
-        (manifests::explain(&objects, &setting), unreadable)
+        let (manifests, unreadable) = input::manifests(&args.files);
+        (manifests::explain(manifests, &setting), unreadable)
     };
     if !entries.is_empty() || unreadable.is_empty() {
         output::print(&args.output.render(&entries, || text::render(&entries))?)?;
@@ -145,23 +156,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     for error in &unreadable {
         eprintln!("batchgate: {error:#}");
     }
-    let rejected = entries.iter().any(|entry| entry.verdict == Verdict::Rejected);
-    Ok(ExitCode::from(if unreadable.is_empty() { u8::from(rejected) } else { 2 }))
-}
-
-fn command(args: &Args, setting: &Setting) -> Result<Entry> {
-    let command = input::command(&args.command)?;
-    let (policy, version) = (setting.policy(), args.spark_version.unwrap_or(Version::ASSUMED));
-    let job = Reference::to(&json!({"kind": "spark-submit", "metadata": {"name": command.name}}));
-    Ok(match setting.scheduler() {
-        Some(scheduler) => Entry::in_allocation(
-            &command.namespace,
-            &job,
-            Job::of_command(policy, scheduler, &command, version),
-        ),
-        None => {
-            let assessment = policy.assess_with(|context, faults| command.read(version, context, faults));
-            Entry::new(&command.namespace, job, assessment, setting)
-        }
-    })
+    let blocked: Vec<_> = entries.iter().filter(|entry| args.strict && entry.blocked).collect();
+    for entry in &blocked {
+        eprintln!("batchgate: {} could never start", text::title(entry));
+    }
+    let fails = !blocked.is_empty() || entries.iter().any(|entry| entry.verdict == Verdict::Rejected);
+    Ok(ExitCode::from(if unreadable.is_empty() { u8::from(fails) } else { 2 }))
 }

@@ -15,13 +15,17 @@ pub fn render(entries: &[Entry]) -> String {
     entries.iter().map(|entry| lines(entry).join("\n") + "\n").collect::<Vec<_>>().join("\n")
 }
 
+pub fn title(Entry { kind, namespace, name, .. }: &Entry) -> String {
+    format!("{kind} {namespace}/{name}")
+}
+
 fn lines(entry: &Entry) -> Vec<String> {
     let verdict = match (entry.verdict, entry.backend.zip(entry.queue.as_ref())) {
         (Verdict::Rejected, _) => "REJECTED".to_owned(),
         (_, Some((backend, queue))) => format!("queued in {queue} on {backend}"),
         _ => "skipped".to_owned(),
     };
-    let mut lines = vec![format!("{} {}/{}: {verdict}", entry.kind, entry.namespace, entry.name)];
+    let mut lines = vec![format!("{}: {verdict}", title(entry))];
     if !entry.roles.is_empty() {
         lines.extend(table(entry).trim_fmt().lines().map(|line| format!(" {line}")));
     }

@@ -37,10 +37,7 @@ fn a_command_that_cannot_be_read_exits_2_with_the_cause() {
         (&["--conf", "novalue", "job.jar"], "has no '='"),
         (&["--driver-memory"], "--driver-memory needs a value"),
         (&["--verbose"], "names no application"),
-        (
-            &["--conf", "spark.kubernetes.driver.podTemplateFile=gone.yaml", "job.jar"],
-            "gone.yaml: No such file",
-        ),
+        (&["--properties-file", "gone.conf", "job.jar"], "gone.conf: No such file"),
     ] {
         let run = submit(&[], words);
         assert!(run.code == 2 && run.err.contains(cause), "{words:?}: {}", run.err);

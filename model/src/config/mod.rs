@@ -59,6 +59,11 @@ impl Default for Config {
 
 impl Config {
     pub fn parse(source: &str) -> Result<Self, Invalid> {
+        if yaml::documents(source)?.is_empty() {
+            return Err(Invalid::Value(format!(
+                "the config file is empty: write at least \"version: {VERSION}\""
+            )));
+        }
         let config: Self =
             serde_saphyr::from_str_with_options(source, yaml::options()).map_err(yaml::Unreadable::from)?;
         config.check().map_err(Invalid::Value)?;
@@ -186,6 +191,10 @@ mod tests {
     #[test]
     fn a_bad_file_is_refused_with_its_cause() {
         for (source, cause) in [
+            ("", "is empty"),
+            ("# to do\n---\n", "is empty"),
+            ("version: 1\nqueues:\n\u{a0} a: {}", "line 3 has a no-break space"),
+            ("version: 1\nqueues: {a: {}, a: {}}", "duplicate"),
             ("queues: {}", "version"),
             ("version: 2", "reads version 1"),
             ("version: 1\nqueue: {}", "unknown field `queue`"),

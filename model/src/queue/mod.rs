@@ -29,7 +29,7 @@ use crate::{
     },
     kind::Preferences,
     names,
-    object::Reference,
+    object::{self, Reference},
     write::Write,
 };
 
@@ -77,6 +77,8 @@ pub struct Adapter {
     /// Set if a scheduler of its own holds the pods, in place of our gate.
     pub scheduler: Option<Scheduler>,
     pub foreign: fn(&Arrival, &Facts) -> Known<Option<Foreign>>,
+    /// For `explain`: whether a job's manifest already shows that `foreign` will find something.
+    pub foreign_offline: fn(&Gang) -> Option<Foreign>,
     /// None for a backend that never evicts a whole gang.
     pub evicted: Option<FindEvicted>,
 
@@ -85,8 +87,8 @@ pub struct Adapter {
     pub counts_claim: fn(&Value) -> bool,
     /// What keeps a reservation in the queue of this name from being made at all.
     pub obstacle: fn(&str, &Facts) -> Known<Option<Notice>>,
-    /// What would keep a request waiting for ever, as far as the config file alone tells.
-    pub obstacle_in_config: fn(&Request, &Config) -> Option<Notice>,
+    /// What would keep a request waiting for ever, as far as can be told with no cluster.
+    pub obstacle_offline: fn(&Request, Offline) -> Option<Notice>,
     /// The objects that `placements` and `follow_up` will need for a reservation and its pods.
     pub related: fn(&Reservation, &[Member], &Facts) -> Known<Vec<Value>>,
     pub change: fn(&Reservation, Change, Timestamp) -> Option<Action>,
@@ -135,6 +137,45 @@ pub struct Arrival<'a> {
     pub job: Option<&'a Reference>,
 }
 
+/// What `explain` knows of a cluster.
+#[derive(Clone, Copy)]
+pub struct Offline<'a> {
+    /// None if it was given no config file.
+    pub config: Option<&'a Config>,
+    pub objects: &'a [Value],
+}
+
+impl<'a> Offline<'a> {
+    /// The objects of a kind, in any version. Those of a cluster-wide kind are in every namespace.
+    pub fn all(self, api: ApiKind, kind: &str, namespace: Option<&str>) -> Vec<&'a Value> {
+        let is_near = |own: &str| namespace.is_none_or(|name| name == own || (name, own) == ("default", ""));
+        let is_one =
+            |own: &&Value| object::group_kind(own) == (api.group(), kind) && is_near(object::namespace(own));
+        self.objects.iter().filter(is_one).collect()
+    }
+
+    /// The queue of this name. If the input has queues of that kind at all, it is taken to have them all.
+    fn queue(
+        self,
+        api: ApiKind,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<&'a Value>, Notice> {
+        let queues = self.all(api, kind, namespace);
+        let found = queues.iter().copied().rfind(|queue| object::name(queue) == name);
+        if found.is_some() || queues.is_empty() {
+            return Ok(found);
+        }
+        let others: Vec<_> = queues.into_iter().map(object::name).collect();
+        let note = format!(
+            "The input has no {kind} {name}, only {}. Create it, or submit the job to another queue.",
+            others.join(", ")
+        );
+        Err(Notice::new(Reason::NoSuchQueue, note))
+    }
+}
+
 /// A reservation that somebody else has made for a job. We make no second one.
 pub struct Foreign {
     what: String,
@@ -143,6 +184,10 @@ pub struct Foreign {
 }
 
 impl Foreign {
+    pub fn what(&self) -> &str {
+        &self.what
+    }
+
     pub fn is_too_small_for(&self, gang: &Gang) -> Option<Notice> {
         let needed = gang.requests();
         let reserved = self.reserved.as_ref().filter(|reserved| !needed.within(reserved))?;

@@ -1,9 +1,11 @@
 //! A `spark-submit` command line. Follows `SparkSubmitArguments` in Spark 4.0.
 
+pub use super::java_options::words;
 use super::{Job, Language, Version, conf::Conf, pod::Kind, properties, template::Template};
 use crate::{
     fault::{Faults, Setting},
     kind::{Context, Reading},
+    yaml,
 };
 
 /// Options that are another spelling of a conf key, and beat it.
@@ -41,6 +43,17 @@ const VARIABLES: [(&str, &str); 3] = [
 ];
 /// Options with a value that no conf key stands for.
 const OTHER_OPTIONS: [&str; 2] = ["--kill", "--proxy-user"];
+/// How the URL of each master that is not Kubernetes starts, and what becomes of its jobs.
+const OTHER_MASTERS: [(&str, &str); 4] = [
+    ("yarn", "its master is YARN, so it makes no pods and batchgate never sees it"),
+    ("local", "its master is local, so it runs inside spark-submit and makes no pods"),
+    (
+        "spark",
+        "its master is a standalone Spark cluster, so it makes no pods; for a batch allocation, add --backend \
+         slurm or htcondor",
+    ),
+    ("mesos", "its master is Mesos, so it makes no pods and batchgate never sees it"),
+];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -70,6 +83,8 @@ pub struct Command {
     conf: Conf,
     driver_template: Option<String>,
     executor_template: Option<String>,
+    /// A note for each pod template that could not be read.
+    missing_templates: Vec<String>,
 }
 
 #[derive(Default)]
@@ -95,6 +110,7 @@ impl<'a> Arguments<'a> {
                 Some((option, value)) if word.starts_with("--") => (option, Some(value)),
                 _ => (word, None),
             };
+            check_typography(option)?;
             let mut value = || {
                 attached.or_else(|| words.next()).ok_or_else(|| BadCommand(format!("{option} needs a value")))
             };
@@ -108,6 +124,7 @@ impl<'a> Arguments<'a> {
                     let pair = value()?;
                     let malformed = || BadCommand(format!("--conf {pair:?} has no '=': write KEY=VALUE"));
                     let (key, value) = pair.split_once('=').ok_or_else(malformed)?;
+                    check_typography(key)?;
                     parsed.conf.push((key, Setting::new(key, value)));
                 }
                 _ if OTHER_OPTIONS.contains(&option) => parsed.others.push(Setting::new(option, value()?)),
@@ -124,8 +141,34 @@ impl<'a> Arguments<'a> {
     }
 }
 
+/// A line that was copied from a web page can have characters that only look like a space or a dash. Spark
+/// would take such a word for the application, or for another key.
+fn check_typography(word: &str) -> Result<(), BadCommand> {
+    let why = match () {
+        () if word.contains(yaml::is_odd_space) => {
+            "has a no-break space or a similar character: type a plain space"
+        }
+        () if word.starts_with(['\u{2010}', '\u{2011}', '\u{2013}', '\u{2014}', '\u{2212}']) => {
+            "starts with a typographic dash: type --"
+        }
+        () if word.trim().is_empty() => {
+            "is blank: look for an empty variable, or for a space after a backslash"
+        }
+        () => return Ok(()),
+    };
+    // What follows may be a value, and so a secret.
+    let end = word
+        .char_indices()
+        .find(|(_, c)| yaml::is_odd_space(*c))
+        .map_or(word.len(), |(at, c)| at + c.len_utf8());
+    Err(BadCommand(format!("the word {:?} {why}", &word[..end])))
+}
+
 impl Command {
     pub fn read(&self, version: Version, context: Context, faults: &Faults) -> Reading {
+        if let Some(why) = self.why_no_pods() {
+            return Reading::Skipped(why);
+        }
         if !self.has_driver_pod() {
             return Reading::Skipped(super::CLIENT_MODE);
         }
@@ -135,7 +178,26 @@ impl Command {
     }
 
     pub fn caveats(&self) -> Vec<String> {
-        self.files.iter().map(|file| format!("includes the conf in {file}")).collect()
+        let included = self.files.iter().map(|file| format!("includes the conf in {file}"));
+        included.chain(self.missing_templates.iter().cloned()).collect()
+    }
+
+    /// What the command, its files or its shell give for a key of the conf.
+    pub fn setting(&self, key: &str) -> Option<&Setting> {
+        self.conf.setting(key)
+    }
+
+    pub fn settings(&self) -> impl Iterator<Item = (&str, &Setting)> {
+        self.conf.with_prefix("")
+    }
+
+    /// A command that names no master is taken to mean Kubernetes.
+    pub fn why_no_pods(&self) -> Option<&'static str> {
+        let Some(master) = self.conf.value("spark.master") else {
+            let why = "it is a client of a Spark Connect server, so it makes no pods of its own";
+            return self.conf.setting("spark.remote").map(|_| why);
+        };
+        OTHER_MASTERS.into_iter().find(|(start, _)| master.starts_with(start)).map(|(_, why)| why)
     }
 
     /// `words` are the arguments that follow `spark-submit`.
@@ -173,7 +235,17 @@ impl Command {
             conf.set(key, setting);
         }
 
-        let template = |kind: Kind| conf.expanded(&kind.template_key()).as_deref().map(read).transpose();
+        let mut missing_templates = Vec::new();
+        let [driver_template, executor_template] = Kind::ALL.map(|kind| {
+            let path = conf.expanded(&kind.template_key())?;
+            let note = |why| {
+                format!(
+                    "the {kind}'s pod template is not counted, so its sidecars and devices may make the job larger: \
+                     {path}: {why}"
+                )
+            };
+            machine.read(&path).map_err(|why| missing_templates.push(note(why))).ok()
+        });
         let file_name = arguments.main_file.rsplit('/').next();
         Ok(Self {
             name: conf
@@ -188,8 +260,9 @@ impl Command {
             main_file: arguments.main_file.to_owned(),
             arguments: arguments.rest,
             other_options: arguments.others,
-            driver_template: template(Kind::Driver)?,
-            executor_template: template(Kind::Executor)?,
+            driver_template,
+            executor_template,
+            missing_templates,
             conf,
         })
     }

@@ -30,11 +30,12 @@ pub(super) static ADAPTER: Adapter = Adapter {
     priority_classes: &[],
     scheduler: None,
     foreign: |_, _| Ok(None),
+    foreign_offline: |_| None,
     evicted: None,
     counts_claim: |_| false,
     // A gang joins the line of a missing queue too, and so keeps its place.
     obstacle: |_, _| Ok(None),
-    obstacle_in_config: |request, config| order::obstacle(config, &claim(request)),
+    obstacle_offline: |request, known| order::obstacle(known.config?, &claim(request)),
     related: |_, _, _| Ok(Vec::new()),
     change,
     placements: super::anywhere,

@@ -2,6 +2,7 @@
 
 mod placement;
 mod pod_sets;
+mod queues;
 mod status;
 mod typed;
 mod workload;
@@ -62,11 +63,13 @@ pub(super) static ADAPTER: Adapter = Adapter {
     priority_classes: &PRIORITY_CLASSES,
     scheduler: None,
     foreign,
+    // Whether Kueue claims a job depends on its own settings.
+    foreign_offline: |_| None,
     evicted: Some(evicted),
     counts_claim: pod_sets::counts_claim,
     // Kueue takes a Workload for any queue, and says in its status what is wrong.
     obstacle: |_, _| Ok(None),
-    obstacle_in_config: |_, _| None,
+    obstacle_offline: queues::obstacle,
     related: placement::flavors,
     change,
     placements: placement::placements,

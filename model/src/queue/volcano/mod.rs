@@ -9,7 +9,8 @@ pub use pod_group::{why_closed, why_waiting};
 use serde_json::{Value, json};
 
 use super::{
-    Action, Adapter, Admitted, Arrival, Change, FollowUp, Foreign, Objects, Reservation, Scheduler, Store,
+    Action, Adapter, Admitted, Arrival, Change, FollowUp, Foreign, Objects, Offline, Request, Reservation,
+    Scheduler, Store,
 };
 use crate::{
     apis::{ApiKind, Right},
@@ -57,11 +58,12 @@ pub(super) static ADAPTER: Adapter = Adapter {
         role_annotation: TASK_ANNOTATION,
     }),
     foreign,
+    foreign_offline,
     evicted: None,
     counts_claim: |_| false,
     // Volcano's webhook refuses a group whose queue is missing. Without that webhook the group is ignored.
     obstacle: |name, facts| Ok(pod_group::queue_trouble(name, facts.get(QUEUE, "", name)?)),
-    obstacle_in_config: |_, _| None,
+    obstacle_offline,
     related,
     change,
     placements: super::anywhere,
@@ -82,6 +84,25 @@ fn foreign(Arrival { namespace, pod, .. }: &Arrival, facts: &Facts) -> Known<Opt
         .and_then(super::slot_of)
         .is_none()
         .then(|| Foreign { what: format!("PodGroup {name}"), reserved }))
+}
+
+/// A gang's first role is that of its first pod, which the others copy.
+fn foreign_offline(gang: &Gang) -> Option<Foreign> {
+    let first = gang.roles.first()?;
+    let name = first.annotations.get(GROUP_ANNOTATION).filter(|name| !name.is_empty())?;
+    (Some(name) != first.labels.get(names::GANG))
+        .then(|| Foreign { what: format!("PodGroup {name}"), reserved: None })
+}
+
+fn obstacle_offline(request: &Request, known: Offline) -> Option<Notice> {
+    match known.queue(QUEUE, "Queue", None, &request.marks.queue) {
+        Ok(queue) => {
+            let notice = why_waiting(&pod_group::make(request, POD_GROUP), Some(queue?));
+            notice.reason.blocks().then_some(notice)
+        }
+        // Volcano makes its default queue itself.
+        Err(missing) => (request.marks.queue != ADAPTER.default_queue).then_some(missing),
+    }
 }
 
 fn is_admitted(reservation: &Reservation) -> bool {

@@ -1,7 +1,12 @@
 //! Reads YAML and JSON as people save them.
 
-use serde_json::Value;
+mod repeats;
+mod spaces;
 
+use serde_json::Value;
+pub use spaces::is_odd_space;
+
+pub use self::repeats::Document;
 use crate::{field::scalar_text, object::text};
 
 /// Mappings whose values Kubernetes wants as strings, and people often leave unquoted.
@@ -18,16 +23,36 @@ impl From<serde_saphyr::Error> for Unreadable {
 }
 
 impl Unreadable {
+    /// A parser often notices a template's markup only some lines later.
     fn in_text(error: serde_saphyr::Error, source: &str) -> Self {
-        let line = error
-            .location()
-            .and_then(|at| source.lines().nth(usize::try_from(at.line()).ok()?.checked_sub(1)?));
-        let hint = if line.is_some_and(|line| line.contains("{{")) {
-            "; this looks like a template, so render it first"
-        } else {
-            ""
+        let at = error.location().and_then(|at| usize::try_from(at.line()).ok()).unwrap_or(usize::MAX);
+        let has_markup = |(line, _): &(&str, usize)| {
+            let start = line.trim_start();
+            let is_bare =
+                |open| start.split_once(open).is_some_and(|(before, _)| !before.contains(['"', '\'', '#']));
+            is_bare("{{") || is_bare("{%") || ["{#", "${", "%{"].iter().any(|open| start.starts_with(open))
         };
-        Self(Self::from(error).0 + hint)
+        let is_here = |(line, number): &(&str, usize)| *number == at && line.contains("{{");
+        let mut lines = source.lines().zip(1..).take(at.saturating_add(1));
+        let Self(said) = error.into();
+        Self(match lines.find(|line| has_markup(line) || is_here(line)) {
+            Some((_, number)) => {
+                format!(
+                    "line {number} looks like a template for Helm, Jinja or the like, so render it first: {said}"
+                )
+            }
+            None if source
+                .lines()
+                .nth(at.saturating_sub(1))
+                .is_some_and(|line| line.contains(is_odd_space)) =>
+            {
+                format!("{said}; that line has a no-break space or a similar character")
+            }
+            None if source.lines().any(|line| line.starts_with("```")) => {
+                format!("{said}; remove Markdown's lines of ```")
+            }
+            None => said,
+        })
     }
 }
 
@@ -59,9 +84,19 @@ pub fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
     Ok(text.into_owned())
 }
 
-/// Every document in `source`, with lists unpacked and empty documents dropped.
+/// Every document in `source`, with lists unpacked and empty documents dropped. As for `kubectl`, the last
+/// value of a key counts.
+pub fn read(source: &str) -> Result<Vec<Document>, Unreadable> {
+    let mut options = options();
+    options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::PassThrough;
+    let read = |source: &str| parse(source, options.clone());
+    let documents = read(source);
+    spaces::check(source, documents.as_deref().ok(), |source| read(source).ok())?;
+    documents
+}
+
 pub fn documents(source: &str) -> Result<Vec<Value>, Unreadable> {
-    parse(source, options())
+    read(source).map(values)
 }
 
 /// As Spark reads a pod template, in which `<<` is a key like any other.
@@ -70,12 +105,16 @@ pub(crate) fn documents_without_merging(source: &str) -> Result<Vec<Value>, Unre
     // The webhook reads this one, so its aliases must not expand far.
     options.budget = serde_saphyr::budget! { max_nodes: 50_000, enforce_alias_anchor_ratio: false };
     options.merge_keys = serde_saphyr::MergeKeyPolicy::AsOrdinary;
-    parse(source, options)
+    parse(source, options).map(values)
 }
 
-fn parse(source: &str, options: serde_saphyr::Options) -> Result<Vec<Value>, Unreadable> {
+fn values(documents: Vec<Document>) -> Vec<Value> {
+    documents.into_iter().map(|document| document.value).collect()
+}
+
+fn parse(source: &str, options: serde_saphyr::Options) -> Result<Vec<Document>, Unreadable> {
     // Objects that follow one another, as `jq` prints them, are not YAML.
-    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(source).into_iter().collect();
+    let json: Result<Vec<Document>, _> = serde_json::Deserializer::from_str(source).into_iter().collect();
     let parsed = match json {
         Ok(documents) => documents,
         Err(_) => serde_saphyr::from_multiple_with_options(source, options)
@@ -88,23 +127,27 @@ fn parse(source: &str, options: serde_saphyr::Options) -> Result<Vec<Value>, Unr
     Ok(documents)
 }
 
-fn unpack(mut document: Value, into: &mut Vec<Value>) {
-    match document {
+fn unpack(Document { mut value, repeated }: Document, into: &mut Vec<Document>) {
+    match value {
         Value::Null => {}
-        Value::Array(items) => items.into_iter().for_each(|item| unpack(item, into)),
-        _ if text(&document["kind"]).ends_with("List") && document.get("items").is_some() => {
+        Value::Array(items) => {
+            for (index, value) in items.into_iter().enumerate() {
+                unpack(Document { value, repeated: repeats::below(&repeated, &format!("[{index}]")) }, into);
+            }
+        }
+        _ if text(&value["kind"]).ends_with("List") && value.get("items").is_some() => {
             // The API server's own lists name the kind once, on the list.
-            let kind = text(&document["kind"]).trim_end_matches("List").to_owned();
-            let mut items = document["items"].take();
+            let kind = text(&value["kind"]).trim_end_matches("List").to_owned();
+            let mut items = value["items"].take();
             for item in items.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
                 item.entry("kind").or_insert_with(|| kind.as_str().into());
-                item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+                item.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
             }
-            unpack(items, into);
+            unpack(Document { value: items, repeated: repeats::below(&repeated, ".items") }, into);
         }
         _ => {
-            quote_scalars(&mut document);
-            into.push(document);
+            quote_scalars(&mut value);
+            into.push(Document { value, repeated });
         }
     }
 }

@@ -1,0 +1,260 @@
+//! Finds the jobs in a document, however deep they lie: as objects, as YAML inside a string, or as commands.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use batchgate_model::{
+    edit,
+    kind::input::{self, Class, airflow},
+    object::{self, list, text},
+    yaml::{self, Document},
+};
+use serde_json::{Value, json};
+
+use super::{
+    placeholders::{self, Masked},
+    scope::Scope,
+    script,
+};
+
+/// These hold copies of a job, or changes to one.
+const NOT_SEARCHED: [&str; 6] =
+    ["metadata", "status", "patch", "patches", "patchesStrategicMerge", "patchStrategicMerge"];
+/// How often YAML may lie in a string of other YAML.
+const MAX_QUOTING: usize = 6;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Thing {
+    Object(Value),
+    /// The arguments of a `spark-submit`, and the variables of Spark's that its container sets.
+    Command(Vec<String>, BTreeMap<String, String>),
+    /// The header of what is plainly a job, and why the rest cannot be read.
+    Unreadable(Value, String),
+}
+
+#[derive(Debug)]
+pub struct Found {
+    pub thing: Thing,
+    /// That of the nearest wrapper which has one.
+    pub namespace: String,
+    /// The paths at which it lies. Empty for a document that is itself the job.
+    pub places: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// Fails for a kind that is misspelt, and for a manifest in a string that is broken.
+pub fn jobs(document: &Value) -> Result<Vec<Found>> {
+    let mut search = Search::default();
+    if !is_job(document, "")? {
+        search.walk(document, "", &Scope::default())?;
+    }
+    Ok(search.found)
+}
+
+pub fn repeats(document: &Document) -> Vec<String> {
+    let note = |key| {
+        match key {
+        "kind" => "kind is written twice, so a line with --- is probably missing; as with kubectl, the first object is lost".into(),
+        key => format!("{key} is written twice; as with kubectl, the last one counts"),
+    }
+    };
+    document.repeated_keys().map(note).collect()
+}
+
+fn is_job(object: &Value, path: &str) -> Result<bool> {
+    match input::classify(object) {
+        Class::Misspelt(fix) => {
+            let (kind, api_version) = (text(&object["kind"]), text(&object["apiVersion"]));
+            let place = if path.is_empty() { String::new() } else { format!(", in {path},") };
+            bail!("{kind:?} of {api_version:?}{place} is no kind that a cluster knows: {fix}")
+        }
+        class => Ok(class != Class::Other),
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    found: Vec<Found>,
+    /// For each string that is being searched, the notes on the YAML in it.
+    quoted: Vec<Vec<String>>,
+}
+
+impl Search {
+    fn add(&mut self, thing: Thing, path: &str, scope: &Scope) {
+        let place = if path.is_empty() { "the top" } else { path }.to_owned();
+        match self.found.iter_mut().find(|found| found.thing == thing) {
+            Some(same) if same.places.contains(&place) => {}
+            Some(same) => same.places.push(place),
+            None => {
+                let (namespace, notes) = (scope.namespace.clone(), self.quoted.concat());
+                self.found.push(Found { thing, namespace, places: vec![place], notes });
+            }
+        }
+    }
+
+    fn walk(&mut self, value: &Value, path: &str, scope: &Scope) -> Result<()> {
+        match value {
+            Value::String(text) => self.text(text, path, scope),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, item)| self.walk(item, &format!("{path}[{index}]"), scope)),
+            Value::Object(_) => self.mapping(value, path, scope),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether `object` is a job. One with no spec only refers to a job, unless Argo is to create it.
+    fn object(&mut self, object: &Value, path: &str, scope: &Scope) -> Result<bool> {
+        let has_header =
+            object["kind"].is_string() && ["apiVersion", "metadata"].iter().any(|key| !object[key].is_null());
+        if !has_header || object["spec"].is_null() && !path.ends_with("resource.manifest") {
+            return Ok(false);
+        }
+        let mut job = placeholders::map_text(object, &|text| scope.fill(text));
+        let is_open = ["apiVersion", "kind"].iter().any(|key| !placeholders::all(text(&job[key])).is_empty());
+        if is_open || !is_job(&job, path)? {
+            return Ok(false);
+        }
+        if object::namespace(&job).is_empty() && !scope.namespace.is_empty() {
+            edit::set(&mut job, &["metadata", "namespace"], scope.namespace.as_str().into());
+        }
+        self.add(Thing::Object(job), path, scope);
+        Ok(true)
+    }
+
+    fn mapping(&mut self, mapping: &Value, path: &str, outer: &Scope) -> Result<()> {
+        let below = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
+        // A schema describes jobs, and these actions of Argo's create none.
+        let makes_nothing = mapping["kind"] == "CustomResourceDefinition"
+            || matches!(text(&mapping["action"]), "get" | "delete" | "patch");
+        if makes_nothing || self.object(mapping, path, outer)? {
+            return Ok(());
+        }
+        let scope = &outer.enter(mapping);
+        if input::is_bare_spec(mapping) {
+            let why =
+                "these are a job's fields with no apiVersion and kind; render the manifest, and explain that";
+            self.add(Thing::Unreadable(json!({"kind": "spec"}), why.to_owned()), path, scope);
+            return Ok(());
+        }
+        let mut done = Vec::from(NOT_SEARCHED);
+        if let Some(job) = airflow::unwrap(mapping)
+            && self.object(&job, &below("spark"), scope)?
+        {
+            done.push("spark");
+        }
+        if self.container(mapping, path, scope) {
+            done.extend(["command", "args"]);
+        }
+        for (key, field) in
+            mapping.as_object().into_iter().flatten().filter(|(key, _)| !done.contains(&&***key))
+        {
+            if key != "templates" || !field.is_array() {
+                self.walk(field, &below(key), scope)?;
+                continue;
+            }
+            for (index, template) in list(field).iter().enumerate() {
+                let path = format!("{}[{index}]", below(key));
+                scope
+                    .calls(mapping, template)
+                    .iter()
+                    .try_for_each(|call| self.walk(template, &path, call))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this is a container that runs `spark-submit` with no shell.
+    fn container(&mut self, mapping: &Value, path: &str, scope: &Scope) -> bool {
+        let words = list(&mapping["command"]).iter().chain(list(&mapping["args"]));
+        let words: Vec<_> =
+            words.map(|word| word.as_str().map_or_else(|| word.to_string(), |own| scope.fill(own))).collect();
+        let is_it = |word: &String| word.rsplit('/').next() == Some(script::SUBMIT) && !word.contains(' ');
+        // With no command, its image's entry point runs.
+        let is_of_image = mapping["command"].is_null()
+            && (text(&mapping["image"]).contains(script::SUBMIT)
+                || words.first().is_some_and(|first| first.starts_with("--"))
+                    && words.windows(2).any(|pair| pair[0] == "--master" && pair[1].starts_with("k8s://")))
+            && !words.iter().any(|word| word.contains(script::SUBMIT));
+        let start = words.iter().position(is_it).map(|at| at + 1).or(is_of_image.then_some(0));
+        let Some(start) = start else { return false };
+        self.command(words[start..].to_vec(), path, scope);
+        true
+    }
+
+    fn command(&mut self, words: Vec<String>, path: &str, scope: &Scope) {
+        let mut variables = scope.values.clone();
+        variables.retain(|name, _| name.starts_with("SPARK_"));
+        self.add(Thing::Command(words, variables), path, scope);
+    }
+
+    fn text(&mut self, text: &str, path: &str, scope: &Scope) -> Result<()> {
+        let text = scope.fill(text);
+        let has_manifest = input::may_hold_a_job(&text) && self.quoted.len() < MAX_QUOTING;
+        if !has_manifest && !text.contains(script::SUBMIT) {
+            return Ok(());
+        }
+        let masked = Masked::new(&text);
+        if has_manifest {
+            let whole = yaml::read(&masked.text);
+            if let Some(documents) = whole.ok().filter(|all| all.iter().all(|own| own.value.is_object())) {
+                return self.documents(&documents, &masked, path, scope);
+            }
+            let manifests = script::manifests(&masked.text);
+            if let Some(kind) = input::kind_built_by(&text).filter(|_| manifests.is_empty()) {
+                let why = "this text seems to build a job, but not as YAML that explain can read";
+                self.add(Thing::Unreadable(json!({"kind": kind}), why.to_owned()), path, scope);
+            }
+            for manifest in manifests {
+                match yaml::read(&manifest) {
+                    Ok(documents) => self.documents(&documents, &masked, path, scope)?,
+                    Err(error) => self.broken(&manifest, &error, &masked, path, scope)?,
+                }
+            }
+        }
+        script::commands(&masked).into_iter().for_each(|words| self.command(words, path, scope));
+        Ok(())
+    }
+
+    fn documents(
+        &mut self,
+        documents: &[Document],
+        masked: &Masked,
+        path: &str,
+        scope: &Scope,
+    ) -> Result<()> {
+        for document in documents {
+            self.quoted.push(repeats(document));
+            self.walk(&placeholders::map_text(&document.value, &|text| masked.reveal(text)), path, scope)?;
+            self.quoted.pop();
+        }
+        Ok(())
+    }
+
+    /// Only what was meant as YAML from its first line on is an error. The rest may be a program's source.
+    fn broken(
+        &mut self,
+        manifest: &str,
+        error: &yaml::Unreadable,
+        masked: &Masked,
+        path: &str,
+        scope: &Scope,
+    ) -> Result<()> {
+        let [api_version, kind, name] =
+            ["apiVersion", "kind", "name"].map(|key| masked.reveal(script::header(manifest, key)));
+        let header = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": {}});
+        if input::classify(&header) == Class::Other {
+            return Ok(());
+        }
+        let why = match () {
+            () if Masked::is_in(manifest) => "it looks like a template, so render it first".to_owned(),
+            () if masked.text.trim_start_matches(['-', '\n']).starts_with(manifest) => {
+                bail!("the {kind} in {path} cannot be read: {error}")
+            }
+            () => error.to_string(),
+        };
+        self.add(Thing::Unreadable(header, format!("explain cannot read this manifest: {why}")), path, scope);
+        Ok(())
+    }
+}

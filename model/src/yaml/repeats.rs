@@ -1,0 +1,103 @@
+//! A parsed value that remembers which of its keys were written twice.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Document {
+    pub value: Value,
+    /// Paths such as `.spec.executor.memory`.
+    pub(super) repeated: Vec<String>,
+}
+
+impl Document {
+    /// The path of each key whose earlier values are lost.
+    pub fn repeated_keys(&self) -> impl Iterator<Item = &str> {
+        self.repeated.iter().map(|path| path.trim_start_matches('.'))
+    }
+
+    fn of<E>(value: impl Into<Value>) -> Result<Self, E> {
+        Ok(Self { value: value.into(), repeated: Vec::new() })
+    }
+}
+
+/// The paths that lead through `start`, with that cut off.
+pub fn below(paths: &[String], start: &str) -> Vec<String> {
+    paths
+        .iter()
+        .filter_map(|path| path.strip_prefix(start))
+        .filter(|rest| !rest.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Reader)
+    }
+}
+
+struct Reader;
+
+impl<'de> Visitor<'de> for Reader {
+    type Value = Document;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    fn visit_unit<E>(self) -> Result<Document, E> {
+        Document::of(())
+    }
+
+    fn visit_none<E>(self) -> Result<Document, E> {
+        Document::of(())
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Document, E> {
+        Document::of(value)
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Document, E> {
+        Document::of(value)
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Document, E> {
+        Document::of(value)
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Document, E> {
+        Document::of(value)
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Document, E> {
+        Document::of(value)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Document, A::Error> {
+        let (mut items, mut repeated) = (Vec::new(), Vec::new());
+        while let Some(item) = source.next_element::<Document>()? {
+            repeated.extend(item.repeated.iter().map(|path| format!("[{}]{path}", items.len())));
+            items.push(item.value);
+        }
+        Ok(Document { value: items.into(), repeated })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Document, A::Error> {
+        let (mut fields, mut repeated) = (Map::new(), Vec::new());
+        while let Some((key, field)) = source.next_entry::<String, Document>()? {
+            let step = || if key.contains('.') { format!(" {key:?}") } else { format!(".{key}") };
+            repeated.extend(field.repeated.iter().map(|path| step() + path));
+            if fields.contains_key(&key) && repeated.last() != Some(&step()) {
+                repeated.push(step());
+            }
+            fields.insert(key, field.value);
+        }
+        Ok(Document { value: fields.into(), repeated })
+    }
+}

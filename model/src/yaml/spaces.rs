@@ -1,0 +1,65 @@
+//! No-break spaces, which come with text that is copied from a web page. YAML takes them for letters, so a
+//! file that is indented with them may still parse, and mean something else.
+
+use serde_json::Value;
+
+use super::{Document, Unreadable};
+
+/// How many lines are tried as the one to blame.
+const SUSPECTS: usize = 20;
+
+/// Whether it looks like a space, or like nothing, and is no space to YAML or to a shell.
+pub fn is_odd_space(c: char) -> bool {
+    (c.is_whitespace() && !c.is_ascii()) || c == '\u{200b}'
+}
+
+/// Fails if `source`, which has parsed as `documents`, would mean something else with plain spaces. In a
+/// comment or in prose the others do no harm.
+pub fn check(
+    source: &str,
+    documents: Option<&[Document]>,
+    parse: impl Fn(&str) -> Option<Vec<Document>>,
+) -> Result<(), Unreadable> {
+    if !source.contains(is_odd_space) {
+        return Ok(());
+    }
+    let Some(meant) = parse(&plain(source)) else { return Ok(()) };
+    let is_as_meant = |read: Option<&[Document]>| {
+        read.is_some_and(|read| {
+            read.len() == meant.len() && read.iter().zip(&meant).all(|(a, b)| is_alike(&a.value, &b.value))
+        })
+    };
+    if is_as_meant(documents) {
+        return Ok(());
+    }
+    let lines = || source.split_inclusive('\n').zip(1..);
+    let does_harm = |suspect: &usize| {
+        let only =
+            |(line, number): (&str, usize)| if number == *suspect { line.to_owned() } else { plain(line) };
+        !is_as_meant(parse(&lines().map(only).collect::<String>()).as_deref())
+    };
+    let suspects = || lines().filter(|(line, _)| line.contains(is_odd_space)).map(|(_, number)| number);
+    let line = suspects().take(SUSPECTS).find(does_harm).or(suspects().last()).unwrap_or(1);
+    Err(Unreadable(format!(
+        "line {line} has a no-break space or a similar character, which YAML does not take for a space; \
+         replace each with a plain space"
+    )))
+}
+
+fn plain(text: &str) -> String {
+    text.replace('\u{200b}', "").replace(is_odd_space, " ")
+}
+
+fn is_alike(read: &Value, meant: &Value) -> bool {
+    match (read, meant) {
+        (Value::String(read), Value::String(meant)) => read == meant || meant.split_whitespace().count() != 1,
+        (Value::Array(read), Value::Array(meant)) => {
+            read.len() == meant.len() && read.iter().zip(meant).all(|(read, meant)| is_alike(read, meant))
+        }
+        (Value::Object(read), Value::Object(meant)) => {
+            read.len() == meant.len()
+                && read.iter().all(|(key, read)| meant.get(key).is_some_and(|meant| is_alike(read, meant)))
+        }
+        _ => read == meant,
+    }
+}
