@@ -5,8 +5,9 @@ use std::ops::Range;
 use serde_json::Value;
 
 const BRACKETS: [(&str, &str); 5] = [("${{", "}}"), ("{{", "}}"), ("{%", "%}"), ("${", "}"), ("$(", ")")];
-/// How the ones start that Spark fills in itself.
-const OF_SPARK: [&str; 5] = ["APP_ID", "EXECUTOR_ID", "spark.", "env:", "system:"];
+/// How the ones start that Spark or Apache's operator fills in itself.
+const OF_SPARK: [&str; 6] =
+    ["{{APP_ID}}", "{{EXECUTOR_ID}}", "{{SPARK_VERSION}}", "${spark.", "${env:", "${system:"];
 /// Private characters, which YAML and a shell take for letters.
 const MASK: [char; 2] = ['\u{e000}', '\u{e001}'];
 
@@ -29,7 +30,7 @@ fn find(text: &str) -> Vec<(Range<usize>, &str)> {
         };
         found.extend(bracketed.or_else(bare).map(|(length, name)| (at..at + length, name)));
     }
-    found.retain(|(_, name)| !OF_SPARK.iter().any(|start| name.starts_with(start)));
+    found.retain(|(range, _)| !OF_SPARK.iter().any(|start| text[range.start..].starts_with(start)));
     found
 }
 

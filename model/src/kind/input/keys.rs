@@ -113,8 +113,12 @@ pub fn idle_in_command(command: &Command, has_pods: bool) -> Vec<String> {
 }
 
 pub fn idle_in_manifest(job: &Value, path: &str, spec: &Value, has_pods: bool) -> Vec<String> {
-    // A standalone cluster's pods are no executors.
-    let has_pods = has_pods && !object::group_kind(job).1.ends_with("Cluster");
+    let (group, kind) = object::group_kind(job);
+    let has_other_master =
+        spec["sparkConf"]["spark.master"].as_str().is_some_and(|own| !own.starts_with("k8s"));
+    // Apache's operator also runs standalone clusters, and jobs on them.
+    let has_pods =
+        has_pods && (group == application::GROUP || !has_other_master && !kind.ends_with("Cluster"));
     let keys = |map: &str| spec[map].as_object().into_iter().flatten().map(|(key, _)| key);
     let field = |map: &str, key: &str| format!("{path}.{map} {key:?}");
     let mut notes: Vec<_> = keys("sparkConf")
@@ -122,7 +126,7 @@ pub fn idle_in_manifest(job: &Value, path: &str, spec: &Value, has_pods: bool) -
         .collect();
     let misplaced = keys("hadoopConf").filter(|key| size_key(key).is_some());
     notes.extend(misplaced.map(|key| note(&field("hadoopConf", key), "it belongs in sparkConf")));
-    if object::group_kind(job).0 != application::GROUP {
+    if group != application::GROUP {
         return notes;
     }
     for (kind, (name, key)) in Kind::ALL.into_iter().flat_map(|kind| BEATEN.map(|pair| (kind, pair))) {
@@ -132,7 +136,7 @@ pub fn idle_in_manifest(job: &Value, path: &str, spec: &Value, has_pods: bool) -
             notes.push(note(&field("sparkConf", &key), &format!("{path}.{kind}.{name} beats it")));
         }
     }
-    if has_pods && spec["sparkConf"]["spark.master"].as_str().is_some_and(|own| !own.starts_with("k8s")) {
+    if has_pods && has_other_master {
         notes.push(note(
             &field("sparkConf", "spark.master"),
             "spark-operator always submits to its own cluster",

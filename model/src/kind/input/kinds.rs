@@ -11,6 +11,9 @@ use crate::{
 /// Versions that are not the registry's, and that the operators' CRDs serve beside it.
 const ALSO_SERVED: [&str; 2] = ["ray.io/v1alpha1", "spark.apache.org/v1beta1"];
 
+/// How many letters of a group may be wrong, as in `kuberay.io`, before it is another project's.
+const GROUP_SLACK: usize = 4;
+
 const AS_ONE_GANG: &str = "in cluster mode its driver and executors queue as one gang, and dynamic allocation is \
                            refused, as for any spark-submit";
 const NEVER_SEEN: &str = "its pods are not a Spark driver or executors, so they are neither held nor counted";
@@ -69,11 +72,15 @@ pub fn classify(object: &Value) -> Class {
     let is_named =
         |word| has_word(kind, word) || group.split(['.', '-']).any(|part| part.eq_ignore_ascii_case(word));
     let (is_spark, is_ray) = (is_named("Spark") || group.starts_with("sparkoperator"), is_named("Ray"));
-    let nearest = JobKind::all().min_by_key(|known| (gap(kind, known.name), gap(group, known.api.group())));
+    // Of two kinds with one name, the group tells which was meant. If it is like neither's, the version does.
+    let (start, version) = api_version.split_once('/').unwrap_or((api_version, api_version));
+    let nearest = JobKind::all().min_by_key(|JobKind { name, api, .. }| {
+        (gap(kind, name), gap(start, api.group()).min(GROUP_SLACK + 1), version != api.version())
+    });
     let Some(nearest) = nearest else { return Class::Other };
     let (of_kind, of_group) = (gap(kind, nearest.name), gap(group, nearest.api.group()));
     let in_group: Vec<_> = JobKind::all().filter(|known| known.api.group() == group).collect();
-    let is_like_a_group = of_group <= 4 || !group.contains('.') || !in_group.is_empty();
+    let is_like_a_group = of_group <= GROUP_SLACK || !group.contains('.') || !in_group.is_empty();
     let is_slip = match of_kind {
         0 => is_like_a_group || kind != nearest.name,
         // A batch Job and a Service are near enough to Ray's kinds, but do not say Ray.
