@@ -47,6 +47,9 @@ pub struct Args {
     /// A folder that all nodes share, for the job's own [default: ~/.batchgate]
     #[arg(long, value_name = "DIR")]
     work_dir: Option<PathBuf>,
+    /// A folder on each node for shuffle and temporary files [default: spark.local.dir, or the node's own]
+    #[arg(long, value_name = "DIR")]
+    scratch_dir: Option<PathBuf>,
     /// A RAPIDS profile's name, or off
     #[arg(long, value_name = "PROFILE")]
     rapids: Option<String>,
@@ -126,11 +129,16 @@ fn place(args: &Args) -> Result<Place> {
         is_plain_path(&work_dir),
         "a scheduler would misread the path {work_dir:?}: pass a --work-dir of letters, digits and /_-.+@"
     );
+    let scratch_dir = args.scratch_dir.as_deref().map(absolute).transpose()?;
+    if let Some(folder) = scratch_dir.as_ref().filter(|folder| !is_plain_path(folder)) {
+        bail!("--scratch-dir is {folder:?}: use letters, digits and /_-.+@");
+    }
     if let Some(account) = args.account.as_ref().filter(|account| !is_plain_name(account)) {
         bail!("--account is {account:?}: use letters, digits, '_', '-' and '.'");
     }
     Ok(Place {
         work_dir,
+        scratch_dir,
         spark_home: args.spark_home.as_deref().map_or(Ok("$SPARK_HOME".to_owned()), absolute)?,
         account: args.account.clone(),
         time_limit_minutes: args.time_limit,

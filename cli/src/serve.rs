@@ -73,7 +73,7 @@ pub struct ControllerArgs {
 }
 
 pub fn webhook(WebhookArgs { common, listen, certificates }: WebhookArgs) -> Result<()> {
-    serve(&common, batchgate_webhook::register_metrics, async |api, config, ready| {
+    serve(&common, batchgate_webhook::register_metrics, async |api, config, ready, ()| {
         let (namespace, certificates) = (&common.namespace, certificates.as_deref());
         let options = batchgate_webhook::Options { namespace, listener: bind(listen)?, certificates, ready };
         batchgate_webhook::run(api, config, options, stop_signal()?).await
@@ -94,10 +94,12 @@ pub fn controller(
     // No two processes share a pod's name, so a container that restarts may take its own Lease back.
     let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
     let identity = identity.unwrap_or_else(|| format!("batchgate-{:x}", RandomState::new().hash_one(())));
-    serve(&args, batchgate_controller::register_metrics, async |api, config, ready| {
+    serve(&args, batchgate_controller::register_metrics, async |api, config, ready, shared| {
+        let metrics =
+            batchgate_hpc::Metrics { gang: shared.gang, waited: shared.waited, event: shared.event };
         let work = async || {
             tokio::select! {
-                () = batchgate_hpc::control(api.clone(), &args.namespace, config.clone()) => {},
+                () = batchgate_hpc::control(api.clone(), &args.namespace, config.clone(), &metrics) => {},
                 () = batchgate_controller::run(api.clone(), &args.namespace, image.clone(), config.clone()) => {},
             }
         };
@@ -106,10 +108,10 @@ pub fn controller(
     })
 }
 
-fn serve(
+fn serve<Metrics>(
     args: &Args,
-    register_metrics: fn(&mut Registry),
-    run: impl AsyncFnOnce(Api, watch::Receiver<Arc<Config>>, Arc<AtomicBool>) -> Result<()>,
+    register_metrics: fn(&mut Registry) -> Metrics,
+    run: impl AsyncFnOnce(Api, watch::Receiver<Arc<Config>>, Arc<AtomicBool>, Metrics) -> Result<()>,
 ) -> Result<()> {
     start_log(args.log_format);
     let (publish, config) = watch::channel(Arc::new(config_file::load(args.config.as_deref())?));
@@ -121,7 +123,7 @@ fn serve(
         "Whether the config file can be read as it is now",
         config_valid.clone(),
     );
-    register_metrics(&mut registry);
+    let metrics = register_metrics(&mut registry);
     let probes = async {
         match args.metrics_listen {
             Some(address) => probes::serve(bind(address)?, registry, ready.clone()).await,
@@ -132,7 +134,7 @@ fn serve(
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
         let client = kube::Client::try_default().await.context("finding the cluster")?;
         tokio::select! {
-            result = run(Api::new(client), config, ready.clone()) => result,
+            result = run(Api::new(client), config, ready.clone(), metrics) => result,
             result = probes => result,
             () = config_file::follow(args.config.as_deref(), publish, &config_valid) => Ok(()),
         }

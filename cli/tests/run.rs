@@ -144,12 +144,12 @@ fn what_cannot_work_in_an_allocation_is_refused_by_name_and_no_value_is_shown() 
         (json!({"proxyUser": "root"}), "spec.proxyUser is"),
         (json!({"mainApplicationFile": "--kill"}), "spec.mainApplicationFile is"),
         (json!({"arguments": ["hunter2\0"]}), "NUL"),
-        (conf("spark.master", "spark://hunter2"), "spark.master"),
+        (conf("spark.master", "me:hunter2@host"), "spark.master"),
         (conf("spark.authenticate", "false"), "spark.authenticate"),
         (conf("spark.authenticate.secret", "hunter2"), "spark.authenticate.secret"),
         (conf("spark.kubernetes.driver.secretKeyRef.A", "hunter2:a"), "secretKeyRef.A"),
         (conf("spark.shuffle.service.enabled", "true"), "fixed port"),
-        (conf("spark.cores.max", "64"), "2 executor(s) of 1 core(s)"),
+        (json!({"sparkConf": {"spark.cores.max": "3"}, "executor": {"cores": 4}}), "write 4 or more"),
     ] {
         let Run { code, out, err } = dry_run("htcondor", &[], &fields);
         assert!(
@@ -172,7 +172,7 @@ fn a_jobs_text_stays_out_of_the_schedulers_file_and_its_secrets_off_the_screen()
         assert!(!awkward.out.contains("hunter2"), "{}", awkward.out);
         assert!(!awkward.out.contains("kubernetes") && awkward.err.contains("\"spark.ui.port\" is not used"));
     }
-    for (flag, code) in [("--queue", 1), ("--account", 2), ("--work-dir", 2)] {
+    for (flag, code) in [("--queue", 1), ("--account", 2), ("--work-dir", 2), ("--scratch-dir", 2)] {
         let run = dry_run("htcondor", &[flag, "a$ENV(x)"], &json!({}));
         assert!(run.code == code && run.err.contains("a$ENV(x)"), "{flag}: {}", run.err);
     }
@@ -188,6 +188,22 @@ fn a_command_line_keeps_its_files_and_its_arguments() {
         &run,
         &[started, r"#   spark.jars=local\:///sw/b.jar,c.jar", "#   spark.submit.pyFiles=d.zip"],
     );
+}
+
+#[test]
+fn scratch_goes_where_the_flag_says_and_else_where_a_command_line_does() {
+    for (flags, local_dir, shown, note) in [
+        ("", "/a,/b", Some("/a,/b"), "takes the first that it can use"),
+        ("--scratch-dir /big", "/a", Some("/big"), ""),
+        ("", "$TMPDIR/a", None, "spark.local.dir is not used: write absolute paths"),
+    ] {
+        let words = format!("--dry-run {flags} -- spark-submit --conf spark.local.dir={local_dir} a.py");
+        let run = Login::new().run("slurm", &words.split_whitespace().collect::<Vec<_>>());
+        assert_eq!(run.out.lines().find_map(|line| line.strip_prefix("# Scratch in ")), shown, "{words}");
+        assert!(run.err.contains(note) && !run.out.contains("spark.local.dir"), "{words}: {}", run.err);
+    }
+    let run = dry_run("slurm", &[], &json!({"sparkConf": {"spark.local.dir": "/data"}}));
+    assert!(!run.out.contains("/data") && run.err.contains("--scratch-dir"), "{}{}", run.out, run.err);
 }
 
 #[test]
@@ -223,6 +239,7 @@ fn a_job_that_the_scheduler_forgets_is_no_success_and_an_outage_is_waited_out() 
 fn a_submission_that_fails_leaves_no_job_and_no_folder() {
     for (sbatch, code, said) in [
         ("echo 'Invalid partition name specified' >&2", 1, "slurm refused the job: Invalid partition"),
+        ("echo 'Time limit specification required, but not provided' >&2", 1, "refused the job: Time limit"),
         ("echo '7|PENDING|0:0|JobHeldUser|' >~/queue; echo 'Socket timed out' >&2", 2, "Socket timed out"),
     ] {
         let login = Login::new();

@@ -26,12 +26,20 @@ static ROOM_GANGS: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 static ROOM_PODS: Series<1, Gauge> = LazyLock::new(Family::default);
 static QUEUE_USE: Series<2, Gauge<f64, AtomicU64>> = LazyLock::new(Family::default);
 
-pub fn register_metrics(registry: &mut Registry) {
+/// The series in which jobs that have no pods are counted too.
+pub struct Shared {
+    /// The job is counted until the result is dropped.
+    pub gang: fn(&str, Tally) -> Box<dyn Send>,
+    pub waited: fn(&str, std::time::Duration),
+    pub event: fn(Reason),
+}
+
+pub fn register_metrics(registry: &mut Registry) -> Shared {
     registry.register("leader", "Whether this controller leads", LEADER.clone());
     registry.register("gangs", "Gangs that have not ended", GANGS.clone());
     registry.register(
         "wait_seconds",
-        "Time from a gang's first pod until one of its pods runs",
+        "Time from a gang's first pod until one of its pods runs, or from a batch job's creation until it runs",
         WAITS.clone(),
     );
     registry.register("events", "Events written on jobs", EVENTS.clone());
@@ -43,6 +51,7 @@ pub fn register_metrics(registry: &mut Registry) {
         "The admitted part of a built-in queue's capacity",
         QUEUE_USE.clone(),
     );
+    Shared { gang: |backend, state| Box::new(gang(backend, state)), waited, event }
 }
 
 /// Adds one to a gauge for as long as it lives, so that a former leader counts nothing.

@@ -39,8 +39,10 @@ pub struct Allocation {
 
 impl Allocation {
     pub(crate) fn new(driver: Size, executor: Size, executors: u32) -> Self {
-        // A task of its own would give the driver a GPU that it has no use for, so it joins the first executor.
-        let (tasks, cores, mebibytes) = if driver.gpus == 0 && executor.gpus > 0 {
+        let (tasks, cores, mebibytes) = if executors == 0 {
+            (1, driver.cores, driver.mebibytes)
+        } else if driver.gpus == 0 && executor.gpus > 0 {
+            // A task of its own would give the driver a GPU that it has no use for, so it joins the first executor.
             (executors, driver.cores + executor.cores, driver.mebibytes + executor.mebibytes + 2 * DAEMON_MIB)
         } else {
             (

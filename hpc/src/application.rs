@@ -75,7 +75,7 @@ pub fn read(application: &Application, name: &str) -> Stated {
         main_file: Setting::new(main_file.path(), main_file.text().unwrap_or_default()),
         arguments: texts(&spec.get("arguments")),
     };
-    Stated { spark, preferences: application.preferences(), program, caveats }
+    Stated { spark, preferences: application.preferences(), program, caveats, is_for_pods: true }
 }
 
 fn read_role(role: &Field, kind: Kind, spark: &mut spark::Job) {

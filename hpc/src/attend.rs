@@ -124,6 +124,9 @@ async fn follow(login: &Login<'_, ThisMachine>, id: u64) -> Result<(), (u8, Stri
                     return Ok(Err(Outcome::failed(why)));
                 }
                 Some(Phase::Waiting(why)) => Some(format!("waits: {why}")),
+                Some(Phase::Blocked(told)) => {
+                    Some(format!("waits: {}. Time alone will not start it; Ctrl-C cancels it", told.note))
+                }
                 Some(Phase::Running) if seen.ui.is_empty() => Some("is starting Spark".to_owned()),
                 Some(Phase::Running) => Some(format!("is running; its UI is at {}", seen.ui)),
                 _ => None,

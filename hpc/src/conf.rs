@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use batchgate_model::{
+    config::is_plain_path,
     fault::{Faults, Problem, Setting},
     kind::spark,
 };
 
-use crate::allocation::Size;
+use crate::{allocation::Size, master};
 
-type Settings = BTreeMap<String, Setting>;
+pub type Settings = BTreeMap<String, Setting>;
 
 pub const DRIVER_ENV: &str = "spark.kubernetes.driverEnv.";
 /// For the daemons and the driver alike. The launcher adds the secret.
@@ -20,8 +21,13 @@ pub const SECURITY: [(&str, &str); 3] = [
 ];
 const PORTS: [&str; 4] =
     ["spark.blockManager.port", "spark.driver.blockManager.port", "spark.driver.port", "spark.ui.port"];
-/// The launcher, or the node that the job lands on, decides these.
-const OF_THE_NODE: [&str; 3] = ["spark.driver.bindAddress", "spark.driver.host", "spark.local.dir"];
+/// The node that the job lands on decides these.
+const OF_THE_NODE: [&str; 2] = ["spark.driver.bindAddress", "spark.driver.host"];
+const LOCAL_DIR: &str = "spark.local.dir";
+const DYNAMIC_ALLOCATION: [&str; 2] =
+    ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"];
+/// These size the executors, of which a job with a local master has none.
+const OF_EXECUTORS: [&str; 3] = ["spark.cores.max", "spark.executor.cores", "spark.executor.instances"];
 const SET_BY_THE_LAUNCHER: [&str; 3] = ["BATCHGATE_SCRATCH", "SPARK_HOME", "SPARK_LOCAL_DIRS"];
 /// Parts of the `spark.kubernetes.*` keys that a job cannot do without. The other keys are dropped.
 const OF_A_POD: [&str; 6] =
@@ -39,10 +45,13 @@ pub fn check(own: &Settings, caveats: &mut Vec<String>, faults: &Faults) {
     for (key, setting) in own {
         let is_on = setting.value.trim().eq_ignore_ascii_case("true");
         let problem = match key.as_str() {
-            "spark.master" if setting.value.starts_with("k8s://") => continue,
-            "spark.master" | "spark.remote" => {
+            "spark.remote" => {
                 Problem::new("the job gets a master of its own inside its allocation", "remove it")
             }
+            _ if is_on && DYNAMIC_ALLOCATION.contains(&key.as_str()) => Problem::new(
+                "dynamic allocation cannot grow or shrink a batch allocation",
+                "set it to false, and size the job with spark.executor.instances or spark.cores.max",
+            ),
             "spark.authenticate" | "spark.network.crypto.enabled" if is_on => continue,
             _ if key.starts_with("spark.authenticate") || key == "spark.network.crypto.enabled" => {
                 Problem::new("each job gets a secret of its own, and encrypts with it", "remove it")
@@ -57,17 +66,50 @@ pub fn check(own: &Settings, caveats: &mut Vec<String>, faults: &Faults) {
                 needs_a_pod()
             }
             _ if setting.value.contains('\0') => Problem::new("it has a NUL character", "remove that"),
+            "spark.yarn.queue" => {
+                let why = "the partition or accounting group is batchgate's queue";
+                caveats.push(format!("{} is not used: {why}", setting.field));
+                continue;
+            }
             _ => {
                 if OF_THE_NODE.contains(&key.as_str())
                     || PORTS.contains(&key.as_str()) && setting.value != "0"
                 {
-                    let why = "addresses, ports and scratch folders are chosen on the node";
+                    let why = "addresses and ports are chosen on the node";
                     caveats.push(format!("{} is not used: {why}", setting.field));
                 }
                 continue;
             }
         };
         faults.add(&setting.field, Some("…"), problem);
+    }
+}
+
+/// The folders in which the job would like its scratch, the first that a node can use.
+/// `is_for_pods` says that its paths were written for a container.
+pub fn local_dirs(own: &Settings, is_for_pods: bool, caveats: &mut Vec<String>) -> Vec<String> {
+    let Some(Setting { field, value }) = own.get(LOCAL_DIR) else { return Vec::new() };
+    let folders: Vec<_> = value.split(',').map(|folder| folder.trim().to_owned()).collect();
+    let why_not = if is_for_pods {
+        "it names a folder of a pod; scratch goes where --scratch-dir, or the site's scratchDir, says"
+    } else if !folders.iter().all(|folder| is_plain_path(folder)) {
+        "write absolute paths of letters, digits and /_-.+@"
+    } else {
+        caveats.extend(
+            (folders.len() > 1).then(|| format!("of {field}, a node takes the first that it can use")),
+        );
+        return folders;
+    };
+    caveats.push(format!("{field} is not used: {why_not}"));
+    Vec::new()
+}
+
+/// [`check`] has refused dynamic allocation. The model's own refusal would advise a label that does nothing here.
+pub fn turn_off_dynamic_allocation(spark: &mut spark::Job, own: &Settings) {
+    for key in DYNAMIC_ALLOCATION {
+        if own.get(key).is_some_and(|own| own.value.trim().eq_ignore_ascii_case("true")) {
+            spark.set(key, Setting::new(key, "false"));
+        }
     }
 }
 
@@ -89,33 +131,35 @@ pub fn for_driver(
     workers: u32,
     driver: Size,
     executor: Size,
-    faults: &Faults,
+    local: Option<&master::Local>,
 ) -> BTreeMap<String, String> {
-    let cores = (u64::from(workers) * u64::from(executor.cores)).to_string();
-    let mut conf =
-        BTreeMap::from([("spark.scheduler.maxRegisteredResourcesWaitingTime".into(), "300s".into())]);
+    let mut conf = BTreeMap::new();
     for (key, setting) in spark.settings() {
-        if key == "spark.cores.max" && setting.value != cores {
-            let why = format!("the job has {workers} executor(s) of {} core(s)", executor.cores);
-            setting.refuse(Problem::new(why, "remove it, and set the number of executors"), faults);
-        }
         let is_dropped = key.starts_with("spark.kubernetes.")
             || OF_THE_NODE.contains(&key.as_str())
-            || ["spark.master", "spark.submit.deployMode"].contains(&key.as_str())
+            || [master::KEY, "spark.submit.deployMode", LOCAL_DIR].contains(&key.as_str())
+            || local.is_some() && OF_EXECUTORS.contains(&key.as_str())
             || key.ends_with(".resource.gpu.vendor")
             || key.ends_with(".resource.gpu.discoveryScript");
         if !is_dropped {
             conf.insert(key, setting.value);
         }
     }
+    if local.is_none() {
+        conf.entry("spark.scheduler.maxRegisteredResourcesWaitingTime".into()).or_insert("300s".into());
+    }
     let mut set = |key: &str, value: &str| conf.insert(key.to_owned(), value.to_owned());
     for (key, value) in SECURITY.into_iter().chain(PORTS.map(|key| (key, "0"))) {
         set(key, value);
     }
-    set("spark.cores.max", &cores);
-    set("spark.executor.cores", &executor.cores.to_string());
-    set("spark.executor.memory", &format!("{}m", spark.executor_heap()));
-    set("spark.scheduler.minRegisteredResourcesRatio", "1.0");
+    if let Some(local) = local {
+        set(master::KEY, &local.url(driver.cores));
+    } else {
+        set("spark.cores.max", &(u64::from(workers) * u64::from(executor.cores)).to_string());
+        set("spark.executor.cores", &executor.cores.to_string());
+        set("spark.executor.memory", &format!("{}m", spark.executor_heap()));
+        set("spark.scheduler.minRegisteredResourcesRatio", "1.0");
+    }
     for (role, task) in [("driver", driver), ("executor", executor)] {
         if task.gpus > 0 {
             set(&format!("spark.{role}.resource.gpu.amount"), &task.gpus.to_string());

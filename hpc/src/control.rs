@@ -17,7 +17,8 @@ use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    reconcile::{is_open, is_wanted, reconcile},
+    metrics::{Counted, Metrics},
+    reconcile::{Count, is_open, is_wanted, reconcile},
     record::SITE_LABEL,
     ssh::Sites,
     step::pause,
@@ -36,10 +37,21 @@ struct Open {
     site: String,
     since: Instant,
     is_wanted: bool,
+    count: Count,
+    counted: Option<Counted>,
+}
+
+impl Open {
+    fn count_as(&mut self, count: Count, metrics: &Metrics) {
+        if self.count != count {
+            self.count = count;
+            self.counted = count.map(|(backend, tally)| (metrics.gang)(backend, tally));
+        }
+    }
 }
 
 /// Runs until it is dropped, and only in the leading controller. `namespace` is batchgate's own.
-pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Config>>) {
+pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Config>>, metrics: &Metrics) {
     let sites = Sites::new(api.clone(), namespace);
     let (waker, work_loop) = work::channel();
     let open = RefCell::new(HashMap::<Key, Open>::new());
@@ -61,10 +73,11 @@ pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Conf
     let look = async |key: &Key, _: &mut Option<()>| {
         let ((namespace, name), config) = (key, config.borrow().clone());
         // A failure is tried again at the usual pace, which spares a scheduler that many share.
-        if let Err(error) = reconcile(&api, &sites, &config, namespace, name).await {
-            tracing::warn!(namespace, name, "following a batch job: {error:#}");
-        }
-        if let Some(job) = open.borrow().get(key) {
+        let count = reconcile(&api, &sites, &config, metrics, key)
+            .await
+            .inspect_err(|error| tracing::warn!(namespace, name, "following a batch job: {error:#}"));
+        if let Some(job) = open.borrow_mut().get_mut(key) {
+            job.count_as(count.unwrap_or(job.count), metrics);
             waker.wake_after(pause(job.since.elapsed()), key.clone());
         }
         Ok(())
@@ -89,7 +102,7 @@ fn note(open: &mut HashMap<Key, Open>, event: Event<Value>) -> Option<Key> {
         open.remove(&key);
     } else if open.get(&key).is_none_or(|job| job.is_wanted != is_wanted) {
         let site = object::label(&object, SITE_LABEL).unwrap_or_default().to_owned();
-        open.insert(key.clone(), Open { site, since: Instant::now(), is_wanted });
+        open.insert(key.clone(), Open { site, since: Instant::now(), is_wanted, count: None, counted: None });
         return Some(key);
     }
     None

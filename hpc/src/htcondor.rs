@@ -1,24 +1,32 @@
 //! HTCondor's words: one job of the parallel universe, whose node 0 is the head.
 
 use anyhow::{Context, Result};
-use batchgate_model::object;
+use batchgate_model::{
+    gang::notice::{Notice, Reason},
+    object,
+};
 use serde_json::{Deserializer, Value};
 
 use crate::{
-    allocation::Allocation,
+    allocation::{Allocation, Size},
     job::Job,
     outcome::{BatchJob, Outcome, Phase},
+    pool::Pool,
     submission::Place,
 };
 
 /// What `condor_submit` says of a job that it will never take.
-pub const REFUSALS: [&str; 2] = ["Submit requirement", "Invalid accounting_group"];
+const REFUSALS: [&str; 2] = ["Submit requirement", "Invalid accounting_group"];
 /// The launcher keeps the time limit. HTCondor steps in this much later, should the launcher hang.
 const GRACE_SECONDS: u64 = 300;
 /// HTCondor does not hold a parallel job that fails to start, but tries it for ever.
 const STARTS: u64 = 3;
 const HELD_BY_USER: u64 = 1;
 const SUBMITTED_ON_HOLD: u64 = 15;
+
+pub fn is_refusal(said: &str) -> bool {
+    REFUSALS.iter().any(|refusal| said.contains(refusal))
+}
 
 pub fn description(job: &Job, place: &Place, name: &str) -> String {
     let Allocation { tasks, each } = job.allocation;
@@ -57,17 +65,23 @@ batchgate_model::typed! {
         #[serde(rename = "NumShadowStarts")] starts: u64,
         #[serde(rename = "ServerTime")] server_time: Option<u64>,
         #[serde(rename = "ExitCode")] exit_code: Option<u64>,
+        #[serde(rename = "Scheduler")] scheduler: Option<String>,
+        #[serde(rename = "MinHosts")] tasks: u32,
+        #[serde(rename = "RequestCpus")] cores: u32,
+        #[serde(rename = "RequestMemory")] mebibytes: u64,
+        #[serde(rename = "RequestGPUs")] gpus: u32,
     }
 }
 
 /// Reads the JSON of `condor_q` and then of `condor_history`. Either prints nothing for no jobs.
-pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
+/// `pool` is None if it is not known.
+pub fn jobs(listing: &str, pool: Option<&Pool>) -> Result<Vec<BatchJob>> {
     let mut jobs = Vec::new();
     for ads in Deserializer::from_str(listing).into_iter::<Vec<Value>>() {
         for ad in ads.context("reading HTCondor's list of jobs")? {
             let ad: Ad = object::read(&ad);
             let id = ad.id.context("HTCondor listed a job with no id")?;
-            jobs.push(BatchJob { id, phase: phase(&ad) });
+            jobs.push(BatchJob { id, phase: phase(&ad, pool) });
         }
     }
     jobs.sort_by_key(|job| job.id);
@@ -75,7 +89,7 @@ pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
     Ok(jobs)
 }
 
-fn phase(ad: &Ad) -> Phase {
+fn phase(ad: &Ad, pool: Option<&Pool>) -> Phase {
     let killed = |why: String| Phase::Killed(Outcome::failed(why));
     match (ad.status, ad.hold_code) {
         (Some(1), _) if ad.starts >= STARTS => Phase::Stuck(format!(
@@ -90,11 +104,20 @@ fn phase(ad: &Ad) -> Phase {
             None => killed("a signal ended it".to_owned()),
         },
         (Some(5), Some(SUBMITTED_ON_HOLD)) => Phase::Held,
-        (Some(5), Some(HELD_BY_USER)) => Phase::Waiting("it was put on hold".to_owned()),
+        (Some(5), Some(HELD_BY_USER)) => Phase::Blocked(Notice::new(Reason::Stalled, "it was put on hold")),
         (Some(5), _) => Phase::Stuck(format!("HTCondor held it: {}", ad.hold_reason)),
         (Some(7), _) => Phase::Waiting("it is suspended".to_owned()),
-        _ => Phase::Waiting("idle, until enough dedicated slots are free".to_owned()),
+        _ => match pool.and_then(|pool| shortfall(ad, pool)) {
+            Some(why) => Phase::Blocked(Notice::new(Reason::NeverFits, format!("idle, and {why}"))),
+            None => Phase::Waiting("idle, until enough dedicated slots are free".to_owned()),
+        },
     }
+}
+
+/// Goes by the job's ad, which the site may have changed. A request that is an expression reads as 0.
+fn shortfall(ad: &Ad, pool: &Pool) -> Option<String> {
+    let each = Size { cores: ad.cores, mebibytes: ad.mebibytes, gpus: ad.gpus };
+    pool.shortfall(ad.scheduler.as_deref(), Allocation { tasks: ad.tasks, each })
 }
 
 #[cfg(test)]
@@ -117,9 +140,23 @@ mod tests {
             (r#""JobStatus": 3, "ExitCode": 0, "RemoveReason": "x""#, killed("it was removed: x")),
         ] {
             let listing = format!("\n[{{\"ClusterId\": 9, {ad}}}]\n[]");
-            assert_eq!(jobs(&listing).unwrap(), [BatchJob { id: 9, phase: want }], "{ad}");
+            assert_eq!(jobs(&listing, None).unwrap(), [BatchJob { id: 9, phase: want }], "{ad}");
         }
-        assert!(jobs("\n").unwrap().is_empty());
-        assert!(jobs("-- Failed to fetch ads").is_err());
+        assert!(jobs("\n", None).unwrap().is_empty());
+        assert!(jobs("-- Failed to fetch ads", None).is_err());
+    }
+
+    #[test]
+    fn an_idle_job_is_blocked_only_if_the_pool_is_known_to_be_too_small() {
+        let ad = r#"[{"ClusterId": 9, "JobStatus": 1, "Scheduler": "s", "MinHosts": 3, "RequestCpus": 4,
+                      "RequestMemory": 1024}]"#;
+        for (pool, is_blocked) in
+            [(Some("1 true 8 8192 0 s"), true), (Some("2 true 8 8192 0 s"), false), (None, false)]
+        {
+            let phase = jobs(ad, pool.and_then(Pool::read).as_ref()).unwrap().remove(0).phase;
+            let is_told =
+                matches!(&phase, Phase::Blocked(told) if told.note.contains("too large for the pool"));
+            assert_eq!(is_told, is_blocked, "{pool:?}: {phase:?}");
+        }
     }
 }

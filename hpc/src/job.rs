@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use crate::{
     allocation::{Allocation, Size},
-    application, conf,
+    application, conf, master,
 };
 
 /// The queue that leaves the choice to the site.
@@ -39,6 +39,7 @@ pub struct Job {
     pub(crate) executor_heap: u64,
     pub(crate) conf: BTreeMap<String, String>,
     pub(crate) environment: BTreeMap<String, String>,
+    pub(crate) local_dirs: Vec<String>,
     pub(crate) program: Program,
 }
 
@@ -69,6 +70,8 @@ pub struct Stated {
     pub preferences: Preferences,
     pub program: Program,
     pub caveats: Vec<String>,
+    /// Whether its paths were written for a container.
+    pub is_for_pods: bool,
 }
 
 impl Job {
@@ -108,16 +111,25 @@ impl Job {
             Self::new(
                 policy,
                 scheduler,
-                Stated { preferences: spark.preferences(), spark, program, caveats },
+                Stated { preferences: spark.preferences(), spark, program, caveats, is_for_pods: false },
                 faults,
             )
         })
     }
 
     fn new(policy: Policy, scheduler: Scheduler, stated: Stated, faults: &Faults) -> Self {
-        let Stated { mut spark, preferences, program, mut caveats } = stated;
+        let Stated { mut spark, preferences, program, mut caveats, is_for_pods } = stated;
         let own: BTreeMap<_, _> = spark.settings().into_iter().collect();
         conf::check(&own, &mut caveats, faults);
+        conf::turn_off_dynamic_allocation(&mut spark, &own);
+        let local = master::settle(&mut spark, &own, &mut caveats, faults);
+        if local.is_none() {
+            caveats.extend(spark.divide_total_cores(faults));
+        }
+        if local.is_some() || own.contains_key("spark.cores.max") {
+            // Spark's default number of executors plays no part then.
+            caveats.retain(|caveat| !caveat.contains(".executor.instances is not set"));
+        }
         conf::stand_in_for_discovery(&mut spark, &own);
         let context = policy.context();
         caveats.extend(
@@ -129,10 +141,14 @@ impl Job {
             let spark::Process { cores, mebibytes } = spark.process(kind);
             Size { cores, mebibytes, gpus: gpus(&gang, kind, faults) }
         });
-        let workers = gang.pods().saturating_sub(1);
+        let workers = if local.is_some() { 0 } else { gang.pods().saturating_sub(1) };
+        if let Some(local) = local.as_ref().filter(|_| executor.gpus > 0) {
+            local.refuse_executors_gpus(faults);
+        }
         program.check(faults);
         let executor_heap = spark.executor_heap();
-        let conf = conf::for_driver(&spark, workers, driver, executor, faults);
+        let conf = conf::for_driver(&spark, workers, driver, executor, local.as_ref());
+        let local_dirs = conf::local_dirs(&own, is_for_pods, &mut caveats);
         let environment = conf::driver_environment(&own, &mut caveats, faults);
         let is_added =
             |(key, value): &(&String, &String)| own.get(*key).is_none_or(|own| own.value != **value);
@@ -148,6 +164,7 @@ impl Job {
             executor_heap,
             conf,
             environment,
+            local_dirs,
             program,
         }
     }

@@ -35,7 +35,25 @@ load() {
   while IFS= read -r -d '' item; do items+=("$item"); done <"$1"
 }
 
+# The path goes into the JVM's options, which are split at spaces.
+scratch_in() {
+  [[ $1 == /* && $1 != *[[:space:]\'\"]* ]] && mkdir -p "$1" && scratch=$(mktemp -d "$1/batchgate.XXXXXXXX")
+}
+
+# Only batchgate's own setting is binding: Spark's may have been written for other machines.
+# A folder that is passed over is named in the file $1.
 make_scratch() {
+  local one wanted
+  if [[ -n $scratch_dir ]]; then
+    scratch_in "$scratch_dir"
+    return
+  fi
+  IFS=, read -ra wanted <<<"$local_dirs,${SPARK_LOCAL_DIRS:-}"
+  for one in "${wanted[@]}"; do
+    [[ -n $one ]] || continue
+    scratch_in "$one" && return
+    echo "batchgate: node $HOSTNAME cannot keep scratch files in $one" >>"$1"
+  done
   scratch=$(mktemp -d "${_CONDOR_SCRATCH_DIR:-${TMPDIR:-/tmp}}/batchgate.XXXXXXXX") ||
     scratch=$(mktemp -d /tmp/batchgate.XXXXXXXX)
 }
@@ -87,7 +105,7 @@ give_up() {
 logged() { grep -c "$1" master.log; }
 
 watch_cluster() {
-  alive "$master" || give_up "Spark's master has died"
+  ((workers == 0)) || alive "$master" || give_up "Spark's master has died"
   ((limit == 0 || SECONDS < limit)) || end 124 'it reached its time limit'
   sleep 0.5
 }
@@ -116,16 +134,8 @@ stop_head() {
   while compgen -G 'worker.*.up' >/dev/null && ((SECONDS < deadline)); do sleep 0.2; done
 }
 
-run_head() {
-  trap stop_head EXIT
-  [[ -x $SPARK_HOME/bin/spark-class ]] || give_up "node $HOSTNAME has no Spark in $SPARK_HOME"
-  make_scratch || give_up "node $HOSTNAME has no room for scratch files"
-  local secret url address port='' environment
-  secret=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
-  ((${#secret} == 64)) || give_up 'no secret could be made'
-  printf 'spark.authenticate.secret=%s\n' "$secret" | tee -a cluster.properties >>spark.properties ||
-    give_up "the job's folder cannot be written"
-
+start_cluster() {
+  local url
   # With no conf folder the master logs as it does by default, which is what is read here.
   : >master.log
   SPARK_CONF_DIR=$scratch daemon master.Master >>master.log 2>&1 &
@@ -136,6 +146,21 @@ run_head() {
   await 'Registering worker' "$workers" 'the workers'
   address=$(grep MasterWebUI master.log | grep -om1 'http://[^ "]*')
   publish ui "$address"
+  cluster=(--master "$url")
+}
+
+run_head() {
+  trap stop_head EXIT
+  [[ -x $SPARK_HOME/bin/spark-class ]] || give_up "node $HOSTNAME has no Spark in $SPARK_HOME"
+  make_scratch stderr || give_up "node $HOSTNAME has no room for scratch files${scratch_dir:+ in $scratch_dir}"
+  local secret address=http://$HOSTNAME:0 port='' environment cluster=()
+  secret=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+  ((${#secret} == 64)) || give_up 'no secret could be made'
+  printf 'spark.authenticate.secret=%s\n' "$secret" | tee -a cluster.properties >>spark.properties ||
+    give_up "the job's folder cannot be written"
+
+  # A job with no workers has a local master in its conf.
+  ((workers == 0)) || start_cluster
 
   load environment
   environment=("${items[@]}")
@@ -143,7 +168,7 @@ run_head() {
   (
     cd "${directory:-$scratch}" || exit 125
     SPARK_SUBMIT_OPTS="${SPARK_SUBMIT_OPTS:-} -Djava.io.tmpdir=$scratch" \
-      spark env -- "${environment[@]}" "$BASH" "$SPARK_HOME/bin/spark-submit" --master "$url" \
+      spark env -- "${environment[@]}" "$BASH" "$SPARK_HOME/bin/spark-submit" "${cluster[@]}" \
       --deploy-mode client --properties-file "$folder/spark.properties" "${items[@]}"
   ) >>stdout 2>>stderr &
   driver=$!
@@ -153,7 +178,7 @@ run_head() {
       port=$(head -c 200000 stderr | sed -n "s/.*service 'SparkUI' on port \([0-9]*\).*/\1/p" | head -n 1)
       [[ -z $port ]] || publish ui "${address%:*}:$port"
     fi
-    (($(logged 'Removing worker') < workers)) || give_up 'every worker was lost'
+    ((workers == 0)) || (($(logged 'Removing worker') < workers)) || give_up 'every worker was lost'
     watch_cluster
   done
   wait "$driver"
@@ -174,7 +199,7 @@ run_worker() {
   : >"$name.up"
   until [[ -s master || -e stop ]] || ((SECONDS > 2 * START)); do sleep 0.5; done
   # A head that has stopped may not have seen this worker, and then does not wait for it to clean up.
-  [[ -s master && ! -e stop ]] && make_scratch || exit 0
+  [[ -s master && ! -e stop ]] && make_scratch launch.log || exit 0
   daemon worker.Worker --cores "$cores" --memory "${heap}m" --work-dir "$scratch/work" "$(<master)" \
     >>"$name.log" 2>&1 &
   while alive $! && [[ ! -e stop ]]; do sleep 0.5; done
@@ -194,6 +219,7 @@ export SPARK_HOME=${items[0]}
 # shellcheck source=/dev/null
 source "$SPARK_HOME/bin/load-spark-env.sh"
 directory=${items[1]} workers=${items[2]} cores=${items[4]} heap=${items[5]} limit=${items[6]}
+scratch_dir=${items[7]} local_dirs=${items[8]}
 # In the C locale, which a login over SSH often has, Java turns all but ASCII in an argument to '?'.
 [[ $(locale charmap) != ANSI_X3.4-1968 ]] || export LC_ALL=C.UTF-8
 unset SPARK_MASTER_HOST SPARK_MASTER_IP SPARK_REMOTE

@@ -9,6 +9,7 @@ use batchgate_model::config::Scheduler;
 use crate::{
     htcondor,
     outcome::Seen,
+    pool::Pool,
     slurm,
     submission::{Address, Submission, words},
 };
@@ -38,11 +39,12 @@ impl<S: Shell> Login<'_, S> {
     pub async fn look(&self, id: Option<u64>) -> Result<Seen> {
         let mut answer = self.ask("look", vec![id.map(|id| id.to_string()).unwrap_or_default()]).await?;
         let has_started = answer.contains_key("started");
+        let pool = answer.get("pool").and_then(|listing| Pool::read(listing));
         let mut take = |key: &str| answer.remove(key).unwrap_or_default();
         Ok(Seen {
             jobs: match self.address.scheduler {
                 Scheduler::Slurm => slurm::jobs(&take("jobs"))?,
-                Scheduler::HtCondor => htcondor::jobs(&take("jobs"))?,
+                Scheduler::HtCondor => htcondor::jobs(&take("jobs"), pool.as_ref())?,
             },
             has_started,
             ended: take("ended"),
@@ -55,18 +57,16 @@ impl<S: Shell> Login<'_, S> {
     pub async fn submit(&self, submission: &Submission) -> Result<Submitted> {
         let files = submission.files.iter();
         let files = files.flat_map(|(name, text)| [(*name).to_owned(), BASE64_STANDARD.encode(text)]);
-        let refusals = match self.address.scheduler {
-            Scheduler::Slurm => slurm::REFUSALS.as_slice(),
-            Scheduler::HtCondor => htcondor::REFUSALS.as_slice(),
+        let is_refusal = match self.address.scheduler {
+            Scheduler::Slurm => slurm::is_refusal,
+            Scheduler::HtCondor => htcondor::is_refusal,
         };
         match self.ask("submit", files.collect()).await {
             // `12;cluster` from Slurm, `12.0 - 12.0` from HTCondor.
             Ok(answer) => Ok(Submitted::Taken(answer.get("id").and_then(|said| {
                 said.lines().find_map(|line| line.split([';', '.']).next()?.trim().parse().ok())
             }))),
-            Err(error) if refusals.iter().any(|refusal| error.to_string().contains(refusal)) => {
-                Ok(Submitted::Refused(error.to_string()))
-            }
+            Err(error) if is_refusal(&error.to_string()) => Ok(Submitted::Refused(error.to_string())),
             Err(error) => Err(error),
         }
     }

@@ -9,11 +9,16 @@ slurm_list() {
   squeue --noheader --all --me --states=all --name="$name" --Format='JobID:|,State:|,exit_code:|,Reason:|'
 }
 slurm_submit() { sbatch --parsable batch; }
-slurm_release() { scontrol release "$1"; }
+# scontrol fails for a job that its partition cannot run, but has released it all the same.
+slurm_release() {
+  local jobs
+  scontrol release "$1" || { jobs=$(slurm_list) && [[ $jobs != *JobHeldUser* ]]; }
+}
 slurm_cancel() { scancel "$1"; }
 
 htcondor_list() {
   local attributes=ClusterId,JobStatus,ExitCode,HoldReasonCode,HoldReason,RemoveReason,NumShadowStarts,ServerTime
+  attributes+=,Scheduler,MinHosts,RequestCpus,RequestMemory,RequestGPUs
   local query=(-json -attributes "$attributes")
   local ours queued
   ours="BatchgateName == \"$name\" && Owner == \"$(id -un)\""
@@ -23,6 +28,13 @@ htcondor_list() {
     # A pool may keep no history. The launcher's own record then has to do.
     condor_history "${query[@]}" -match 1 -scanlimit 10000 -constraint "ClusterId == $1 && $ours" || true
   fi
+}
+# A line for each kind of dedicated slot, with their number first. Says nothing if the collector does not answer.
+htcondor_pool() {
+  local slots
+  slots=$(timeout 20 condor_status -constraint 'DedicatedScheduler =!= undefined && DynamicSlot =!= true' \
+    -af PartitionableSlot TotalSlotCpus TotalSlotMemory TotalSlotGPUs DedicatedScheduler) || return 0
+  printf '%s' "$slots" | sort | uniq -c | say pool
 }
 # With `getenv` the environment would be in the job's ad, which every user of the pool can read.
 htcondor_submit() { (umask 077 && env -0 >inherited) && condor_submit -terse batch; }
@@ -35,6 +47,7 @@ look() {
   [[ ! -f $folder/lock ]] || flock "$folder/lock" true 2>/dev/null
   jobs=$("${scheduler}_list" "$1") || return
   say jobs <<<"$jobs"
+  [[ $jobs != *'"JobStatus": 1'* ]] || htcondor_pool
   [[ ! -d $folder/started ]] || say started </dev/null
   for file in ended ui stdout stderr; do
     [[ ! -f $folder/$file ]] || tail -c 2048 "$folder/$file" | say "$file"
@@ -69,6 +82,16 @@ cancel() { "${scheduler}_cancel" "$@"; }
 # What may hold secrets. The launcher removes these itself, if it gets to run.
 tidy() { rm -f "$folder"/{cluster.properties,spark.properties,arguments,environment,inherited}; }
 
+# Inside an allocation the environment describes that one. The new job would inherit it, and its srun
+# would ask for the old job's memory, GPUs and layout. What is kept says how to reach Slurm.
+leave_allocation() {
+  local name
+  for name in "${!SLURM_@}" "${!SLURMD_@}" "${!SRUN_@}"; do
+    [[ $name =~ ^SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT|SACK_.*)$ ]] || unset "$name"
+  done
+  unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK
+}
+
 main() {
   local word words=()
   while IFS= read -r -d '' word; do words+=("$word"); done
@@ -80,6 +103,7 @@ main() {
   for word in "${!SQUEUE_@}" "${!SCANCEL_@}" "${!SBATCH_@}"; do
     [[ $word =~ ^SBATCH_(QOS|RESERVATION|CONSTRAINT)$ ]] || unset "$word"
   done
+  [[ -z ${SLURM_JOB_ID:-} ]] || leave_allocation
   scheduler=${words[1]} folder=${words[2]} name=${words[3]}
   "${words[0]}" "${words[@]:4:${#words[@]}-5}" </dev/null && say finished </dev/null
 }

@@ -1,5 +1,7 @@
 //! Where a batch job stands, in terms that both schedulers share.
 
+use batchgate_model::gang::notice::Notice;
+
 /// As `timeout` has it.
 pub const TIMED_OUT: u8 = 124;
 /// The job's own code is unknown, or it never had one.
@@ -33,6 +35,8 @@ pub enum Phase {
     /// As it was submitted.
     Held,
     Waiting(String),
+    /// It waits, and time alone will not start it. It is kept, since the site may change.
+    Blocked(Notice),
     Running,
     /// It has ended, and its processes are being stopped.
     Stopping,

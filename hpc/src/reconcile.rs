@@ -11,6 +11,7 @@ use batchgate_model::{
     names, namespace,
     object::{self, Reference},
     policy::Policy,
+    view::Tally,
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -18,6 +19,7 @@ use serde_json::Value;
 use crate::{
     job::Job,
     login::{Login, Submitted},
+    metrics::{self, Metrics},
     outcome::{Outcome, Seen},
     record::{self, Record, Release, State},
     ssh::{Link, Sites},
@@ -42,26 +44,43 @@ pub fn is_wanted(application: &Value) -> bool {
     is_suspended(application) && !object::is_terminating(application)
 }
 
-pub async fn reconcile(api: &Api, sites: &Sites, config: &Config, namespace: &str, name: &str) -> Result<()> {
+/// How a job counts after a look: its backend and its state, or None if it does not.
+pub type Count = Option<(&'static str, Tally)>;
+
+pub async fn reconcile(
+    api: &Api,
+    sites: &Sites,
+    config: &Config,
+    metrics: &Metrics,
+    (namespace, name): &(String, String),
+) -> Result<Count> {
     let application = api.get(application::API, namespace, name).await?.filter(is_open);
     let Some((record, application)) = application.and_then(|found| Some((Record::read(&found)?, found)))
     else {
-        return Ok(());
+        return Ok(None);
     };
-    let mut look = Look { api, config, application, record };
+    let backend = config.site_named(&record.site).map_or("unknown", |site| site.backend.name());
+    let mut look = Look { api, config, metrics, backend, application, record, warning: None };
     match look.advance(sites).await {
         // The next look reads the object again.
-        Err(error) if error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict) => Ok(()),
-        Err(error) if !look.record.state.has_ended() => look.stall(&format!("{error:#}")).await,
-        result => result,
+        Err(error) if error.downcast_ref().is_some_and(batchgate_api::Error::is_conflict) => {}
+        Err(error) if !look.record.state.has_ended() => look.stall(&format!("{error:#}")).await?,
+        result => result?,
     }
+    // A job that only has a copy of our label is spark-operator's.
+    let is_ours = look.record.is_claimed || is_suspended(&look.application) || look.warning.is_some();
+    Ok(metrics::tally(look.record.state, look.warning).filter(|_| is_ours).map(|tally| (backend, tally)))
 }
 
 struct Look<'a> {
     api: &'a Api,
     config: &'a Config,
+    metrics: &'a Metrics,
+    backend: &'static str,
     application: Value,
     record: Record,
+    /// Why the job does not move on, if this look has found that somebody has to act.
+    warning: Option<Reason>,
 }
 
 impl Look<'_> {
@@ -102,7 +121,13 @@ impl Look<'_> {
                 Step::Release(id) => login.release(id).await?,
                 Step::Cancel(id) => login.cancel(id).await?,
                 Step::End(outcome) => self.end(outcome, &seen).await?,
-                Step::Show(state, reason) => return self.save(self.showing(state, reason, &seen)).await,
+                Step::Show(state, reason) => {
+                    return self.show(self.showing(state, reason, &seen), &seen).await;
+                }
+                Step::Warn(Notice { reason, note }) => {
+                    self.warning = Some(reason);
+                    return self.save(self.showing(State::Queued, note, &seen)).await;
+                }
                 Step::Wait => break,
                 Step::LetGo => {
                     login.tidy().await?;
@@ -151,8 +176,20 @@ impl Look<'_> {
 
     async fn end(&mut self, Outcome { code, why }: Outcome, seen: &Seen) -> Result<()> {
         let state = if code == 0 { State::Completed } else { State::Failed };
-        self.save(Record { ui: String::new(), ..self.showing(state, why, seen) }).await?;
+        self.show(Record { ui: String::new(), ..self.showing(state, why, seen) }, seen).await?;
         self.write_status().await
+    }
+
+    /// Saves the record, and counts the job's wait if that is now over. A short job can end between two looks.
+    async fn show(&mut self, record: Record, seen: &Seen) -> Result<()> {
+        let was_waiting = matches!(self.record.state, State::Pending | State::Queued);
+        let has_started = record.state == State::Running || record.state.has_ended() && seen.has_started;
+        self.save(record).await?;
+        if let Some(created) = object::created(&self.application).filter(|_| was_waiting && has_started) {
+            let wait = Timestamp::now().duration_since(created).try_into().unwrap_or_default();
+            (self.metrics.waited)(self.backend, wait);
+        }
+        Ok(())
     }
 
     fn showing(&self, state: State, reason: String, seen: &Seen) -> Record {
@@ -166,12 +203,13 @@ impl Look<'_> {
             reason +=
                 &format!(". To give up on cancelling it there, remove the finalizer {}", record::FINALIZER);
         }
+        self.warning = Some(Reason::Stalled);
         let stalled = Record { reason: reason.clone(), ..self.record.clone() };
         self.store(stalled, Some(Notice::new(Reason::Stalled, format!("Waiting for {reason}")))).await
     }
 
     async fn save(&mut self, record: Record) -> Result<()> {
-        let notice = notice(&self.record, &record);
+        let notice = notice(&self.record, &record, self.warning);
         self.store(record, notice).await
     }
 
@@ -183,10 +221,9 @@ impl Look<'_> {
         if let Some(notice) = notice {
             tracing::info!(namespace, name, reason = ?notice.reason, "{}", notice.note);
             // A namespace that is being deleted takes no Event, and its jobs must still be cancelled.
-            if let Err(error) =
-                self.api.tell(namespace, &Reference::to(&self.application), &notice, &notice.note).await
-            {
-                tracing::warn!("cannot write an Event: {error}");
+            match self.api.tell(namespace, &Reference::to(&self.application), &notice, &notice.note).await {
+                Ok(_) => (self.metrics.event)(notice.reason),
+                Err(error) => tracing::warn!("cannot write an Event: {error}"),
             }
         }
         let patch = record.patch(&self.application);
@@ -210,15 +247,16 @@ fn enforced(namespace: &Value) -> Option<Scheduler> {
 }
 
 /// The log's tail is never in it: the job may print its secrets.
-fn notice(old: &Record, new: &Record) -> Option<Notice> {
+fn notice(old: &Record, new: &Record, warning: Option<Reason>) -> Option<Notice> {
     let Record { site, queue, reason, .. } = new;
     let job = new.job_id.map_or("The job".to_owned(), |id| format!("Batch job {id}"));
     Some(match new.state {
         _ if (old.state, &old.reason) == (new.state, reason) => return None,
         State::Pending => return None,
-        State::Queued => {
-            Notice::new(Reason::Queued, format!("{job} is in queue {queue} at site {site}: {reason}"))
-        }
+        State::Queued => Notice::new(
+            warning.unwrap_or(Reason::Queued),
+            format!("{job} is in queue {queue} at site {site}: {reason}"),
+        ),
         State::Running => Notice::new(Reason::Admitted, format!("{job} is running at site {site}")),
         State::Completed => Notice::new(Reason::Completed, format!("{job} has completed at site {site}")),
         State::Failed => Notice::new(Reason::Failed, format!("{job} has failed at site {site}: {reason}")),

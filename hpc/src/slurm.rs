@@ -1,6 +1,7 @@
 //! Slurm's words: one job, whose script is the head and whose one step is the workers.
 
 use anyhow::{Context, Result};
+use batchgate_model::gang::notice::{Notice, Reason};
 
 use crate::{
     allocation::Allocation,
@@ -9,38 +10,90 @@ use crate::{
     submission::Place,
 };
 
-/// What `sbatch` says of a job that it will never take.
-pub const REFUSALS: [&str; 9] = [
-    "Invalid partition",
-    "Invalid account",
-    "Invalid generic resource",
-    "Invalid qos",
+/// What `sbatch` says of a job that it will never take. From `slurm_errno.c` in Slurm 24.11.
+const REFUSALS: [&str; 24] = [
+    "Access denied to requested reservation",
+    "Access/permission denied",
+    "CPU count specification invalid",
+    "Invalid GRES specification",
     "Invalid Trackable RESource",
-    "Requested node configuration is not available",
-    "Requested time limit is invalid",
+    "Invalid account",
+    "Invalid feature",
+    "Invalid generic resource",
+    "Invalid license",
+    "Invalid partition",
+    "Invalid qos",
+    "Invalid wckey",
+    "Memory required by task is not available",
     "Memory specification can not be satisfied",
     "More processors requested than permitted",
+    "No partition specified or system default partition",
+    "Node count specification invalid",
+    "Requested GRES option unsupported",
+    "Requested node configuration is not available",
+    "Requested reservation is invalid",
+    "Requested time limit is invalid",
+    "Task count specification invalid",
+    "Time limit specification required",
+    NOT_PERMITTED,
 ];
+/// Of a group, an account or a QOS. Unless the site sets `EnforcePartLimits`, it is a pending job's reason.
+const NOT_PERMITTED: &str = "permitted to use this partition";
+/// Why a job is pending, if it stays so until somebody changes the site or the job.
+const NEED_AN_ADMIN: [&str; 11] = [
+    "AccountNotAllowed",
+    "DependencyNeverSatisfied",
+    "InvalidAccount",
+    "InvalidQOS",
+    "JobHeldAdmin",
+    "JobHoldMaxRequeue",
+    "PartitionDown",
+    "PartitionInactive",
+    "QOSNotAllowed",
+    "ReservationDeleted",
+    "ReservationInvalid",
+];
+
+/// "Job violates accounting/QOS policy" is also said to a user who has too many jobs for now, so the limit
+/// that is named with it decides.
+pub fn is_refusal(said: &str) -> bool {
+    REFUSALS.iter().any(|refusal| said.contains(refusal))
+        || said.split(|c: char| !c.is_ascii_alphabetic()).any(is_limit_on_one_job)
+}
+
+/// Whether a reason, such as `QOSMaxCpuPerJobLimit`, would hold if no other job ran.
+fn is_limit_on_one_job(reason: &str) -> bool {
+    let is_of_accounting = ["QOSMax", "AssocMax"].iter().any(|start| reason.starts_with(start));
+    is_of_accounting && ["PerJob", "PerNode"].iter().any(|part| reason.contains(part))
+        || reason.starts_with("QOSMin")
+        || ["MaxMemPerLimit", "PartitionConfig", "PartitionNodeLimit", "PartitionTimeLimit"].contains(&reason)
+}
 
 pub fn script(job: &Job, place: &Place, name: &str) -> String {
     let Allocation { tasks, each } = job.allocation;
-    let mut size = vec![format!("--ntasks={tasks}"), format!("--cpus-per-task={}", each.cores)];
-    size.extend((each.gpus > 0).then(|| format!("--gpus-per-task={}", each.gpus)));
+    let size = |cores: &str| {
+        let gpus = (each.gpus > 0).then(|| format!("--gpus-per-task={}", each.gpus));
+        [format!("--ntasks={tasks}"), format!("--cpus-per-task={cores}")].into_iter().chain(gpus)
+    };
     let mut options = vec![format!("--job-name={name}")];
     options.extend(job.named_queue().map(|queue| format!("--partition={queue}")));
     options.extend(place.account.iter().map(|account| format!("--account={account}")));
     options.extend(place.time_limit_minutes.map(|minutes| format!("--time={minutes}")));
-    options.extend(size.clone());
+    options.extend(size(&each.cores.to_string()));
     // Tasks that share a node can have their memory counted only by the core.
     options.push(format!("--mem-per-cpu={}M", each.mebibytes / u64::from(each.cores)));
     options.push("--hold --no-requeue --export=ALL --output=launch.log --open-mode=append".to_owned());
     let options: String = options.iter().map(|option| format!("#SBATCH {option}\n")).collect();
-    format!(
-        "#!/usr/bin/env bash\n{options}\
-         (srun {} --mpi=none --wait=0 --kill-on-bad-exit=0 bash launch.sh worker; : >lost) &\n\
-         exec bash launch.sh head\n",
-        size.join(" "),
-    )
+    let mut script = format!("#!/usr/bin/env bash\n{options}");
+    if job.workers > 0 {
+        // Above a partition's MaxMemPerCPU, Slurm gives a task more CPUs with less memory each. So the step
+        // takes the CPUs that the job was given, and with `--mem=0` all of its memory.
+        let size = size("\"$SLURM_CPUS_PER_TASK\"").collect::<Vec<_>>().join(" ");
+        script += &format!(
+            "(srun {size} --mem=0 --mpi=none --wait=0 --kill-on-bad-exit=0 bash launch.sh worker; : >lost) &\n"
+        );
+    }
+    script + "exec bash launch.sh head\n"
 }
 
 pub fn jobs(listing: &str) -> Result<Vec<BatchJob>> {
@@ -67,6 +120,14 @@ fn job(line: &str) -> Option<BatchJob> {
         "PENDING" if reason == "BadConstraints" => {
             Phase::Stuck("no nodes of the partition can hold its tasks (BadConstraints)".to_owned())
         }
+        "PENDING" if reason.contains(NOT_PERMITTED) => {
+            Phase::Stuck(format!("Slurm will not run it: {reason}"))
+        }
+        "PENDING" if is_limit_on_one_job(reason) => Phase::Blocked(Notice::new(
+            Reason::NeverFits,
+            format!("{reason}: its size or its time is outside what the site allows one job"),
+        )),
+        "PENDING" if NEED_AN_ADMIN.contains(&reason) => Phase::Blocked(Notice::new(Reason::Stalled, reason)),
         "PENDING" if reason == "None" => Phase::Waiting("Slurm has not looked at it yet".to_owned()),
         "PENDING" => Phase::Waiting(reason.to_owned()),
         "RUNNING" | "SIGNALING" | "RESIZING" => Phase::Running,
@@ -93,7 +154,8 @@ mod tests {
         let killed = |why| Phase::Killed(Outcome::failed(why));
         for (line, want) in [
             ("PENDING|0:0|JobHeldUser", Phase::Held),
-            ("PENDING|0:0|JobHeldAdmin", Phase::Waiting("JobHeldAdmin".into())),
+            ("PENDING|0:0|JobHeldAdmin", Phase::Blocked(Notice::new(Reason::Stalled, "JobHeldAdmin"))),
+            ("PENDING|0:0|QOSMaxCpuPerUserLimit", Phase::Waiting("QOSMaxCpuPerUserLimit".into())),
             ("COMPLETING|0:0|None", Phase::Stopping),
             ("COMPLETED|0:0|None", Phase::Exited(0)),
             ("FAILED|7:0|NonZeroExitCode", Phase::Exited(7)),
@@ -106,6 +168,39 @@ mod tests {
             ("NODE_FAIL|0:0|None", killed("Slurm ended it as NODE_FAIL")),
         ] {
             assert_eq!(jobs(&format!("12|{line}|\n")).unwrap(), [BatchJob { id: 12, phase: want }], "{line}");
+        }
+    }
+
+    #[test]
+    fn a_limit_on_one_job_blocks_it_and_a_partition_that_is_not_for_it_ends_it() {
+        let phase = |reason| job(&format!("1|PENDING|0:0|{reason}|")).unwrap().phase;
+        for reason in
+            ["PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxMemPerNode", "QOSMinGRES"]
+        {
+            assert!(
+                matches!(phase(reason), Phase::Blocked(told) if told.reason == Reason::NeverFits),
+                "{reason}"
+            );
+        }
+        let reason = "uid 1000 not in group permitted to use this partition (staff). groups allowed: root";
+        assert_eq!(phase(reason), Phase::Stuck(format!("Slurm will not run it: {reason}")));
+    }
+
+    #[test]
+    fn only_what_will_be_refused_again_is_a_refusal() {
+        let policy = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
+        for (first, last, is_final) in [
+            ("", "No partition specified or system default partition", true),
+            ("", "User's group not permitted to use this partition", true),
+            ("", "Time limit specification required, but not provided", true),
+            ("QOSMaxWallDurationPerJobLimit", policy, true),
+            ("QOSMaxSubmitJobPerUserLimit", policy, false),
+            ("AssocMaxSubmitJobLimit", policy, false),
+            ("", "Required partition not available (inactive or drain)", false),
+            ("", "Socket timed out on send/recv operation", false),
+        ] {
+            let said = format!("sbatch: error: {first}; sbatch: error: Batch job submission failed: {last}");
+            assert_eq!(is_refusal(&said), is_final, "{said}");
         }
     }
 

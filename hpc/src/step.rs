@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use batchgate_model::gang::notice::Notice;
+
 use crate::{
     outcome::{Outcome, Phase, Seen},
     record::{Record, State},
@@ -18,6 +20,8 @@ pub enum Step {
     Release(u64),
     Cancel(u64),
     Show(State, String),
+    /// Show that it is queued, and that somebody has to act.
+    Warn(Notice),
     /// Look again: a job that was cancelled has not gone yet.
     Wait,
     End(Outcome),
@@ -48,6 +52,9 @@ pub fn next(record: &Record, is_wanted: bool, seen: &Seen) -> Step {
         (_, Some(Phase::Held)) => Step::Release(id),
         (_, Some(Phase::Stuck(why))) => Step::End(Outcome::failed(why)),
         (_, Some(Phase::Waiting(why))) => Step::Show(State::Queued, format!("it waits: {why}")),
+        (_, Some(Phase::Blocked(told))) => {
+            Step::Warn(Notice::new(told.reason, format!("it waits: {}", told.note)))
+        }
         (_, Some(Phase::Running)) => Step::Show(State::Running, String::new()),
         _ => Step::Wait,
     }

@@ -23,6 +23,8 @@ pub struct Place {
     /// Passes `is_plain_path`.
     pub work_dir: String,
     pub spark_home: String,
+    /// On each node. Passes `is_plain_path`.
+    pub scratch_dir: Option<String>,
     /// Passes `is_plain_name`.
     pub account: Option<String>,
     pub time_limit_minutes: Option<NonZeroU32>,
@@ -36,6 +38,7 @@ impl Place {
         Self {
             work_dir: site.work_dir.clone(),
             spark_home: site.spark_home.clone(),
+            scratch_dir: site.scratch_dir.clone(),
             account: site.account.clone(),
             time_limit_minutes: site.time_limit_minutes,
             directory: None,
@@ -76,6 +79,8 @@ pub struct Submission {
     pub(crate) address: Address,
     pub(crate) files: Vec<(&'static str, String)>,
     arguments: Vec<String>,
+    /// The folder for scratch, or the list of them, unless that is left to the node.
+    scratch: Option<String>,
 }
 
 impl Submission {
@@ -97,6 +102,8 @@ impl Submission {
             job.executor.cores.to_string(),
             job.executor_heap.to_string(),
             seconds.map_or(0, |minutes| u64::from(minutes.get()) * 60).to_string(),
+            place.scratch_dir.clone().unwrap_or_default(),
+            job.local_dirs.join(","),
         ];
         let main_file = &job.program.main_file.value;
         let class = job.program.class.iter().flat_map(|class| ["--class".to_owned(), class.clone()]);
@@ -133,13 +140,17 @@ impl Submission {
             ("environment", words(job.environment.iter().map(|(name, value)| format!("{name}={value}")))),
             ("launch.sh", include_str!("launch.sh").to_owned()),
         ]);
-        Self { address, files, arguments }
+        let scratch =
+            place.scratch_dir.clone().or(Some(job.local_dirs.join(",")).filter(|list| !list.is_empty()));
+        Self { address, files, arguments, scratch }
     }
 
     /// For a dry run: the scheduler's file, and as comments what the driver is started with.
     pub fn describe(&self) -> String {
         let file = |name| self.files.iter().find(|(own, _)| *own == name).map_or("", |(_, text)| text);
-        let mut text = format!("{}\n# In {}\n# spark-submit", file("batch"), self.address.folder);
+        let mut text = format!("{}\n# In {}\n", file("batch"), self.address.folder);
+        text.extend(self.scratch.iter().map(|folder| format!("# Scratch in {folder}\n")));
+        text += "# spark-submit";
         text.extend(self.arguments.iter().map(|argument| format!(" {argument:?}")));
         for line in file("spark.properties").lines() {
             let key = line.split('=').next().unwrap_or_default();

@@ -48,6 +48,9 @@ NodeName=node NodeAddr=127.0.0.1 CPUs=16 RealMemory=32768 Gres=gpu:4
 PartitionName=main Nodes=node Default=YES
 PartitionName=physics Nodes=node
 PartitionName=closed Nodes=node State=DOWN
+PartitionName=capped Nodes=node MaxMemPerCPU=500
+PartitionName=short Nodes=node MaxTime=5
+PartitionName=staff Nodes=node AllowGroups=root
 END
 mkdir -p /var/spool/slurmctld /var/spool/slurmd
 slurmctld

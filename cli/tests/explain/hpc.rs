@@ -1,6 +1,6 @@
 //! The backends that run no pods.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{application, assert_rejected, manifest, submit, total};
 
@@ -31,4 +31,140 @@ fn ray_and_plain_drivers_are_rejected() {
     assert_rejected(&manifest(&["--backend", "slurm"], driver), "the pod is \"a Spark driver\"");
     let ray = "{apiVersion: ray.io/v1, kind: RayCluster, spec: {}}";
     assert_rejected(&manifest(&["--backend", "htcondor"], ray), "kind is \"RayCluster\"");
+}
+
+fn on_slurm(line: &str) -> Value {
+    submit(&["--backend", "slurm"], &line.split(' ').collect::<Vec<_>>()).entry()
+}
+
+/// The messages after the first, which is the allocation.
+#[track_caller]
+fn notes(entry: &Value) -> String {
+    assert_eq!(entry["verdict"], "queued", "{entry}");
+    let notes = entry["messages"].as_array().unwrap()[1..].iter();
+    notes.map(|note| note.as_str().unwrap()).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn the_total_of_cores_alone_makes_an_executor_for_each() {
+    let entry = on_slurm("--total-executor-cores 12 --executor-memory 2g count.py");
+    // 2048 MiB of heap, 819 of overhead and 384 for the daemon, 13 times.
+    assert_eq!(entry["total"], total(13, "13", "42263Mi"));
+    assert!(notes(&entry).contains("set spark.executor.cores to have fewer"), "{entry}");
+}
+
+#[test]
+fn the_total_of_cores_decides_the_executors_as_a_standalone_master_would() {
+    for (options, executors, cores, note) in [
+        ("--total-executor-cores 12 --executor-cores 4", 3, 4, ""),
+        ("--conf spark.cores.max=12 --conf spark.executor.cores=3", 4, 3, ""),
+        ("--conf spark.cores.max=99 --total-executor-cores=8 --executor-cores 8", 1, 8, ""),
+        ("--total-executor-cores 35 --executor-cores 4", 8, 4, "3 core(s) are left over"),
+        ("--total-executor-cores 12 --executor-cores 4 --num-executors 3", 3, 4, ""),
+        (
+            "--total-executor-cores 12 --executor-cores 2 --num-executors 3",
+            6,
+            2,
+            "--num-executors is not used",
+        ),
+        (
+            "--total-executor-cores 12 --executor-cores 4 --num-executors 9",
+            3,
+            4,
+            "--num-executors is not used",
+        ),
+        ("--total-executor-cores 12 --num-executors 3", 3, 4, ""),
+        ("--total-executor-cores 11 --num-executors 4", 4, 2, "3 core(s) are left over"),
+        ("--total-executor-cores 2 --num-executors 5", 2, 1, "--num-executors is not used"),
+        ("--total-executor-cores 12 --conf spark.task.cpus=4", 3, 4, "a heap of its own"),
+    ] {
+        let entry = on_slurm(&format!("{options} a.jar"));
+        let role = &entry["roles"][1];
+        assert_eq!(
+            (&role["count"], &role["requests"]["cpu"]),
+            (&json!(executors), &json!(cores.to_string())),
+            "{options}"
+        );
+        let notes = notes(&entry);
+        assert!(notes.contains(note) && notes.is_empty() == note.is_empty(), "{options}: {notes}");
+    }
+    let job =
+        application("mainApplicationFile: a.jar\nsparkConf: {spark.cores.max: '12'}\nexecutor: {cores: 4}");
+    let entry = manifest(&["--backend", "htcondor"], &job);
+    assert_eq!((&entry["roles"][1]["count"], notes(&entry).as_str()), (&json!(3), ""));
+}
+
+#[test]
+fn the_master_of_any_cluster_is_replaced_with_a_note() {
+    let rest = "--num-executors 3 --executor-cores 2 --executor-memory 4g --class org.example.Scan scan.jar";
+    for master in [
+        "spark://node01:7077",
+        "spark://a:7077,b:7077",
+        "spark://$(hostname):7077",
+        "spark://:7077",
+        "${MASTER_URL}",
+        "",
+        "k8s://https://cluster",
+        "yarn",
+        "yarn-client",
+        "mesos://a:5050",
+    ] {
+        let entry = on_slurm(&format!("--master {master} --deploy-mode client {rest}"));
+        // 4096 + 409 + 384 MiB, rounded up to a multiple of 2, four times.
+        assert_eq!(entry["total"], total(4, "8", "19560Mi"), "{master}");
+        assert_eq!(
+            notes(&entry),
+            "--master is replaced: the job gets a master of its own inside its allocation"
+        );
+    }
+}
+
+#[test]
+fn a_local_master_is_one_task_with_a_core_for_each_thread() {
+    for (options, cores, master) in [
+        ("--master local[8] --num-executors 4 --conf spark.task.cpus=2", "8", Value::Null),
+        ("--master local[4,3]", "4", Value::Null),
+        ("--master local", "1", json!("local[1]")),
+        ("--master local[*] --total-executor-cores 16", "16", json!("local[16]")),
+        ("--master local[*,2] --driver-cores 2", "2", json!("local[2,2]")),
+        ("--master local[*]", "1", json!("local[1]")),
+        (
+            "--master k8s://a --driver-cores 4 -c spark.kubernetes.driver.master=local[*]",
+            "4",
+            json!("local[4]"),
+        ),
+    ] {
+        let entry = on_slurm(&format!("{options} --driver-memory 10g --executor-memory 99g a.jar"));
+        assert_eq!(
+            (&entry["total"], &entry["sparkConf"]["spark.master"]),
+            (&total(1, cores, "11Gi"), &master),
+            "{options}"
+        );
+        assert!(notes(&entry).contains("there are no executors"), "{entry}");
+        assert_eq!(notes(&entry).contains("write local[N]"), options == "--master local[*]");
+    }
+}
+
+#[test]
+fn a_command_line_that_cannot_run_is_told_what_to_write() {
+    for (options, start, fix) in [
+        ("--total-executor-cores 3 --executor-cores 4", "--total-executor-cores is \"3\"", "write 4 or more"),
+        ("--total-executor-cores $SLURM_NTASKS", "--total-executor-cores is", "write digits only"),
+        ("--total-executor-cores 0", "--total-executor-cores is", "at least 1"),
+        ("--total-executor-cores 4 --executor-cores 0", "--executor-cores is", "at least 1"),
+        ("--master --total-executor-cores 12", "--master is \"--total-executor-cores\"", "is empty"),
+        ("--master local[]", "--master is", "such as local[8]"),
+        ("--master local[0]", "--master is", "such as local[8]"),
+        ("--master local[4294967295]", "--master is", "whole number"),
+        ("--master local[2] -c spark.executor.resource.gpu.amount=1", "--master is", "spark.driver.resource"),
+        ("-c spark.dynamicAllocation.enabled=true", "spark.dynamicAllocation.enabled is", "spark.cores.max"),
+    ] {
+        let entry = on_slurm(&format!("{options} a.jar"));
+        assert_rejected(&entry, start);
+        let messages = entry["messages"].as_array().unwrap();
+        assert!(
+            messages.len() == 1 && messages[0].as_str().unwrap().contains(fix),
+            "{options}: {messages:?}"
+        );
+    }
 }

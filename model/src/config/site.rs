@@ -61,6 +61,8 @@ pub struct Site {
     pub time_limit_minutes: Option<NonZeroU32>,
     pub work_dir: String,
     pub spark_home: String,
+    /// On each node.
+    pub scratch_dir: Option<String>,
     /// Where the nodes have what an image has under `local://`.
     #[serde(default)]
     pub paths: BTreeMap<String, String>,
@@ -84,6 +86,7 @@ impl Site {
         };
         let is_host = |host: &str| is_plain_name(host) || host.parse::<std::net::Ipv6Addr>().is_ok();
         let (name, path) = ("use letters, digits, '_', '-' and '.'", "write an absolute path");
+        let plain_path = "write an absolute path of letters, digits and /_-.+@";
         let mut checks = vec![
             (
                 "host",
@@ -99,15 +102,11 @@ impl Site {
             ),
             ("user", &self.user, !self.user.is_empty(), "name the Unix account that runs the jobs"),
             ("keySecret", &self.key_secret, names::is_object_name(&self.key_secret), "write a Secret's name"),
-            (
-                "workDir",
-                &self.work_dir,
-                is_plain_path(&self.work_dir),
-                "write an absolute path of letters, digits and /_-.+@",
-            ),
+            ("workDir", &self.work_dir, is_plain_path(&self.work_dir), plain_path),
             ("sparkHome", &self.spark_home, self.spark_home.starts_with('/'), path),
         ];
         checks.extend(self.account.iter().map(|account| ("account", account, is_plain_name(account), name)));
+        checks.extend(self.scratch_dir.iter().map(|dir| ("scratchDir", dir, is_plain_path(dir), plain_path)));
         let paths = self.paths.iter().flat_map(|(from, to)| [from, to]);
         checks.extend(paths.map(|entry| ("paths", entry, entry.starts_with('/'), path)));
         let namespaces = self.namespaces.iter();
@@ -193,6 +192,7 @@ mod tests {
             ("hostKey", json!("login ssh-ed25519 AAAAC3"), "sites.hpc.hostKey has \"…\""),
             ("account", json!("a\nqueue"), "sites.hpc.account"),
             ("workDir", json!("/work/$(x)"), "sites.hpc.workDir"),
+            ("scratchDir", json!("/scratch/$USER"), "sites.hpc.scratchDir"),
             ("sparkHome", json!("spark"), "absolute path"),
             ("paths", json!({"/jobs": "jobs"}), "sites.hpc.paths"),
             ("namespaces", json!(["*"]), "by name"),

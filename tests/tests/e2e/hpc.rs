@@ -81,6 +81,8 @@ fn a_site_that_cannot_be_reached_is_reported_and_retried_and_holds_up_no_deletio
     let reason = format!("site hpc-unreachable: cannot log in as spark at 127.0.0.1 port {}", *NO_SSHD);
     assert!(annotation(&job, "reason").starts_with(&reason) && job["status"].is_null(), "{job}");
     team.told_that(&job, "Stalled", &reason);
+    let blocked = r#"batchgate_gangs{backend="slurm",state="blocked"}"#;
+    eventually("it to count as blocked", || (team.leader()?.metric(blocked) >= 1.0).then_some(()));
     team.delete(&job);
     team.gone(&job);
 }

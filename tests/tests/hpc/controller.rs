@@ -24,6 +24,7 @@ on_each_scheduler!(
     a_controller_that_is_killed_at_every_step_runs_the_job_once,
     a_host_with_another_key_gets_nothing_until_the_config_is_mended,
     a_job_that_is_resumed_on_kubernetes_is_cancelled_at_the_site,
+    the_metrics_count_a_job_that_runs_and_one_that_is_told_that_it_never_fits,
 );
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
@@ -219,15 +220,78 @@ fn a_job_that_is_resumed_on_kubernetes_is_cancelled_at_the_site(site: Site) {
     site.assert_clean();
 }
 
+fn the_metrics_count_a_job_that_runs_and_one_that_is_told_that_it_never_fits(site: Site) {
+    let (name, backend, disk) = (format!("counted-{}", site.0), site.0.name(), format!("{HOME}/site-disk"));
+    let mut more = settings(site);
+    more["scratchDir"] = disk.as_str().into();
+    more["timeLimitMinutes"] = 10.into();
+    let team = chart::team_with_site(&CLUSTER, &name, backend, &more);
+    let leader = eventually("a leader", || team.leader());
+    let counts = |want: [f64; 3]| {
+        let gangs =
+            |state| leader.metric(&format!(r#"batchgate_gangs{{backend="{backend}",state="{state}"}}"#));
+        eventually(&format!("{want:?}"), || {
+            (["waiting", "blocked", "running"].map(gangs) == want).then_some(())
+        });
+    };
+    let totals = || {
+        [
+            format!(r#"batchgate_wait_seconds_count{{backend="{backend}"}}"#),
+            r#"batchgate_events_total{reason="Completed"}"#.to_owned(),
+        ]
+        .map(|series| leader.metric(&series))
+    };
+    let before = totals();
+
+    let mut large = jobs::python("large", "sum");
+    large["metadata"]["labels"] = json!({names::QUEUE: "short"});
+    large["spec"]["executor"]["instances"] = site.pick(2, 40).into();
+    let large = create(&team, large);
+    let words = site.pick("PartitionTimeLimit", "too large for the pool: it needs 41 task(s)");
+    until(&team, &large, "reason", words);
+    team.told_that(&large, "NeverFits", words);
+    counts([0.0, 1.0, 0.0]);
+
+    let go = format!("{HOME}/go");
+    let runs = create(&team, jobs::python("runs", &go));
+    until(&team, &runs, "log-tail", "up at");
+    assert_eq!(site.block_folders(&disk), 3);
+    let mut next = jobs::python("next", "sum");
+    next["spec"]["executor"]["instances"] = 15.into();
+    let next = create(&team, next);
+    until(&team, &next, "reason", "it waits");
+    counts([1.0, 1.0, 1.0]);
+
+    for job in [large, next] {
+        team.delete(&job);
+        team.gone(&job);
+    }
+    fs::write(go, "").unwrap();
+    ends(&team, &runs, "COMPLETED");
+    counts([0.0; 3]);
+    assert_eq!(totals(), before.map(|total| total + 1.0));
+    site.assert_clean();
+}
+
 #[test]
 #[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
 fn a_job_that_slurm_will_never_take_ends_failed_with_its_words() {
     let site = Site::empty(batchgate_model::config::Scheduler::Slurm);
     let team = team(site, "refused");
-    let (mut misplaced, mut huge) = (jobs::python("misplaced", "sum"), jobs::python("huge", "sum"));
-    misplaced["metadata"]["labels"] = json!({names::QUEUE: "No_such"});
+    let mut huge = jobs::python("huge", "sum");
     huge["spec"]["executor"]["memory"] = "900g".into();
-    for (job, words) in [(misplaced, "Invalid partition"), (huge, "no nodes of the partition can hold")] {
+    let in_queue = |name, queue| {
+        let mut job = jobs::python(name, "sum");
+        job["metadata"]["labels"] = json!({names::QUEUE: queue});
+        job
+    };
+    shell("scontrol update PartitionName=main Default=NO");
+    for (job, words) in [
+        (in_queue("misplaced", "No_such"), "Invalid partition"),
+        (in_queue("unplaced", "default"), "No partition specified"),
+        (in_queue("outsider", "staff"), "not in group permitted to use this partition"),
+        (huge, "no nodes of the partition can hold"),
+    ] {
         let job = ends(&team, &create(&team, job), "FAILED");
         assert!(annotation(&job, "reason").contains(words), "{job}");
     }

@@ -5,9 +5,11 @@ use std::{
     fs::{self, File},
     io::{Read, Write},
     net::TcpStream,
-    process::Child,
+    path::Path,
+    process::{Child, Command},
 };
 
+use batchgate_model::config::Scheduler;
 use batchgate_tests::{binary, team::SLOW, tool, within};
 use nix::{
     sys::signal::{Signal, kill},
@@ -30,6 +32,9 @@ on_each_scheduler!(
     a_rapids_job_gets_a_gpu_for_each_executor,
     a_node_without_spark_fails_the_job_and_says_so,
     a_job_that_loses_every_worker_fails_and_does_not_hang,
+    a_standalone_command_line_is_sized_by_its_total_cores_and_keeps_scratch_where_it_is_told,
+    a_local_master_runs_in_one_task_with_scratch_in_the_first_local_dir_that_works,
+    a_scratch_folder_that_a_node_cannot_use_fails_the_job_and_says_so,
 );
 
 struct Run {
@@ -39,8 +44,12 @@ struct Run {
 
 impl Run {
     fn start(site: Site, name: &str, arguments: &[&str]) -> Self {
+        Self::start_by(as_spark(&binary()), site, name, arguments)
+    }
+
+    /// `command` ends in the binary.
+    fn start_by(mut command: Command, site: Site, name: &str, arguments: &[&str]) -> Self {
         let files = format!("/home/{}-{name}", site.0);
-        let mut command = as_spark(&binary());
         command.args(["run", "--backend", site.0.name()]).args(arguments).env("SPARK_HOME", tool("spark"));
         let file = |stream| File::create(format!("{files}.{stream}")).unwrap();
         Self { child: command.stdout(file("out")).stderr(file("err")).spawn().unwrap(), files }
@@ -217,9 +226,134 @@ fn a_job_that_loses_every_worker_fails_and_does_not_hang(site: Site) {
 #[test]
 #[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
 fn a_job_that_htcondor_cannot_start_is_removed_and_says_why() {
-    let site = Site::empty(batchgate_model::config::Scheduler::HtCondor);
+    let site = Site::empty(Scheduler::HtCondor);
     let mut run = Run::manifest(site, &jobs::python("unshared", "sum"), &["--work-dir", "/var/tmp/jobs"]);
     run.exits(125);
     run.says("err", "check that the nodes share the job's folder");
+    site.assert_clean();
+}
+
+/// The Python job as a command line, which waits for the file `go`.
+fn python_line(flags: &str, options: &str) -> Vec<String> {
+    let sizes = "--driver-memory 512m --executor-memory 512m";
+    let line = format!("{flags} -- spark-submit {sizes} {options} {}/job.py {HOME}/go", *jobs::FOLDER);
+    line.split_whitespace().map(str::to_owned).collect()
+}
+
+/// Lets that job end, and checks its sum and how many executors it had.
+#[track_caller]
+fn finish(mut run: Run, executors: u32) {
+    fs::write(format!("{HOME}/go"), "").unwrap();
+    let output = run.exits(0);
+    assert!(output.contains(&format!(r#"answer {{"sum": 338350, "executors": {executors},"#)), "{output}");
+}
+
+fn words(line: &[String]) -> Vec<&str> {
+    line.iter().map(String::as_str).collect()
+}
+
+fn a_standalone_command_line_is_sized_by_its_total_cores_and_keeps_scratch_where_it_is_told(site: Site) {
+    let disk = format!("{HOME}/disk");
+    let options = "--master spark://node01:7077 --total-executor-cores 5 --executor-cores 2";
+    let mut run = Run::start(site, "total", &words(&python_line(&format!("--scratch-dir {disk}"), options)));
+    run.says("out", "up at");
+    run.says("err", "--master is replaced");
+    assert_eq!(site.queue(), site.pick("main 6 640M\n", "undefined 3 2 1280\n"));
+    assert_eq!(site.block_folders(&disk), 3);
+    finish(run, 2);
+    site.assert_clean();
+    assert_eq!(shell(&format!("ls -A {disk}")), "");
+}
+
+fn a_local_master_runs_in_one_task_with_scratch_in_the_first_local_dir_that_works(site: Site) {
+    let disk = format!("{HOME}/local");
+    let options = format!("--master local[2] --conf spark.local.dir=/nowhere,{disk}");
+    let mut run = Run::start(site, "local", &words(&python_line("", &options)));
+    run.says("out", "up at");
+    run.says("err", "cannot keep scratch files in /nowhere");
+    run.says("err", "its UI is at http://node:");
+    assert_eq!(site.queue(), site.pick("main 2 448M\n", "undefined 1 2 896\n"));
+    assert_eq!(site.block_folders(&disk), 1);
+    finish(run, 0);
+    site.assert_clean();
+    assert_eq!(shell(&format!("ls -A {disk}")), "");
+}
+
+fn a_scratch_folder_that_a_node_cannot_use_fails_the_job_and_says_so(site: Site) {
+    let mut run = Run::manifest(site, &jobs::python("cramped", "sum"), &["--scratch-dir", "/nowhere"]);
+    run.exits(125);
+    run.says("err", "failed: node node has no room for scratch files in /nowhere");
+    site.assert_clean();
+}
+
+#[test]
+#[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
+fn above_a_partitions_max_mem_per_cpu_the_workers_still_get_all_of_the_memory() {
+    let site = Site::empty(Scheduler::Slurm);
+    let mut run = Run::start(site, "capped", &words(&python_line("--queue capped", "")));
+    run.says("out", "up at");
+    // Each of the three tasks asks for one core with 1280 MiB, and gets three with 427 MiB each.
+    let step = shell(&format!("scontrol show step {}.0", run.says("err", "submitted slurm job ")));
+    assert!(step.contains("TRES=cpu=9,mem=3843M,"), "{step}");
+    finish(run, 2);
+    site.assert_clean();
+}
+
+#[test]
+#[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
+fn a_run_from_inside_an_allocation_takes_nothing_over_from_that() {
+    let site = Site::empty(Scheduler::Slurm);
+    let mut salloc = as_spark(Path::new("salloc"));
+    salloc.args(["--mem=500", "--gpus=1", "--ntasks-per-node=1", "--cpus-per-task=2", "srun"]).arg(binary());
+    let mut run = Run::start_by(salloc, site, "inside", &words(&python_line("", "")));
+    run.says("out", "up at");
+    assert_eq!(site.queue(), "main 2 500M\nmain 3 1280M\n");
+    fs::write(format!("{HOME}/go"), "").unwrap();
+    let output = run.exits(0);
+    assert!(
+        output.contains(r#""executors": 2,"#) && output.contains(r#""devices": [null, null]"#),
+        "{output}"
+    );
+    site.assert_clean();
+}
+
+#[test]
+#[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
+fn a_job_too_large_for_the_pool_is_told_so_and_one_that_fits_waits_its_turn() {
+    let site = Site::empty(Scheduler::HtCondor);
+    let start = |name, options| Run::start(site, name, &words(&python_line("", options)));
+    let mut first = start("first", "--master local[14]");
+    first.says("err", "is running");
+    for (options, said) in [
+        (
+            "--num-executors 16",
+            "it needs 17 task(s), each of cpu 1, memory 1280Mi, and the dedicated slots that are up hold 16",
+        ),
+        ("--executor-memory 900g", "has 16 core(s), 32768 MiB and 4 GPU(s)"),
+        ("--num-executors 5 --conf spark.executor.resource.gpu.amount=1", "that are up hold 4 "),
+        ("--num-executors 15", "until enough dedicated slots are free"),
+    ] {
+        let mut run = start("large", options);
+        let why = run.says("err", "waits: idle, ");
+        assert!(why.contains(said), "{options}: {why}");
+        run.interrupt();
+        run.exits(130);
+    }
+    finish(first, 0);
+    site.assert_clean();
+}
+
+#[test]
+#[ignore = "needs Slurm, HTCondor and sshd: run `make test-hpc`"]
+fn spark_env_can_name_a_scratch_folder_that_only_the_node_knows() {
+    let site = Site::empty(Scheduler::Slurm);
+    fs::create_dir_all("/home/conf").unwrap();
+    fs::write("/home/conf/spark-env.sh", format!("SPARK_LOCAL_DIRS={HOME}/of-$SLURM_JOB_ID\n")).unwrap();
+    let mut command = as_spark(&binary());
+    command.env("SPARK_CONF_DIR", "/home/conf");
+    let mut run = Run::start_by(command, site, "env", &words(&python_line("", "")));
+    run.says("out", "up at");
+    assert_eq!(site.block_folders(&format!("{HOME}/of-{}", run.says("err", "submitted slurm job "))), 3);
+    finish(run, 2);
     site.assert_clean();
 }

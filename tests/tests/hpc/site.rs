@@ -38,10 +38,14 @@ impl Site {
     /// Clears away what a failed test has left.
     pub fn empty(scheduler: Scheduler) -> Self {
         shell("scancel --user=spark; condor_rm spark; rm -f /home/spark/{go,runs}");
+        shell("scontrol update PartitionName=main Default=YES");
         eventually("empty queues", || {
             Scheduler::ALL.iter().all(|one| Self(*one).queue().is_empty()).then_some(())
         });
         shell("find /tmp -mindepth 1 -maxdepth 1 -user spark -exec rm -r {} +");
+        shell(
+            "find /home/spark -name '*.properties' -delete -o -name environment -delete -o -name inherited -delete",
+        );
         Self(scheduler)
     }
 
@@ -64,6 +68,11 @@ impl Site {
             "condor_q -allusers -af JobBatchName; condor_history -af JobBatchName",
         ));
         all.lines().filter(|line| line.starts_with(&format!("{name}-"))).count()
+    }
+
+    /// How many JVMs keep their blocks under this folder.
+    pub fn block_folders(self, folder: &str) -> usize {
+        shell(&format!("find {folder} -name 'blockmgr-*'")).lines().count()
     }
 
     /// No job, process, scratch folder or secret, and no sign that a job's text was executed.

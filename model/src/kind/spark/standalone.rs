@@ -1,7 +1,11 @@
 //! A job as plain processes, for a backend that has no pods.
 
-use super::{Job, pod::Kind, size};
-use crate::fault::{Faults, Setting};
+use super::{Job, pod::Kind, size, values};
+use crate::fault::{Faults, Problem, Setting};
+
+const TOTAL_CORES: &str = "spark.cores.max";
+const EXECUTOR_CORES: &str = "spark.executor.cores";
+const EXECUTORS: &str = "spark.executor.instances";
 
 /// A driver or an executor, with the memory that its pod would have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +22,44 @@ impl Job {
             cores: size::cores(&conf, kind, &Faults::default()).unwrap_or(1),
             mebibytes: size::memory(self, &conf, kind),
         }
+    }
+
+    /// Lets `spark.cores.max` decide the executors, as Spark's standalone master does: as many as it has the
+    /// cores for, whatever their stated number. Returns a note on what the user may not expect.
+    ///
+    /// With no cores stated for an executor, that master starts one on each worker. Here the workers are made
+    /// for the job, so there is the stated number of them, and failing that one for each task that can run.
+    pub fn divide_total_cores(&mut self, faults: &Faults) -> Option<String> {
+        let conf = self.conf_in_driver();
+        let stated = conf.setting(TOTAL_CORES)?;
+        // A value that is no number is left as it is, for `gang` to refuse.
+        let number = |key| conf.setting(key).map(|own| values::whole(&own.value, 1)).transpose().ok();
+        let (total, own_cores, own_count) =
+            (number(TOTAL_CORES)??, number(EXECUTOR_CORES)?, number(EXECUTORS)?);
+        let of_task = conf.read("spark.task.cpus", |text| values::whole(text, 1), &Faults::default());
+        let cores = own_cores.unwrap_or(own_count.map_or(1, |count| total / count).max(of_task.unwrap_or(1)));
+        let count = own_count.filter(|_| own_cores.is_none()).unwrap_or(total).min(total / cores);
+        if count == 0 {
+            let why = format!("an executor takes {cores} cores, so none would start");
+            stated.refuse(Problem::new(why, format!("write {cores} or more")), faults);
+            return None;
+        }
+        let mut remarks = Vec::new();
+        if count * cores < total {
+            remarks.push(format!("{} core(s) are left over", total - count * cores));
+        }
+        match conf.setting(EXECUTORS) {
+            Some(own) if own_count != Some(count) => remarks.push(format!("{} is not used", own.field)),
+            None if own_cores.is_none() && count > 1 => {
+                remarks.push(format!("each has a heap of its own, so set {EXECUTOR_CORES} to have fewer"));
+            }
+            _ => {}
+        }
+        for (key, value) in [(EXECUTOR_CORES, cores), (EXECUTORS, count)] {
+            self.conf.set(key, Setting::new(&stated.field, value.to_string()));
+        }
+        let outcome = format!("{} makes {count} executor(s) of {cores} core(s)", stated.field);
+        (!remarks.is_empty()).then(|| format!("{outcome}: {}", remarks.join(", and ")))
     }
 
     /// In MiB.
