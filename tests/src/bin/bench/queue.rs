@@ -9,7 +9,7 @@ use std::{
 use batchgate_api::watch::Event;
 use batchgate_model::object;
 use batchgate_tests::{
-    Cluster, Component, kinds, lock,
+    Cluster, Component, kinds, lock, spark,
     team::{Team, is_gated},
     within,
 };
@@ -59,6 +59,9 @@ pub fn run(backend: &str, figures: &mut Figures) {
         admit(&team, &first);
     }
     let mut running = gates.next().0;
+    // A driver that runs with no executor at all is looked into once a minute, which is not idle.
+    let executor = team.running(&team.create(&spark::executor_pod(&running, 1)));
+    gates.next();
 
     let (drivers, cpu_before) = (Mutex::new(Vec::new()), measure::cpu_seconds(controller.pid));
     let [few, all] = [0..GANGS / 10, GANGS / 10..GANGS].map(|numbers| {
@@ -78,6 +81,9 @@ pub fn run(backend: &str, figures: &mut Figures) {
     let writes = cluster.writes();
     std::thread::sleep(Duration::from_secs(60));
     figures.add_cost(backend, "idle_writes_per_min", (cluster.writes() - writes) as f64);
+
+    team.delete(&executor);
+    team.gone(&executor);
 
     // The built-in queue admits a job when the one before it ends. Another joins, to keep the line as long.
     let make_room = |number: usize, running: &Value| {
