@@ -10,6 +10,8 @@ ARCHITECTURE := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 # The scenarios of the end-to-end suite that `make interop` runs again, on the real Kueue and Volcano.
 ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars stuck)
 
+HAS_APACHE := $(wildcard $(BATCHGATE_PEERS)/lib/apache-spark-operator)
+
 test: lint build ## The linters, and the tests that need no root
 	cargo test --workspace --locked
 
@@ -68,9 +70,10 @@ tools:
 
 # spark-operator's webhook cannot be bound to loopback, so the suite gets a network that has no more.
 interop: build ## The scenarios against the real programs in $BATCHGATE_PEERS
+	$(if $(HAS_APACHE),,@echo "Not run, for want of its jars in \$$BATCHGATE_PEERS: the test with Apache's Spark operator.")
 	cargo test --workspace --locked --test interop --no-run
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
-	  cargo test --workspace --offline --test interop -- --include-ignored --test-threads=1 $(ONLY)'
+	  cargo test --workspace --offline --test interop -- --include-ignored --test-threads=1 $(if $(HAS_APACHE),,--skip apaches_operator) $(ONLY)'
 	$(if $(ONLY),,BATCHGATE_REAL_BACKENDS=1 cargo test --workspace --locked --test e2e -- $(ON_AN_ORDINARY_SITE) --skip a_later_event)
 	$(if $(ONLY),,BATCHGATE_REAL_BACKENDS=1 cargo test --workspace --locked --test e2e -- --include-ignored room:: --skip conformance --skip no_limit)
 

@@ -100,10 +100,13 @@ rules:
     resources: [pods]
     verbs: [get, list]
   - apiGroups: [sparkoperator.k8s.io]
-    resources: [sparkapplications]
+    resources: [sparkapplications, sparkconnects]
+    verbs: [get]
+  - apiGroups: [spark.apache.org]
+    resources: [sparkapplications, sparkclusters]
     verbs: [get]
   - apiGroups: [ray.io]
-    resources: [rayclusters, rayjobs, rayservices]
+    resources: [rayclusters, rayjobs, rayservices, raycronjobs]
     verbs: [get]
   # Whether a ResourceQuota has room for a job.
   - apiGroups: [""]
@@ -181,7 +184,17 @@ rules:
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
   - apiGroups: [ray.io]
-    resources: [rayservices]
+    resources: [rayservices, raycronjobs]
+    verbs: [get]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkconnects]
+    verbs: [get]
+  - apiGroups: [spark.apache.org]
+    resources: [sparkapplications, sparkclusters]
+    verbs: [get]
+  # The size of a SparkCluster that has been scaled.
+  - apiGroups: [apps]
+    resources: [statefulsets]
     verbs: [get]
   # `list`, `watch` and `patch` are for a job that is suspended: after an eviction, or under a ResourceQuota.
   - apiGroups: [sparkoperator.k8s.io]
@@ -579,6 +592,138 @@ webhooks:
         - driver
         - executor
       - key: spark-app-selector
+        operator: Exists
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: spark-connect-servers.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/spark-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: sparkoperator.k8s.io/connect-name
+        operator: Exists
+      matchLabels:
+        spark-role: connect-server
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: spark-connect-servers.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/spark-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: sparkoperator.k8s.io/connect-name
+        operator: Exists
+      matchLabels:
+        spark-role: connect-server
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: spark-cluster-pods.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /mutate/spark-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: NotIn, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: spark-role
+        operator: In
+        values:
+        - master
+        - worker
+      - key: spark.operator/spark-cluster-name
+        operator: Exists
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  - name: spark-cluster-pods.report.batchgate.io
+    clientConfig:
+      service:
+        name: batchgate-webhook
+        namespace: "batchgate-system"
+        path: /report/mutate/spark-pod
+    namespaceSelector:
+      matchExpressions:
+        - {key: batchgate.io/backend, operator: Exists}
+        - {key: batchgate.io/backend, operator: NotIn, values: [slurm, htcondor]}
+        - {key: batchgate.io/mode, operator: In, values: [report]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","batchgate-system"]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    objectSelector:
+      matchExpressions:
+      - key: spark-role
+        operator: In
+        values:
+        - master
+        - worker
+      - key: spark.operator/spark-cluster-name
         operator: Exists
     rules:
     - apiGroups:
@@ -1037,6 +1182,25 @@ webhooks:
       - sparkapplications
       - scheduledsparkapplications
     - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkconnects
+    - apiGroups:
+      - spark.apache.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - sparkclusters
+    - apiGroups:
       - ray.io
       apiVersions:
       - v1
@@ -1079,6 +1243,25 @@ webhooks:
       resources:
       - sparkapplications
       - scheduledsparkapplications
+    - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkconnects
+    - apiGroups:
+      - spark.apache.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - sparkclusters
     - apiGroups:
       - ray.io
       apiVersions:
@@ -1262,6 +1445,25 @@ webhooks:
       - sparkapplications
       - scheduledsparkapplications
     - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkconnects
+    - apiGroups:
+      - spark.apache.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - sparkclusters
+    - apiGroups:
       - ray.io
       apiVersions:
       - v1
@@ -1305,6 +1507,25 @@ webhooks:
       - sparkapplications
       - scheduledsparkapplications
     - apiGroups:
+      - sparkoperator.k8s.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkconnects
+    - apiGroups:
+      - spark.apache.org
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - sparkapplications
+      - sparkclusters
+    - apiGroups:
       - ray.io
       apiVersions:
       - v1
@@ -1345,7 +1566,7 @@ spec:
       message: only batchgate removes the gate batchgate.io/admission; delete the job to take it out of its queue
     - expression: >-
         ['batchgate.io/gang', 'batchgate.io/queue', 'batchgate.io/backend', 'spark-role', 'spark-app-selector',
-        'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
+        'spark.operator/spark-cluster-name', 'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
         ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'scheduling.k8s.io/group-name'].all(key,
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) ||
         variables.exempt

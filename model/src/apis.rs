@@ -39,6 +39,7 @@ pub const NAMESPACE: ApiKind = ApiKind::new("v1", "namespaces");
 pub const POD: ApiKind = ApiKind::new("v1", "pods");
 pub const RESOURCE_QUOTA: ApiKind = ApiKind::new("v1", "resourcequotas");
 pub const SECRET: ApiKind = ApiKind::new("v1", "secrets");
+pub const STATEFUL_SET: ApiKind = ApiKind::new("apps/v1", "statefulsets");
 pub const EVENT: ApiKind = ApiKind::new("events.k8s.io/v1", "events");
 /// The same Events in their older form, which is all that the standard `view` role may read.
 pub const CORE_EVENT: ApiKind = ApiKind::new("v1", "events");

@@ -24,12 +24,8 @@ pub fn member(pod: &Value) -> Option<Member> {
     let (marks, pod) = (Marks::read(pod)?, Pod::read(pod));
     let identity = kind::identify(&pod);
     let (in_marks, is_stranger) = (Backend::of(&marks).err(), identity.is_none());
-    let identity = identity.unwrap_or_else(|| Identity {
-        role: "other".to_owned(),
-        part: Part::Managed,
-        job: Reference::pod(object::name(pod.raw), object::uid(pod.raw)),
-        outcome: None,
-    });
+    let itself = || Reference::pod(object::name(pod.raw), object::uid(pod.raw));
+    let identity = identity.unwrap_or_else(|| Identity::new("other", Part::Managed, itself()));
     let member = Member::new(&pod, marks, identity);
     // A stranger that is past the gate takes room all the same, so it counts as one more pod of its gang.
     let in_kind = (is_stranger && member.phase == Phase::Held).then_some("it is not a Spark or Ray pod");

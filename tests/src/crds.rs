@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use crate::{Cluster, eventually, kinds, upstream};
 
 /// Project, API version, kind, whether it is namespaced, whether it has a status subresource.
-const KINDS: [(&str, &str, &str, bool, bool); 14] = [
+const KINDS: [(&str, &str, &str, bool, bool); 18] = [
+    ("apache", "spark.apache.org/v1", "SparkApplication", true, true),
+    ("apache", "spark.apache.org/v1", "SparkCluster", true, true),
+    ("ray-cron", "ray.io/v1", "RayCronJob", true, true),
     ("autoscaler", "autoscaling.x-k8s.io/v1", "ProvisioningRequest", true, true),
     ("older-kueue", "kueue.x-k8s.io/v1beta1", "Workload", true, true),
     ("kueue", "kueue.x-k8s.io/v1beta2", "Workload", true, true),
@@ -18,10 +21,14 @@ const KINDS: [(&str, &str, &str, bool, bool); 14] = [
     ("volcano", "scheduling.volcano.sh/v1beta1", "Queue", false, true),
     ("spark-operator", "sparkoperator.k8s.io/v1beta2", "SparkApplication", true, true),
     ("spark-operator", "sparkoperator.k8s.io/v1beta2", "ScheduledSparkApplication", true, true),
+    ("spark-operator", "sparkoperator.k8s.io/v1alpha1", "SparkConnect", true, true),
     ("kuberay", "ray.io/v1", "RayCluster", true, true),
     ("kuberay", "ray.io/v1", "RayJob", true, true),
     ("kuberay", "ray.io/v1", "RayService", true, true),
 ];
+
+/// The projects whose real CRDs are never at hand.
+const ALWAYS_LOOSE: [&str; 4] = ["apache", "autoscaler", "older-kueue", "ray-cron"];
 
 impl Cluster {
     pub fn install_crds(&self, projects: &[&str]) {
@@ -31,7 +38,7 @@ impl Cluster {
             }
             let (group, version) = api_version.split_once('/').expect("a group");
             let plural = crate::client::plural(kind);
-            if let Some(upstream) = upstream().filter(|_| !["older-kueue", "autoscaler"].contains(&project)) {
+            if let Some(upstream) = upstream().filter(|_| !ALWAYS_LOOSE.contains(&project)) {
                 let file = upstream.join(format!("crds/{project}/{group}_{plural}.yaml"));
                 self.kubectl(&["create", "-f", &file.to_string_lossy()]);
                 continue;

@@ -2,9 +2,11 @@
 //!
 //! The one stand-in is the node. This is test code, so a failure is a panic that says what failed.
 
+pub mod apache;
 pub mod burst;
 mod client;
 mod cluster;
+pub mod connect;
 mod control_plane;
 mod crds;
 pub mod https;

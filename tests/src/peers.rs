@@ -1,4 +1,4 @@
-//! The real Kueue, Volcano, spark-operator and KubeRay, from the folder that `$BATCHGATE_PEERS` names.
+//! The real Kueue, Volcano and operators, from the folder that `$BATCHGATE_PEERS` names.
 //!
 //! Each runs with the configuration and webhooks that its release ships, changed only as far as
 //! running on loopback needs.
@@ -24,6 +24,8 @@ const VOLCANO: [&str; 4] =
     ["bin/vc-scheduler", "bin/vc-controller-manager", "bin/vc-webhook-manager", "src/volcano/installer"];
 const SPARK_OPERATOR: [&str; 2] = ["bin/spark-operator", "src/spark-operator/config"];
 const KUBERAY: [&str; 2] = ["bin/kuberay-operator", "src/kuberay/ray-operator/config"];
+const APACHE: [&str; 2] =
+    ["lib/apache-spark-operator", "src/apache/build-tools/helm/spark-kubernetes-operator/crds"];
 
 /// Fails with the names of all that are missing.
 fn find<const N: usize>(paths: [&str; N]) -> [PathBuf; N] {
@@ -50,6 +52,11 @@ pub fn require_all() {
 pub fn chosen_backend() -> Backend {
     let name = std::env::var("BACKEND").unwrap_or_else(|_| "builtin".to_owned());
     name.parse().unwrap_or_else(|_| panic!("BACKEND is {name:?}: use kueue, volcano or builtin"))
+}
+
+fn require_only_loopback(program: &str) {
+    let interfaces = fs::read_to_string("/proc/self/net/route").unwrap_or_default().lines().skip(1).count();
+    assert_eq!(interfaces, 0, "{program} listens on every address: run this through `make interop`");
 }
 
 fn read(file: &PathBuf) -> Vec<Value> {
@@ -123,12 +130,7 @@ impl Cluster {
 
     pub fn run_spark_operator(&self, flags: &[&str]) {
         let [program, shipped] = find(SPARK_OPERATOR);
-        let interfaces =
-            fs::read_to_string("/proc/self/net/route").unwrap_or_default().lines().skip(1).count();
-        assert_eq!(
-            interfaces, 0,
-            "spark-operator's webhook listens on every address: run this through `make interop`"
-        );
+        require_only_loopback("spark-operator's webhook");
         self.create_crds(&shipped.join("crd/bases"));
         let port = free_port();
         let mut configurations = read(&shipped.join("webhook/manifests.yaml"));
@@ -174,6 +176,18 @@ impl Cluster {
             controller.args(["controller", "start", "--health-probe-bind-address=0"]).args(flags),
             None,
         );
+    }
+
+    pub fn run_apache_operator(&self, namespaces: &[&str]) {
+        let [jars, crds] = find(APACHE);
+        require_only_loopback("Apache's Spark operator");
+        self.create_crds(&crds);
+        let port = free_port();
+        let mut java = spark::command(&self.access, &tool("env/bin/java"), &self.kubeconfig());
+        java.arg(format!("-Dspark.kubernetes.operator.watchedNamespaces={}", namespaces.join(",")));
+        java.arg(format!("-Dspark.kubernetes.operator.health.probePort={port}"));
+        java.arg("-cp").arg(jars.join("*")).arg("org.apache.spark.k8s.operator.SparkOperator");
+        self.keep("apache-operator", &mut java, Some(port));
     }
 
     pub fn run_kuberay(&self, flags: &[&str]) {

@@ -31,8 +31,10 @@ pub fn group(name: &str, replicas: u32) -> Value {
 pub fn resource(kind: &str, namespace: &str, name: &str, groups: &[Value]) -> Value {
     let cluster =
         json!({"headGroupSpec": {"rayStartParams": {}, "template": template()}, "workerGroupSpecs": groups});
+    let job = json!({"entrypoint": "python job.py", "rayClusterSpec": cluster});
     let spec = match kind {
-        "RayJob" => json!({"entrypoint": "python job.py", "rayClusterSpec": cluster}),
+        "RayJob" => job,
+        "RayCronJob" => json!({"schedule": "* * * * *", "jobTemplate": job}),
         "RayService" => json!({"serveConfigV2": "applications: []", "rayClusterConfig": cluster}),
         _ => cluster,
     };

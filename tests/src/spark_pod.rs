@@ -12,7 +12,7 @@ use batchgate_model::{
 };
 use serde_json::Value;
 
-use crate::{Client, control_plane::Access, kinds, spark, tool};
+use crate::{Client, connect, control_plane::Access, kinds, spark, tool};
 
 pub fn is_real(pod: &Value) -> bool {
     main_container(pod).is_some_and(|container| text(&container["image"]).starts_with(spark::IMAGE))
@@ -53,9 +53,17 @@ pub fn command(client: &Client, access: &Access, pod: &Value) -> Result<Option<C
             "--conf",
             &format!("spark.driver.bindAddress={}", address(pod)),
         ]);
-        driver.args(["--conf", &format!("spark.kubernetes.driver.master={}", access.server)]);
+        if !mounts.files.concat().contains("spark.kubernetes.driver.master=") {
+            driver.args(["--conf", &format!("spark.kubernetes.driver.master={}", access.server)]);
+        }
         driver.args(list(&container["args"]).iter().skip(1).map(|argument| mounts.relocate(text(argument))));
         driver
+    } else if pod::is_server(pod) {
+        // The Python package of Spark lacks the start script, which does no more than this.
+        let start = "exec \"$SPARK_HOME/bin/spark-submit\" --class org.apache.spark.sql.connect.service.SparkConnectServer";
+        let mut server = spark::command(access, Path::new("bash"), &kubeconfig);
+        server.arg("-c").arg(mounts.relocate(text(&container["args"][0])).replace(connect::START, start));
+        server
     } else {
         executor(spark::command(access, &tool("env/bin/java"), &kubeconfig), &environment)
     };
@@ -132,8 +140,11 @@ impl Mounts {
     fn fill(client: &Client, pod: &Value, container: &Value, root: &Path) -> Option<Self> {
         let folder = |mount: &Value| root.join(text(&mount["name"]));
         let folders = list(&container["volumeMounts"]).iter();
+        let mounted = |mount: &Value| {
+            mount["subPath"].as_str().into_iter().fold(folder(mount), |all, part| all.join(part))
+        };
         let folders =
-            folders.map(|mount| (text(&mount["mountPath"]).to_owned(), folder(mount).display().to_string()));
+            folders.map(|mount| (text(&mount["mountPath"]).to_owned(), mounted(mount).display().to_string()));
         let mut mounts = Self { folders: folders.collect(), files: Vec::new() };
         for volume in list(&pod["spec"]["volumes"]) {
             fs::create_dir_all(folder(volume)).expect("the volume's folder can be made");

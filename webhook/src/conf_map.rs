@@ -11,7 +11,6 @@ use batchgate_model::{
     marking, names,
     object::{self, annotation, label, pod::Pod},
     policy::{Assessment, Policy},
-    quota::Limit,
     rapids::GpuPods,
 };
 use serde_json::Value;
@@ -57,7 +56,7 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     if let Some(notice) = foreign.as_ref().and_then(|foreign| foreign.is_too_small_for(&plan.gang)) {
         webhook.tell(request, &job, &notice).await;
     }
-    let is_plain = submitted.application.is_none();
+    let is_plain = !quota::gives_way(submitted.application.as_ref());
     if let Some(gang) = label(driver, names::GANG).filter(|_| is_plain)
         && let Some(why) = quota::no_room(webhook, request, gang, Pods::OfDriver(&plan.gang, driver)).await?
     {
@@ -66,13 +65,7 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     let (mut edited, mut conf, grows) =
         (conf_map.clone(), plan.injection.conf.clone(), !plan.gang.floors().is_empty());
     edit::annotate(&mut edited, names::DYNAMIC_ALLOCATION, grows.then_some("true"));
-    if grows
-        && !webhook
-            .api
-            .fetch_what_is_allowed(|facts| Limit::fetch(&request.namespace, facts))
-            .await?
-            .is_empty()
-    {
+    if quota::may_refuse_growth(webhook, request, &plan.gang).await? {
         conf.extend(submitted.conf_to_outlast_refusals());
     }
     if submitted::before_injection(properties(conf_map)).is_none() {

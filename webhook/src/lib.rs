@@ -6,6 +6,7 @@ mod hpc;
 mod jobs;
 mod memory;
 mod metrics;
+mod peers;
 mod quota;
 mod ray;
 mod report;
@@ -14,6 +15,7 @@ mod routes;
 mod server;
 mod skim;
 mod spark;
+mod spark_services;
 mod volcano;
 
 use std::{sync::Arc, time::Duration};
@@ -23,7 +25,7 @@ use batchgate_model::{
     apis,
     config::Config,
     gang::{Key, marks::Marks, notice::Notice},
-    object::{self, Reference},
+    object::Reference,
     queue::{Arrival, Backend, Foreign},
 };
 pub use metrics::register_metrics;
@@ -54,7 +56,7 @@ impl Webhook {
     }
 
     async fn owning_pod(&self, request: &Request) -> batchgate_api::Result<Option<Value>> {
-        match object::controller(&request.object).filter(Reference::is_pod) {
+        match request.maker().filter(Reference::is_pod) {
             Some(owner) => self.api.follow(&request.namespace, &owner).await,
             None => Ok(None),
         }

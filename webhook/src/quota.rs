@@ -46,6 +46,21 @@ pub async fn park(webhook: &Webhook, request: &Request) -> Verdict {
     Ok(Allowed::edited(edited))
 }
 
+/// Whether a driver's job can be parked if its held driver is in the way. Such a job is not failed for want of room.
+pub fn gives_way(job: Option<&Value>) -> bool {
+    job.is_some_and(|job| kind::suspension::progress(job).can_be_parked)
+}
+
+/// Whether the gang grows by itself, in a namespace whose ResourceQuotas may then refuse its pods.
+pub async fn may_refuse_growth(
+    webhook: &Webhook,
+    request: &Request,
+    gang: &Gang,
+) -> batchgate_api::Result<bool> {
+    let limits = webhook.api.fetch_what_is_allowed(|facts| Limit::fetch(&request.namespace, facts));
+    Ok(!gang.floors().is_empty() && !limits.await?.is_empty())
+}
+
 /// What has to fit.
 #[derive(Clone, Copy)]
 pub enum Pods<'a> {

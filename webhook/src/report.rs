@@ -22,7 +22,7 @@ pub async fn instead_of(verdict: Verdict, webhook: &Webhook, request: &Request) 
     };
     // A conf map speaks for its driver, and a Ray pod for its cluster. Neither has a uid yet.
     let job = match object::uid(&request.object) {
-        "" => object::controller(&request.object),
+        "" => request.maker(),
         _ => Some(Reference::to(&request.object)),
     };
     if let Some(job) = job {

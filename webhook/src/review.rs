@@ -2,7 +2,11 @@
 
 use axum::Json;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use batchgate_model::{fault::Refusal, object, policy::Plan};
+use batchgate_model::{
+    fault::Refusal,
+    object::{self, Reference},
+    policy::Plan,
+};
 use json_patch::Patch;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -62,6 +66,11 @@ impl Request {
             dry_run: take("dryRun") == true,
             ..Self::default()
         }
+    }
+
+    /// The object's controller, and failing that a pod that owns it: Apache's operator marks no controller.
+    pub fn maker(&self) -> Option<Reference> {
+        object::controller(&self.object).or_else(|| object::owner(&self.object, Reference::is_pod))
     }
 
     /// For a handler that is about to read the lists in a pod's spec, which the parser may have skipped.

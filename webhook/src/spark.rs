@@ -15,6 +15,7 @@ use batchgate_model::{
     kind::{
         Preferences,
         spark::{
+            apache, connect,
             pod::{self, APP_ID_LABEL, EXECUTOR_ID_LABEL, Kind, ROLE_LABEL},
             submitted::{self, Submitted},
         },
@@ -31,6 +32,7 @@ use crate::{
     Webhook,
     quota::{self, Pods},
     review::{Allowed, Denied, Request, Verdict},
+    spark_services,
 };
 
 /// For how long a driver is remembered. That is long enough for a burst of executors. It must stay short,
@@ -42,7 +44,7 @@ const REMEMBERED: Duration = Duration::from_secs(2);
 struct Inheritance {
     /// None if the job ran before the namespace was labelled, or another has reserved for it.
     marks: Option<Marks>,
-    application: Option<Reference>,
+    co_owner: Option<Reference>,
     gpu_pods: Option<GpuPods>,
     /// The job has dynamic allocation.
     grows: bool,
@@ -72,7 +74,11 @@ pub async fn pod(webhook: &Webhook, request: &Request) -> Verdict {
     match Kind::of(&request.object) {
         Some(Kind::Driver) => driver(webhook, request).await,
         Some(Kind::Executor) => executor(webhook, request).await,
-        None => Ok(Allowed::default()),
+        None if pod::is_server(&request.object) => spark_services::connect_server(webhook, request).await,
+        None => match apache::cluster::place_of(&request.object) {
+            Some((cluster, role)) => spark_services::cluster_pod(webhook, request, cluster, role).await,
+            None => Ok(Allowed::default()),
+        },
     }
 }
 
@@ -111,8 +117,7 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     {
         marking::leave(&mut edited);
     } else {
-        // A SparkApplication is not failed for want of room. If its held driver is in the way, it is parked.
-        if application.is_none()
+        if !quota::gives_way(application.as_ref())
             && let Some(why) = quota::no_room(webhook, request, &marks.gang, Pods::This).await?
         {
             return Err(Denied::NoRoom(why));
@@ -148,8 +153,8 @@ async fn executor(webhook: &Webhook, request: &Request) -> Verdict {
                 return Err(Denied::NoRoomYet(why));
             }
         }
-        if let Some(application) = &inheritance.application {
-            marking::own(&mut edited, application, false);
+        if let Some(job) = &inheritance.co_owner {
+            marking::own(&mut edited, job, false);
         }
         marking::join(&mut edited, marks, Kind::Executor.name(), false);
     } else {
@@ -169,6 +174,10 @@ async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inhe
         // With another allocator the owner is a StatefulSet or a ReplicaSet.
         None => one_of_the_same_application(webhook, request, Kind::Driver).await?,
     };
+    if let Some(inheritance) = driver.as_ref().and_then(from_server) {
+        owner.inspect(|owner| webhook.drivers.remember(owner, &inheritance));
+        return Ok(Some(inheritance));
+    }
     let driver = driver.as_ref().filter(|driver| Kind::of(driver) == Some(Kind::Driver));
     let conf_map = driver.and_then(|driver| pod::conf_map(&Pod::read(driver)).map(str::to_owned));
     let Some((driver, conf_map)) = driver.zip(conf_map) else { return Ok(None) };
@@ -183,11 +192,24 @@ async fn from_driver(webhook: &Webhook, request: &Request) -> Result<Option<Inhe
         application: None,
     });
     let (marks, declared) = (Marks::read(driver), job.as_ref().map_or(0, Submitted::executors));
-    let inheritance = Inheritance { marks, application: pod::application(driver), gpu_pods, grows, declared };
+    let inheritance = Inheritance { marks, co_owner: pod::co_owner(driver), gpu_pods, grows, declared };
     if let Some(owner) = owner.filter(|_| job.is_some()) {
         webhook.drivers.remember(&owner, &inheritance);
     }
     Ok(Some(inheritance))
+}
+
+/// None unless this is a SparkConnect's server that is in a gang.
+fn from_server(server: &Value) -> Option<Inheritance> {
+    let marks = Marks::read(server).filter(|_| pod::is_server(server))?;
+    let (declared, grows) = connect::executors(server);
+    Some(Inheritance {
+        marks: Some(marks),
+        co_owner: None,
+        gpu_pods: GpuPods::stored_on(server),
+        grows,
+        declared,
+    })
 }
 
 /// The first executor is routed, and the later ones copy one that exists.

@@ -3,6 +3,7 @@
 mod command_line;
 mod files;
 mod hpc;
+mod launchers;
 mod rapids;
 mod ray;
 mod recorded;

@@ -24,7 +24,7 @@ spec:
       message: only batchgate removes the gate batchgate.io/admission; delete the job to take it out of its queue
     - expression: >-
         ['batchgate.io/gang', 'batchgate.io/queue', 'batchgate.io/backend', 'spark-role', 'spark-app-selector',
-        'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
+        'spark.operator/spark-cluster-name', 'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
         ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'scheduling.k8s.io/group-name'].all(key,
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) ||
         variables.exempt

@@ -8,6 +8,24 @@
       - {key: spark-app-selector, operator: Exists}
   # The webhooks of Kueue and spark-operator run after this one and change what it has set.
   reinvocationPolicy: IfNeeded
+- name: spark-connect-servers
+  path: /mutate/spark-pod
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  objectSelector:
+    matchLabels: {spark-role: connect-server}
+    matchExpressions:
+      - {key: sparkoperator.k8s.io/connect-name, operator: Exists}
+  reinvocationPolicy: IfNeeded
+- name: spark-cluster-pods
+  path: /mutate/spark-pod
+  rules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  objectSelector:
+    matchExpressions:
+      - {key: spark-role, operator: In, values: [master, worker]}
+      - {key: spark.operator/spark-cluster-name, operator: Exists}
+  reinvocationPolicy: IfNeeded
 - name: spark-conf-maps
   path: /mutate/spark-conf-map
   rules:
@@ -89,6 +107,14 @@
     - apiGroups: [sparkoperator.k8s.io]
       apiVersions: [v1beta2]
       resources: [sparkapplications, scheduledsparkapplications]
+      operations: [CREATE, UPDATE]
+    - apiGroups: [sparkoperator.k8s.io]
+      apiVersions: [v1alpha1]
+      resources: [sparkconnects]
+      operations: [CREATE, UPDATE]
+    - apiGroups: [spark.apache.org]
+      apiVersions: [v1]
+      resources: [sparkapplications, sparkclusters]
       operations: [CREATE, UPDATE]
     - apiGroups: [ray.io]
       apiVersions: [v1]

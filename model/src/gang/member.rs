@@ -44,6 +44,8 @@ pub enum Phase {
 pub enum Part {
     /// The one pod that a run stands and falls with. It is never deleted: to be stopped, it is failed.
     Driver,
+    /// Like a driver it makes the other pods, but its operator replaces it if it is deleted.
+    Server,
     /// The gang lives as long as one such pod does, as with the head and workers of a Ray cluster.
     Peer,
     /// Of no use by itself, and nobody would replace it: an executor that its driver made.
@@ -55,7 +57,12 @@ pub enum Part {
 impl Part {
     /// Whether such a pod keeps its gang alive.
     pub fn is_core(self) -> bool {
-        matches!(self, Self::Driver | Self::Peer)
+        self.makes_pods() || self == Self::Peer
+    }
+
+    /// Whether the gang's other pods come only once such a pod runs.
+    pub fn makes_pods(self) -> bool {
+        matches!(self, Self::Driver | Self::Server)
     }
 }
 
@@ -67,6 +74,14 @@ pub struct Identity {
     pub job: Reference,
     /// How its work ended, where the pod's own phase does not say so truly.
     pub outcome: Option<Outcome>,
+    /// If its launcher gives up on a job that waits: when, and which setting changes that.
+    pub timeout: Option<&'static str>,
+}
+
+impl Identity {
+    pub fn new(role: &str, part: Part, job: Reference) -> Self {
+        Self { role: role.to_owned(), part, job, outcome: None, timeout: None }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -111,6 +126,7 @@ pub struct Member {
     pub role: String,
     pub part: Part,
     pub job: Reference,
+    pub timeout: Option<&'static str>,
     pub phase: Phase,
     pub terminating: bool,
     /// If it is still there at this time, its node is taken to be dead, and it no longer counts.
@@ -134,7 +150,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(pod: &Pod, marks: Marks, Identity { role, part, job, outcome }: Identity) -> Self {
+    pub fn new(pod: &Pod, marks: Marks, Identity { role, part, job, outcome, timeout }: Identity) -> Self {
         let Pod { raw, spec, status } = pod;
         let (ours, other_gates): (Vec<_>, _) =
             spec.scheduling_gates.iter().cloned().partition(|gate| gate.name == names::GATE);
@@ -160,6 +176,7 @@ impl Member {
             role,
             part,
             job,
+            timeout,
             phase: outcome.map_or(phase, Phase::Ended),
             terminating: object::is_terminating(raw),
             lost_at: lost_at(pod),

@@ -45,6 +45,11 @@ impl Reason {
         self.is_warning() && self != Self::Evicted
     }
 
+    /// Whether the job waits for its turn, which may take any time.
+    pub fn is_a_turn(self) -> bool {
+        matches!(self, Self::Queued | Self::QuotaExhausted | Self::WaitingForRoom | Self::NoRoom)
+    }
+
     /// Whether it is true only once the writes that come with it have been made.
     pub fn tells_of_a_write(self) -> bool {
         matches!(self, Self::Admitted | Self::LetGo)

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Context, ENGINES, JobKind, Preferences, Reading, suspension};
+use super::{Context, ENGINES, JobKind, Preferences, Reading, ray, suspension};
 use crate::{
     apis,
     facts::{Facts, Known},
@@ -90,7 +90,8 @@ pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<O
     // A cluster is the job's that made it, which may add pods of its own.
     let parent = super::parent(job).map(|parent| super::follow(facts, object::namespace(job), &parent));
     let job = parent.transpose()?.flatten().unwrap_or(job);
-    let read = Faults::collect(|faults| Some((JobKind::of(job)?.read)(job, context, faults)));
+    let labelled = ray::cron::with_its_labels(job, facts)?;
+    let read = Faults::collect(|faults| Some((JobKind::of(job)?.read)(&labelled, context, faults)));
     let (gang, preferences) = match read {
         Ok(Some(Reading::Gang(draft))) => {
             (as_stored(draft.gang, object::namespace(job), facts)?, draft.preferences)

@@ -27,7 +27,7 @@ use crate::{
     rapids::{self, Choice, Injection, Profile},
 };
 
-pub const ENGINES: [&Engine; 2] = [&spark::ENGINE, &ray::ENGINE];
+pub const ENGINES: [&Engine; 3] = [&spark::ENGINE, &ray::ENGINE, &spark::apache::ENGINE];
 
 pub struct Engine {
     /// The program that runs its custom resources.
@@ -133,6 +133,16 @@ impl From<Draft> for Reading {
 /// None for a pod of no engine.
 pub fn identify(pod: &Pod) -> Option<Identity> {
     ENGINES.iter().find_map(|engine| (engine.identify)(pod))
+}
+
+/// For a job that has no pods yet: when its launcher gives up on it, and which setting changes that.
+pub fn timeout(job: &Preferences) -> Option<&'static str> {
+    spark::launcher::timeout(|key| job.labels.contains_key(key))
+}
+
+/// For a resource all of whose pods, over its whole life, are in one gang.
+pub fn gang_name(job: &Value) -> String {
+    names::derive(object::name(job), object::uid(job))
 }
 
 pub fn parent(job: &Value) -> Option<Reference> {

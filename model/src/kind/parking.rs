@@ -27,7 +27,7 @@ pub fn is_parked(job: &Value) -> bool {
 
 /// A job that was parked as it was created had no uid then, and so its gang has no name on it yet.
 pub fn gang(job: &Value) -> Option<String> {
-    let by_uid = || names::derive(object::name(job), object::uid(job));
+    let by_uid = || super::gang_name(job);
     is_parked(job).then(|| suspension::returning_gang(job).map_or_else(by_uid, str::to_owned))
 }
 

@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 
+use super::Subject;
 use crate::{
     apis,
     facts::{Facts, Known, Lookup},
     gang::{
-        Role,
+        Gang, Role,
         needs::Needs,
         notice::{Notice, Reason},
+        pods::has_started,
         shape::PodShape,
     },
     names,
@@ -77,4 +79,36 @@ impl Model<'_> {
         metadata["annotations"][names::PROBE] = "true".into();
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     }
+}
+
+/// For a cluster. Pods that exist show their true size. If another webhook has added to those, it may add to the rest.
+/// The notice says that some of the rest would be refused.
+pub(super) fn add_to_peers(
+    gang: &mut Gang,
+    Subject { namespace, pods, speaker, is_reserved, .. }: &Subject,
+    facts: &Facts,
+) -> Known<Option<Notice>> {
+    let declared = gang.roles.iter().find(|role| role.name == speaker.role);
+    let injected = declared.map(|role| speaker.shape.containers_not_in(&role.shape)).unwrap_or_default();
+    gang.grow_to(pods);
+    // The workers are created with the head. If some are missing once that is released, one dry run says why.
+    let (mut refusal, mut is_in_doubt) = (None, !is_reserved && !speaker.waits());
+    for role in gang.roles.iter_mut().filter(|role| pods.iter().all(|pod| pod.role != role.name)) {
+        // Once the cluster runs, its reservation can no longer rise, so only a refusal would be news.
+        let may_rise = injected != PodShape::default() && !has_started(pods);
+        let is_overdue = role.must_start > 0 && std::mem::take(&mut is_in_doubt);
+        let model = if may_rise || is_overdue {
+            super::follow(facts, namespace, &speaker.reference())?
+        } else {
+            None
+        };
+        match model {
+            Some(pod) => {
+                let model = Model { pod, main: 0, injected: injected.clone(), owner: None };
+                refusal = refusal.or(model.complete(role, facts)?.filter(|_| is_overdue));
+            }
+            None => role.shape.add_containers(&injected),
+        }
+    }
+    Ok(refusal)
 }

@@ -19,7 +19,7 @@ use crate::{
         origin::Origin,
         pods,
     },
-    kind::{Preferences, suspension},
+    kind::{self, Preferences, suspension},
     names, object,
     queue::{Action, Admitted, Backend, Change, Listing, Request},
     write::{Verb, Write},
@@ -29,7 +29,18 @@ pub fn decide(seen: &Observed) -> Decision {
     let mut decision = writes_and_notices(seen);
     demand::shed(seen, &mut decision);
     decision.demand = seen.is_under_quota.then(|| demand::of(seen, &decision)).flatten();
+    warn_of_timeout(seen, &mut decision);
     Decision { backend: seen.backend, ..decision }
+}
+
+/// Tells a job that has yet to start when its launcher will give up on it.
+fn warn_of_timeout(seen: &Observed, decision: &mut Decision) {
+    let of_manifest = || kind::timeout(&seen.measured.as_ref()?.preferences);
+    let timeout = pods::leader(&seen.gang.pods).map_or_else(of_manifest, |leader| leader.timeout);
+    let Some(timeout) = timeout.filter(|_| pods::running(&seen.gang.pods) == 0) else { return };
+    for (_, notice) in decision.notices.iter_mut().filter(|(_, notice)| notice.reason.is_a_turn()) {
+        notice.note = format!("{}. {timeout}", notice.note.trim_end_matches('.'));
+    }
 }
 
 fn writes_and_notices(seen: &Observed) -> Decision {

@@ -162,7 +162,7 @@ pub(super) fn stop(seen: &Observed, why: &Notice, decision: &mut Decision) {
         return;
     }
     decision.write(driver.iter().flat_map(|driver| fail(&Pod::read(driver), &why.note, seen.now)));
-    let is_replaceable = |pod: &&Member| matches!(pod.part, Part::Peer | Part::Managed);
+    let is_replaceable = |pod: &&Member| matches!(pod.part, Part::Server | Part::Peer | Part::Managed);
     let running = seen.gang.pods.iter().filter(|pod| (pod.occupies() || gives_way) && !pod.terminating);
     decision.write(running.filter(is_replaceable).map(|pod| deletion(seen, pod)));
 }

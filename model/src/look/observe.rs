@@ -198,9 +198,9 @@ fn is_reserved_for(gang: &Snapshot, leader: &Member) -> bool {
     let Some(Reservation { admission, origin, .. }) = gang.first() else {
         return *gang.admission() == Admission::PodByPod;
     };
-    let is_new_driver =
-        leader.part == Part::Driver && leader.waits() && origin.driver.as_ref() != Some(&leader.uid);
-    !(is_new_driver && (admission.lets_pods_start() || origin.was_evicted))
+    let is_new = leader.part.makes_pods() && leader.waits() && origin.driver.as_ref() != Some(&leader.uid);
+    // All the servers of a job are in one gang, while a new driver that is no return gets a gang of its own.
+    !(is_new && (leader.part == Part::Server || admission.lets_pods_start() || origin.was_evicted))
 }
 
 /// That of the first reservation if the backend records one, since an extra above it would preempt it.

@@ -11,7 +11,7 @@ use crate::{
     gang::{
         Role,
         lifecycle::{Admission, Room},
-        member::{Member, Part, Phase},
+        member::{Member, Phase},
         notice::{Notice, Reason},
         pods,
     },
@@ -103,12 +103,11 @@ impl Checks {
 fn lacks_a_role(seen: &Observed, leader: &Member) -> bool {
     let pods = &seen.gang.pods;
     let is_missing = |role: &Role| role.must_start > 0 && pods.iter().all(|pod| pod.role != role.name);
-    let lacks_one = match leader.part {
-        Part::Driver => {
-            leader.phase == Phase::Running
-                && pods.iter().all(|pod| pod.part == Part::Driver || pod.has_ended())
+    let lacks_one = match leader.part.makes_pods() {
+        true => {
+            leader.phase == Phase::Running && pods.iter().all(|pod| pod.part.makes_pods() || pod.has_ended())
         }
-        _ => seen.size().gang().is_some_and(|gang| gang.roles.iter().any(is_missing)),
+        false => seen.size().gang().is_some_and(|gang| gang.roles.iter().any(is_missing)),
     };
     lacks_one && seen.room == Room::Free
 }

@@ -117,6 +117,11 @@ pub fn controller(object: &Value) -> Option<Reference> {
     owners(object).iter().find(|owner| owner["controller"] == true).map(read)
 }
 
+/// The first owner that passes the test, whether it is the controller or not. Not every operator marks one.
+pub fn owner(object: &Value, is_it: impl Fn(&Reference) -> bool) -> Option<Reference> {
+    owners(object).iter().map(read).find(is_it)
+}
+
 crate::typed! {
     /// Points at an object in the same namespace. Serialises as an ownerReference.
     #[derive(Eq, Serialize)]

@@ -206,8 +206,10 @@ impl Job {
     /// Returns whether it was accepted.
     fn create_leader(&mut self, api: &mut Api, resource: Option<&Value>) -> bool {
         let returning = resource.and_then(suspension::returning_gang);
-        let gang =
-            returning.map(str::to_owned).or(resource.map(ray::pod::gang_name)).unwrap_or(self.name.clone());
+        let gang = returning
+            .map(str::to_owned)
+            .or(resource.map(batchgate_model::kind::gang_name))
+            .unwrap_or(self.name.clone());
         let pod = self.pod(api, true, resource.map(Reference::to), &gang);
         let is_promised = self.kind == Kind::Application && returning.is_some();
         if !api.quota_admits(&pod) || !(is_promised || Self::has_room(api, &pod, self.pods, false)) {

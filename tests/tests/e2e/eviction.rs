@@ -26,7 +26,7 @@ pub fn requeued(team: &Team, workload: &Value) {
     );
 }
 
-fn readmit(team: &Team, workload: &Value) {
+pub fn readmit(team: &Team, workload: &Value) {
     let mut conditions =
         ["QuotaReserved", "Admitted"].map(|kind| kueue::condition(kind, "True", kind, "")).to_vec();
     conditions.push(kueue::condition("Evicted", "False", "QuotaReserved", ""));

@@ -15,6 +15,7 @@ mod hpc;
 mod install;
 mod kueue;
 mod large_ledger;
+mod launchers;
 mod lost_from_sight;
 mod modes;
 mod monitoring;
@@ -36,7 +37,7 @@ static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| with_backends("e2e"));
 
 fn with_backends(folder: &str) -> Cluster {
     let cluster = Cluster::start(folder);
-    cluster.install_crds(&["spark-operator", "kuberay"]);
+    cluster.install_crds(&["spark-operator", "kuberay", "apache", "ray-cron"]);
     if has_real_backends() {
         conformance::Backend::ALL.into_iter().for_each(|backend| cluster.run_backend(backend));
     } else {

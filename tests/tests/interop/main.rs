@@ -5,6 +5,7 @@ mod clouds;
 mod coexistence;
 mod contention;
 mod hopeless;
+mod launchers;
 mod ordinary_site;
 mod orphans;
 mod preemption;

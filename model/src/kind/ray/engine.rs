@@ -10,12 +10,9 @@ use crate::{
     facts::{Facts, Known},
     fault::Faults,
     field::Field,
-    gang::{
-        Gang, lifecycle::Size, member::Outcome, notice::Notice, origin::Origin, pods::has_started,
-        shape::PodShape,
-    },
+    gang::{lifecycle::Size, member::Outcome, notice::Notice, origin::Origin, pods::has_started},
     kind::{
-        self, Context, Engine, Measured, Preferences, Reading, Subject, measure::as_stored, sidecars::Model,
+        self, Context, Engine, Measured, Preferences, Reading, Subject, measure::as_stored, sidecars,
         suspension,
     },
     object::{self, Reference, pod::Pod},
@@ -34,6 +31,8 @@ pub const ENGINE: Engine = Engine {
         Right::of_webhook(CLUSTER.api, &["get"]),
         Right::of_webhook(JOB.api, &["get"]),
         Right::of_webhook(SERVICE.api, &["get"]),
+        Right::of_webhook(CRON_JOB.api, &["get"]),
+        Right::of_controller(CRON_JOB.api, &["get"]),
         Right::of_controller(CLUSTER.api, &["get", "list", "watch", "patch"]),
         Right::of_controller(SERVICE.api, &["get"]),
         Right::of_controller(JOB.api, &["get", "list", "watch", "patch"]),
@@ -62,7 +61,7 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
         Ok(gang) => as_stored(gang, namespace, facts)?,
         Err(refusal) => Err(Notice::cannot_size(refusal)),
     };
-    let refusal = gang.as_mut().map_or(Ok(None), |gang| add_sidecars(gang, subject, facts))?;
+    let refusal = gang.as_mut().map_or(Ok(None), |gang| sidecars::add_to_peers(gang, subject, facts))?;
     let holds_an_idle_seat = gang.iter().flat_map(|gang| &gang.roles).any(|role| role.name == pod::SUBMITTER)
         && has_started(pods)
         && !submitters().any(|pod| pod.occupies());
@@ -73,41 +72,12 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
             job_digest: ray_job.map(suspension::digest),
             ..Origin::default()
         },
-        preferences: Preferences::of_object(&Field::new("", cluster, &Faults::default())),
+        preferences: Field::stored(&*super::cron::with_its_labels(cluster, facts)?, Preferences::of_object),
         advice: " After a change to a pod template, delete the held pods: KubeRay does not replace them.",
         refusal,
         recheck: holds_an_idle_seat.then_some(RAY_JOB_POLL),
         ..Measured::new(&job, gang.map_or_else(Size::Unknown, Size::Current))
     }))
-}
-
-/// Pods that exist show their true size. If another webhook has added to those, it may add to the rest.
-/// The notice says that some of the rest would be refused.
-fn add_sidecars(
-    gang: &mut Gang,
-    Subject { namespace, pods, speaker, is_reserved, .. }: &Subject,
-    facts: &Facts,
-) -> Known<Option<Notice>> {
-    let declared = gang.roles.iter().find(|role| role.name == speaker.role);
-    let injected = declared.map(|role| speaker.shape.containers_not_in(&role.shape)).unwrap_or_default();
-    gang.grow_to(pods);
-    // KubeRay creates the workers with the head. If some are missing once that is released, one dry run says why.
-    let (mut refusal, mut is_in_doubt) = (None, !is_reserved && !speaker.waits());
-    for role in gang.roles.iter_mut().filter(|role| pods.iter().all(|pod| pod.role != role.name)) {
-        // Once the cluster runs, its reservation can no longer rise, so only a refusal would be news.
-        let may_rise = injected != PodShape::default() && !has_started(pods);
-        let is_overdue = role.must_start > 0 && std::mem::take(&mut is_in_doubt);
-        let model =
-            if may_rise || is_overdue { kind::follow(facts, namespace, &speaker.reference())? } else { None };
-        match model {
-            Some(pod) => {
-                let model = Model { pod, main: 0, injected: injected.clone(), owner: None };
-                refusal = refusal.or(model.complete(role, facts)?.filter(|_| is_overdue));
-            }
-            None => role.shape.add_containers(&injected),
-        }
-    }
-    Ok(refusal)
 }
 
 /// A reservation that was made while its job was parked names no cluster.

@@ -1,6 +1,7 @@
 //! Ray under KubeRay. However it is started, it comes down to a RayCluster, which is one gang.
 
 mod caveats;
+pub mod cron;
 mod engine;
 pub mod job;
 pub mod pod;

@@ -29,7 +29,7 @@ pub(super) fn identify(pod: &Pod) -> Option<Identity> {
     let role = role(pod)?;
     let part = if role == SUBMITTER { Part::Managed } else { Part::Peer };
     let itself = || Reference::pod(object::name(pod.raw), object::uid(pod.raw));
-    Some(Identity { role, part, job: object::controller(pod.raw).unwrap_or_else(itself), outcome: None })
+    Some(Identity::new(&role, part, object::controller(pod.raw).unwrap_or_else(itself)))
 }
 
 /// A group's name, unless that cannot name a pod set or is taken.
@@ -49,8 +49,4 @@ pub fn submitted_job<'a>(pod: &Pod<'a>) -> Option<&'a str> {
     let mut variables = pod.spec.containers.iter().flat_map(|container| &container.env);
     let job = label(pod.raw, "batch.kubernetes.io/job-name").filter(|name| names::is_object_name(name));
     job.filter(|_| variables.any(|variable| variable.name == "RAY_JOB_SUBMISSION_ID"))
-}
-
-pub fn gang_name(cluster: &Value) -> String {
-    names::derive(object::name(cluster), object::uid(cluster))
 }

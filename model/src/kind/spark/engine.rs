@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     application,
+    connect::{self, CONNECT},
     pod::{self, Kind},
     submitted::{self, Submitted},
 };
@@ -31,17 +32,19 @@ const CONF_MAP_POLL: Duration = Duration::from_millis(100);
 pub const ENGINE: Engine = Engine {
     operator: "spark-operator",
     suspends_from: "2.4",
-    jobs: &[application::APPLICATION, application::SCHEDULED],
+    jobs: &[application::APPLICATION, application::SCHEDULED, CONNECT],
     first_pods: "spark-role=driver",
     rights: &[
         Right::of_webhook(application::API, &["get"]),
         Right::of_controller(application::API, &["get", "list", "watch", "patch"]),
+        Right::of_webhook(CONNECT.api, &["get"]),
+        Right::of_controller(CONNECT.api, &["get"]),
         // For a job that runs on Slurm or HTCondor.
         Right::to_patch_status(application::API),
     ],
     identify: pod::identify,
     measure,
-    remakes_pods: |_, _, _| Ok(false),
+    remakes_pods: |_, job, _| Ok(CONNECT.is(&Reference::to(job))),
     read_other,
 };
 
@@ -49,6 +52,7 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
     let Subject { speaker, is_reserved, .. } = subject;
     let is_client = speaker.marks.client_mode;
     Ok(match () {
+        () if speaker.part == Part::Server => connect::measure(subject, facts)?,
         () if speaker.part != Part::Driver && !is_client => None,
         () if *is_reserved => Some(Measured::new(&speaker.job, Size::AsReserved)),
         // In client mode the number of executors is unknown. A backend that needs some group for them
@@ -102,26 +106,27 @@ fn measure_driver(Subject { namespace, speaker, now, .. }: &Subject, facts: &Fac
 }
 
 fn read_other(object: &Value, input: &[Value], context: Context, faults: &Faults) -> Option<Reading> {
-    if object::group_kind(object) == ("spark.apache.org", application::KIND) {
-        return Some(Reading::Skipped(
-            "explain cannot size this operator's manifests; in a cluster its driver pod queues like any other",
-        ));
+    if Reference::to(object).is_pod() && pod::is_server(object) {
+        return Some(Reading::Skipped("this server is counted with its SparkConnect"));
     }
     let kind = Kind::of(object).filter(|_| Reference::to(object).is_pod())?;
     let namespace = |object| Some(object::namespace(object)).filter(|name| !matches!(*name, "" | "default"));
-    let find = |kind: &str, name: Option<&str>| {
-        let is_it = |other: &&Value| object::group_kind(other).1 == kind && Some(object::name(other)) == name;
+    let find = |kind: (&str, &str), name: Option<&str>| {
+        let is_it = |other: &&Value| object::group_kind(other) == kind && Some(object::name(other)) == name;
         input.iter().filter(is_it).find(|other| namespace(other) == namespace(object)).cloned()
     };
-    let pod = Pod::read(object);
-    let application = find(application::KIND, pod::application_name(object));
-    let why = match find("ConfigMap", pod::conf_map(&pod)) {
+    let (pod, config_map) = (Pod::read(object), ("", "ConfigMap"));
+    let application = match pod::application(object) {
+        Some(owner) => find(owner.group_kind(), Some(&owner.name)),
+        None => find((application::GROUP, application::KIND), pod::application_name(object)),
+    };
+    let why = match find(config_map, pod::conf_map(&pod)) {
         _ if kind == Kind::Executor => "an executor is counted with its driver",
         _ if application.is_some() => "this driver is counted with its SparkApplication",
         _ if pod::conf_map(&pod).is_none() => pod::NO_CONF_MAP,
         None => "a driver's size is in its conf map: add the pod's ConfigMaps to the input",
         Some(conf_map) => {
-            let template_map = find("ConfigMap", pod::template_map(&pod));
+            let template_map = find(config_map, pod::template_map(&pod));
             let job = Submitted { driver: object.clone(), conf_map, template_map, application };
             return Some(job.read(context, faults));
         }

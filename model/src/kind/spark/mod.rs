@@ -1,12 +1,16 @@
-//! Spark in cluster mode. However a job is started, it comes down to a conf and two pod templates.
+//! Spark on Kubernetes. However a job is started, it comes down to a conf and two pod templates.
 //!
-//! [`application`], [`submit`] and [`submitted`] each read one way of stating a job into a [`Job`].
+//! [`application`], [`apache`], [`connect`], [`submit`] and [`submitted`] each read one way of stating a job into a [`Job`].
 
+mod alone;
+pub mod apache;
 pub mod application;
 mod caveats;
 mod conf;
+pub mod connect;
 mod engine;
 mod java_options;
+pub(super) mod launcher;
 pub mod pod;
 mod properties;
 mod rapids;
@@ -43,6 +47,8 @@ const CLIENT_MODE: &str =
 /// Under dynamic allocation Spark asks for an executor for every task that waits, and each would be a held pod.
 const MOST_PENDING_KEY: &str = "spark.kubernetes.allocation.maxPendingPods";
 const MOST_PENDING: u32 = 10;
+/// The first Spark that counts an executor which cannot be created as one that failed.
+const COUNTS_REFUSALS: Version = Version::new(4, 2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Language {
@@ -84,6 +90,9 @@ impl Job {
     ) -> Draft {
         let mut injection = self.apply_profile(&preferences, context, profile, faults);
         let gang = self.gang(Elasticity::of(context.namespace, faults), faults);
+        if alone::is_alone(&self.conf_in_driver()) {
+            caveats.push("this driver asks Kubernetes for no executors, so none is reserved".to_owned());
+        }
         for (count, Bounds { floor, ceiling }) in
             gang.roles.iter().filter_map(|own| Some((own.count, own.bounds?)))
         {
@@ -143,6 +152,23 @@ impl Job {
             nodes: Kind::ALL.into_iter().filter_map(|kind| self.template(kind).node.clone()).collect(),
             ..Preferences::default()
         }
+    }
+
+    /// For a job that grows until a ResourceQuota refuses its executors. From Spark 4.2 each refusal counts as
+    /// a failure, about once in 80 seconds, so failures must be forgotten. A crash loop is much faster than that.
+    fn conf_to_outlast_refusals(&self) -> Option<(String, String)> {
+        let key = "spark.executor.failuresValidityInterval";
+        let is_due = self.version >= COUNTS_REFUSALS && self.conf_in_driver().setting(key).is_none();
+        is_due.then(|| (key.to_owned(), "150s".to_owned()))
+    }
+
+    /// The note for a pod template that the conf names, and that is in somebody's image.
+    fn unread_template(&self, kind: Kind) -> Option<String> {
+        let file = self.conf.setting(&kind.template_key())?;
+        Some(format!(
+            "{} names a file that is not at hand, so its containers are not counted here",
+            file.field
+        ))
     }
 
     fn image(&self, kind: Kind) -> Option<String> {

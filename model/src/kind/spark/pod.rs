@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::Value;
 
-use super::application;
+use super::{apache, application, connect, launcher};
 use crate::{
     gang::member::{Identity, Outcome, Part},
     names,
@@ -57,7 +57,16 @@ impl fmt::Display for Kind {
     }
 }
 
+/// Whether it is labelled as the server of a SparkConnect.
+pub fn is_server(pod: &Value) -> bool {
+    label(pod, ROLE_LABEL) == Some("connect-server")
+}
+
 pub(super) fn identify(pod: &Pod) -> Option<Identity> {
+    if is_server(pod.raw) {
+        let job = connect::of_server(pod.raw).unwrap_or_else(|| job(pod.raw));
+        return Some(Identity { outcome: outcome(pod), ..Identity::new(connect::SERVER, Part::Server, job) });
+    }
     let kind = Kind::of(pod.raw)?;
     let part = match kind {
         _ if annotation(pod.raw, names::CLIENT_MODE).is_some() => Part::Peer,
@@ -65,13 +74,15 @@ pub(super) fn identify(pod: &Pod) -> Option<Identity> {
         Kind::Executor if object::controller(pod.raw).is_none_or(|owner| owner.is_pod()) => Part::Dependent,
         Kind::Executor => Part::Managed,
     };
-    Some(Identity { role: kind.name().to_owned(), part, job: job(pod.raw), outcome: outcome(pod) })
+    let timeout = launcher::timeout(|key| part == Part::Driver && label(pod.raw, key).is_some());
+    Some(Identity { outcome: outcome(pod), timeout, ..Identity::new(kind.name(), part, job(pod.raw)) })
 }
 
 /// One gang for each run. An operator's re-run has the same pod name but a new application id, and a copy
 /// of a driver's YAML has the same application id but new names.
 pub fn gang_name(driver: &Pod, application: Option<&Reference>) -> String {
-    let readable = application_name(driver.raw).or(label(driver.raw, "spark-app-name")).unwrap_or("spark");
+    let of_job = application_name(driver.raw).or(application.map(|job| job.name.as_str()));
+    let readable = of_job.or(label(driver.raw, "spark-app-name")).unwrap_or("spark");
     let identity = [
         label(driver.raw, APP_ID_LABEL),
         label(driver.raw, OPERATOR_RUN_LABEL),
@@ -109,9 +120,16 @@ pub fn application_name(pod: &Value) -> Option<&str> {
     label(pod, OPERATOR_APP_LABEL).filter(|name| names::is_object_name(name))
 }
 
-/// The SparkApplication, of either operator, that controls this driver.
+/// The SparkApplication, of either operator, that this driver belongs to.
 pub fn application(driver: &Value) -> Option<Reference> {
-    object::controller(driver).filter(|owner| owner.kind == application::KIND)
+    let of_kubeflow = object::controller(driver).filter(|owner| application::APPLICATION.is(owner));
+    of_kubeflow.or_else(|| object::owner(driver, |owner| apache::APPLICATION.is(owner)))
+}
+
+/// The job that is to own a driver's executors too. Apache's operator deletes only the driver of an attempt
+/// that has ended, and counts on the executors going with that.
+pub fn co_owner(driver: &Value) -> Option<Reference> {
+    application(driver).filter(|job| application::APPLICATION.is(job))
 }
 
 /// What the user knows as the job.
@@ -145,14 +163,17 @@ fn mounted_map<'a>(pod: &'a Pod, is_it: impl Fn(&str, &str) -> bool) -> Option<&
 
 /// The index of Spark's own container, which is neither always the first nor always the last.
 pub fn main_container(pod: &Pod) -> Option<usize> {
-    let (containers, kind) = (&pod.spec.containers, Kind::of(pod.raw)?);
+    let is_server = is_server(pod.raw);
+    let (containers, kind) = (&pod.spec.containers, Kind::of(pod.raw).or(is_server.then_some(Kind::Driver))?);
     let by_name = containers.iter().position(|container| container.name == kind.container());
     let by_arguments = || {
         containers
             .iter()
             .position(|container| container.args.first().is_some_and(|first| first == kind.name()))
     };
-    by_name.or_else(by_arguments).or((containers.len() == 1).then_some(0))
+    // The operator runs a server in the first container if none has that name.
+    let is_first = containers.len() == 1 || (is_server && !containers.is_empty());
+    by_name.or_else(by_arguments).or(is_first.then_some(0))
 }
 
 /// How Spark's work ended. The pod's phase does not always say: a sidecar can keep the pod Running for

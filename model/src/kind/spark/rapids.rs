@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Job, Version,
+    Job, Version, alone,
     conf::Conf,
     java_options,
     pod::Kind,
@@ -41,6 +41,11 @@ impl Job {
     /// Changes this job as the injection will change the real one, so that it is sized afterwards.
     pub fn inject(&mut self, choice: &Choice, faults: &Faults) -> Injection {
         let Choice { label, profile, by_job } = choice;
+        if alone::is_alone(&self.conf_in_driver()) {
+            let note =
+                format!("RAPIDS profile {} is not applied: this driver has no executors.", label.value);
+            return Injection { passed_over: Some(note), ..Injection::default() };
+        }
         let images = Kind::ALL.map(|kind| self.image(kind).unwrap_or_default());
         if let Some(image) = images.iter().find(|image| !by_job && !profile.covers(image)) {
             let note = format!(

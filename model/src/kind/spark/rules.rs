@@ -3,6 +3,7 @@
 //! Faults in a single value are found where it is read, in `size`.
 
 use super::{
+    alone,
     conf::Conf,
     java_options, size,
     values::{self, Version},
@@ -36,9 +37,11 @@ impl Elasticity {
 }
 
 pub fn check(conf: &Conf, version: Version, elasticity: Elasticity, faults: &Faults) {
-    fixed_size(conf, elasticity, faults);
+    if !alone::is_alone(conf) {
+        fixed_size(conf, elasticity, faults);
+        task_cores(conf, version, faults);
+    }
     jvm_options(conf, version, faults);
-    task_cores(conf, version, faults);
     conf.read_verbatim("spark.cores.max", |text| values::whole(text, 1), faults);
     task_resources(conf, faults);
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{
-    Job, Language,
+    Job, Language, alone,
     conf::Conf,
     pod::Kind,
     rules::DYNAMIC_ALLOCATION,
@@ -28,12 +28,15 @@ use crate::{
 const DEFAULT_EXECUTORS: u32 = 2;
 const DEFAULT_HEAP_MIB: u64 = 1024;
 const MIN_OVERHEAD_MIB: u64 = 384;
-/// One and a half times the 300 MiB that `UnifiedMemoryManager` keeps for itself.
-const MIN_HEAP_MIB: u64 = 450;
+/// What `UnifiedMemoryManager` keeps of the heap for itself. It needs a heap of one and a half times that.
+const RESERVED_BYTES: u64 = 300 * MIB;
 
 /// How many executors the job starts with, and under dynamic allocation how many it may have later.
 /// Follows `SchedulerBackendUtils`, except that a job needs at least one to finish.
 pub fn executors(conf: &Conf, faults: &Faults) -> (u32, Option<Bounds>) {
+    if alone::is_alone(conf) {
+        return (0, None);
+    }
     let is_on =
         |prefix: &&str| conf.read(&format!("{prefix}.enabled"), values::boolean, faults) == Some(true);
     let prefix = DYNAMIC_ALLOCATION.into_iter().find(is_on);
@@ -160,7 +163,18 @@ impl<'a> Sizer<'a> {
         }
     }
 
+    /// In bytes. Follows `UnifiedMemoryManager.getMaxMemory`.
+    fn least_heap(&self) -> u64 {
+        let bytes = |key| self.conf.value(key).and_then(|text| text.parse::<u64>().ok());
+        let usual = if self.conf.setting("spark.testing").is_some() { 0 } else { RESERVED_BYTES };
+        let least = bytes("spark.testing.reservedMemory").unwrap_or(usual).saturating_mul(3).div_ceil(2);
+        // This key is checked in place of the driver's real heap. The executors' is checked as it is written.
+        let pretended = bytes("spark.testing.memory").filter(|_| self.kind == Kind::Driver);
+        if pretended >= Some(least) { 0 } else { least }
+    }
+
     fn heap(&self) -> u64 {
+        let least = self.least_heap();
         let parse = |text: &str| {
             let text = text.trim();
             let bare = text.bytes().all(|byte| byte.is_ascii_digit());
@@ -171,15 +185,16 @@ impl<'a> Sizer<'a> {
                 let why = "the driver's JVM takes its heap size only with one of the units k, m, g and t";
                 return Err(Problem::new(why, format!("write {heap}m")));
             }
-            match values::bytes(text, 1, self.version)? / MIB {
-                MIN_HEAP_MIB.. => Ok(heap),
-                _ if bare && heap >= MIN_HEAP_MIB => {
+            match values::bytes(text, 1, self.version)? {
+                bytes if bytes >= least && heap > 0 => Ok(heap),
+                _ if bare && heap * MIB >= least.max(1) => {
                     Err(Problem::new("Spark checks a bare number as bytes", format!("write {heap}m")))
                 }
-                _ => Err(Problem::new(
-                    format!("Spark does not start with a heap under {MIN_HEAP_MIB} MiB"),
-                    "write 512m or more",
-                )),
+                _ => {
+                    let least = least.div_ceil(MIB).max(1);
+                    let why = format!("Spark does not start with a heap under {least} MiB");
+                    Err(Problem::new(why, format!("write {}m or more", least.max(512))))
+                }
             }
         };
         self.conf.read_verbatim(&self.key("memory"), parse, self.faults).unwrap_or(DEFAULT_HEAP_MIB)

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Elasticity, Job, Language, Version,
+    COUNTS_REFUSALS, Elasticity, Job, Language, Version, alone, apache,
     application::{self, Application},
     conf::Conf,
     pod::{self, Kind},
@@ -16,7 +16,7 @@ use crate::{
     fault::{Faults, Problem, Setting},
     field::Field,
     gang::{Gang, notice::Notice, shape::PodShape},
-    kind::{Context, Draft, Preferences, Reading, sidecars::Model},
+    kind::{self, Context, Draft, Preferences, Reading, sidecars::Model},
     names,
     object::{self, Reference, annotation, label, pod::Pod},
     rapids::GpuPods,
@@ -29,15 +29,12 @@ const TEMPLATE_KEY: &str = "podspec-configmap-key";
 /// The last Spark that put no `spark-version` label on its pods.
 const UNLABELLED: Version = Version::new(3, 2);
 
-/// The first Spark that counts an executor which cannot be created as one that failed.
-const COUNTS_REFUSALS: Version = Version::new(4, 2);
-
 #[derive(Debug, Clone, Default)]
 pub struct Submitted {
     pub driver: Value,
     pub conf_map: Value,
     pub template_map: Option<Value>,
-    /// The source of what spark-operator's pod webhook will add to the executors.
+    /// Of either operator. Kubeflow's is the source of what its pod webhook will add to the executors.
     pub application: Option<Value>,
 }
 
@@ -70,15 +67,17 @@ impl Submitted {
     }
 
     pub fn job(&self, faults: &Faults) -> Job {
-        let conf = self.conf(faults);
+        let (mut conf, driver) = (self.conf(faults), Pod::read(&self.driver));
+        let main = pod::main_container(&driver).map(|index| &driver.spec.containers[index]);
+        let class = main.and_then(|main| main.args.iter().skip_while(|word| *word != "--class").nth(1));
+        alone::note(&mut conf, class.map(String::as_str));
         let application = self.application.as_ref().and_then(|object| Application::of(object, faults));
         let template = self.template_map.as_ref().and_then(|map| object::data(map, TEMPLATE_KEY));
         let mut executor = Template::parse(template, Kind::Executor, &conf, faults);
         if let Some(application) = &application {
             executor.additions = application.additions(Kind::Executor);
         }
-        let driver = Pod::read(&self.driver);
-        let main = pod::main_container(&driver).map(|index| driver.spec.containers[index].name.as_str());
+        let main = main.map(|main| main.name.as_str());
         Job {
             version: version(&self.driver, self.application.as_ref()),
             language: match conf.value("spark.kubernetes.resource.type") {
@@ -107,12 +106,8 @@ impl Submitted {
         self.model().complete(executors, facts)
     }
 
-    /// For a job that grows until a ResourceQuota refuses its executors. From Spark 4.2 each refusal counts as
-    /// a failure, about once in 80 seconds, so failures must be forgotten. A crash loop is much faster than that.
     pub fn conf_to_outlast_refusals(&self) -> Option<(String, String)> {
-        let (key, job) = ("spark.executor.failuresValidityInterval", self.job(&Faults::default()));
-        let is_due = job.version >= COUNTS_REFUSALS && job.conf_in_driver().setting(key).is_none();
-        is_due.then(|| (key.to_owned(), "150s".to_owned()))
+        self.job(&Faults::default()).conf_to_outlast_refusals()
     }
 
     /// How many executors the job starts with.
@@ -178,9 +173,13 @@ pub fn ride_out_outages(driver: &mut Value, application: Option<&Value>) {
     }
 }
 
-/// The spark-operator SparkApplication that launched a pod.
+/// The SparkApplication, of either operator, that launched a driver.
 pub fn application_of<'a>(pod: &Value, namespace: &str, facts: &'a Facts) -> Known<Option<&'a Value>> {
-    pod::application_name(pod).map_or(Ok(None), |name| facts.get(application::API, namespace, name))
+    match (pod::application(pod).filter(|owner| apache::APPLICATION.is(owner)), pod::application_name(pod)) {
+        (Some(owner), _) => kind::follow(facts, namespace, &owner),
+        (None, Some(name)) => facts.get(application::API, namespace, name),
+        (None, None) => Ok(None),
+    }
 }
 
 /// The text of `spark.properties`.
@@ -188,11 +187,14 @@ pub fn properties(conf_map: &Value) -> &str {
     object::data(conf_map, PROPERTIES_KEY).unwrap_or_default()
 }
 
-/// What a driver pod asks for. The operator does not copy all of its SparkApplication's labels.
+/// What a driver pod asks for. Neither operator copies all of its SparkApplication's labels.
 pub fn preferences(driver: &Value, application: Option<&Value>, faults: &Faults) -> Preferences {
-    let own = Preferences::of_pod(&Field::new("", driver, faults));
-    let application = application.and_then(|object| Application::of(object, faults));
-    own.or(application.map(|application| application.preferences()).unwrap_or_default())
+    let of_application = |object| match Application::of(object, faults) {
+        Some(application) => application.preferences(),
+        None => Field::stored(object, Preferences::of_object),
+    };
+    Preferences::of_pod(&Field::new("", driver, faults))
+        .or(application.map(of_application).unwrap_or_default())
 }
 
 /// The text with a line added for each key. The last line of a key wins, so none is rewritten.

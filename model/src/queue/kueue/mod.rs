@@ -22,7 +22,7 @@ use crate::{
     facts::{Facts, Known},
     gang::{Gang, Key, Share, Slot, lifecycle::Admission, marks::Marks, pods},
     kind, names,
-    object::{self, pod::Named},
+    object::{self, Reference, pod::Named},
     write::Verb,
 };
 
@@ -101,10 +101,23 @@ fn foreign(Arrival { namespace, job, .. }: &Arrival, facts: &Facts) -> Known<Opt
     // Anyone can write an ownerReference, and its uid ends up in a selector.
     let uids: Vec<_> = lineage.filter(|uid| names::is_dns_label(uid)).collect();
     let found = facts.list(&WORKLOADS, namespace, &format!("{JOB_UID_LABEL} in ({})", uids.join(",")))?;
-    Ok(found.first().map(|workload| Foreign {
-        what: format!("Kueue's own Workload {}", object::name(workload)),
+    let foreign = |whose: &str, workload: &Value| Foreign {
+        what: format!("{whose} own Workload {}", object::name(workload)),
         reserved: Some(Share::sum(&pod_sets::shares(&Workload::read(workload)))),
-    }))
+    };
+    Ok(match found.first() {
+        Some(workload) => Some(foreign("Kueue's", workload)),
+        None => made_by_operator(namespace, job, facts)?.map(|workload| foreign("The operator's", workload)),
+    })
+}
+
+/// Apache's Spark operator makes a Workload for a job that has Kueue's queue label. Only its owner tells whose it is.
+fn made_by_operator<'a>(namespace: &str, job: &Reference, facts: &'a Facts) -> Known<Option<&'a Value>> {
+    if kind::follow(facts, namespace, job)?.and_then(|job| object::label(job, QUEUE_LABEL)).is_none() {
+        return Ok(None);
+    }
+    let of_others = facts.list(&WORKLOADS, namespace, &format!("!{},!{JOB_UID_LABEL}", names::GANG))?;
+    Ok(of_others.iter().find(|workload| object::owner(workload, |owner| owner.uid == job.uid).is_some()))
 }
 
 fn evicted(Key { namespace, gang }: &Key, facts: &Facts) -> Known<Option<Marks>> {

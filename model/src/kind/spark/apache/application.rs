@@ -1,0 +1,54 @@
+//! Apache's SparkApplication, translated to the conf that the operator would submit.
+//!
+//! Follows `SparkAppSubmissionWorker` and `SparkAppResourceSpecFactory` in that operator's 0.8.0 to 1.0.0.
+
+use serde_json::Value;
+
+use crate::{
+    fault::{Faults, Problem},
+    field::Field,
+    kind::{
+        Context, Preferences, Reading,
+        spark::{Job, Language, Version, alone, pod::Kind, template::Template},
+    },
+};
+
+pub(super) fn read(object: &Value, context: Context, faults: &Faults) -> Reading {
+    let object = Field::new("", object, faults);
+    let spec = object.get("spec");
+    if !spec.is_set() {
+        spec.refuse(Problem::new("there is no job without it", "add it, or check its indentation"));
+    }
+    if spec.get("deploymentMode").text().as_deref() == Some("ClientMode") {
+        return Reading::Skipped(
+            "Apache's operator has no client mode: it fails this job, and makes no pods",
+        );
+    }
+    let job = job(&spec);
+    let in_a_file = Kind::ALL.into_iter().filter(|kind| !template(&spec, *kind).is_set());
+    let caveats = in_a_file.filter_map(|kind| job.unread_template(kind)).collect();
+    let preferences = job.preferences().or(Preferences::of_object(&object));
+    job.draft(preferences, context, context.namespace_profile(), caveats, faults).into()
+}
+
+fn template<'a>(spec: &Field<'a>, kind: Kind) -> Field<'a> {
+    spec.get(&format!("{kind}Spec")).get("podTemplateSpec")
+}
+
+fn job(spec: &Field) -> Job {
+    let mut conf = super::spark_conf(spec);
+    alone::note(&mut conf, spec.get("mainClass").text().as_deref());
+    let [driver, executor] = Kind::ALL.map(|kind| {
+        let main = conf.expanded(&format!("spark.kubernetes.{kind}.podTemplateContainerName"));
+        Template::read(&template(spec, kind), kind, main.as_deref())
+    });
+    let has = |field| spec.get(field).nonempty_text().is_some();
+    let language = match () {
+        () if has("jars") => Language::Jvm,
+        () if has("pyFiles") => Language::Python,
+        () if has("sparkRFiles") => Language::R,
+        () => Language::Jvm,
+    };
+    let version = spec.get("runtimeVersions").get("sparkVersion").text().and_then(|text| text.parse().ok());
+    Job { conf, version: version.unwrap_or(Version::ASSUMED), language, driver, executor, gpu_pods: None }
+}

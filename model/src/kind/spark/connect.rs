@@ -1,0 +1,265 @@
+//! spark-operator's SparkConnect: a server pod that runs Spark in client mode, and its executors.
+//!
+//! Follows `internal/controller/sparkconnect/` in spark-operator 2.5.2. The server's conf is in the shell
+//! command that starts it. Spark does not make that pod, so it has only the requests of its template.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{
+    Elasticity, Job, Language, Version,
+    conf::Conf,
+    java_options,
+    pod::{self, Kind},
+    size,
+    template::Template,
+};
+use crate::{
+    apis::ApiKind,
+    edit,
+    facts::{Facts, Known},
+    fault::{Faults, Problem, Setting},
+    field::Field,
+    gang::{
+        Gang, Role,
+        lifecycle::Size,
+        notice::Notice,
+        origin::Origin,
+        shape::{Container, PodShape},
+    },
+    kind::{
+        self, Context, Draft, JobKind, Measured, Preferences, Reading, Subject, as_stored, sidecars::Model,
+    },
+    object::{self, Reference, label, pod::Pod},
+    rapids::GpuPods,
+};
+
+pub const CONNECT: JobKind = JobKind {
+    name: "SparkConnect",
+    api: ApiKind::new("sparkoperator.k8s.io/v1alpha1", "sparkconnects"),
+    read: |connect, context, faults| {
+        let connect = Field::new("", connect, faults);
+        read(&connect, &server_template(&connect), declared_conf(&connect), context, faults)
+    },
+    parent: |_| None,
+    // The operator never replaces a server for an edit.
+    keeps_its_run: |_, _| true,
+    progress: None,
+};
+
+pub const SERVER: &str = "server";
+/// Continues the operator's command, and comes before the options that we add.
+const INJECTED: &str = " \\\n ";
+
+/// A server pod, with the SparkConnect that controls it.
+#[derive(Clone, Copy)]
+pub struct Server<'a> {
+    pub pod: &'a Value,
+    pub connect: &'a Value,
+}
+
+impl Server<'_> {
+    /// For a pod that is being created. What an earlier review has added to it is left out.
+    pub fn read(self, context: Context, faults: &Faults) -> Reading {
+        let (own, _) = command(self.pod).unwrap_or_default();
+        let (connect, pod) =
+            (Field::new("", self.connect, faults), Field::new("server pod", self.pod, faults));
+        read(&connect, &pod, conf_in(&own), context, faults)
+    }
+
+    pub fn conf_to_outlast_refusals(self) -> Option<(String, String)> {
+        let (own, _) = command(self.pod)?;
+        Field::stored(self.connect, |connect| {
+            job(connect, &server_template(connect), conf_in(&own)).conf_to_outlast_refusals()
+        })
+    }
+
+    /// For a pod that has been admitted, and so is injected and allowed to be as it is.
+    fn gang(self, faults: &Faults) -> Gang {
+        let (connect, pod) =
+            (Field::new("", self.connect, faults), Field::new("server pod", self.pod, faults));
+        let job = Job { gpu_pods: GpuPods::stored_on(self.pod), ..job(&connect, &pod, whole_conf(self.pod)) };
+        with_server(job.gang(Elasticity::Allow, faults), &pod, faults)
+    }
+
+    /// Gives the executors what other webhooks will add to them. The notice says that they would be refused.
+    fn add_sidecars(self, gang: &mut Gang, facts: &Facts) -> Known<Option<Notice>> {
+        let Some(executors) = gang.roles.iter_mut().find(|role| role.name == Kind::Executor.name()) else {
+            return Ok(None);
+        };
+        executors.labels = pod::executor_labels(self.pod, &executors.labels);
+        let declared = Field::stored(self.connect, |connect| shape_of_server(&server_template(connect)));
+        let model = Model {
+            pod: self.pod,
+            main: pod::main_container(&Pod::read(self.pod)).unwrap_or(0),
+            injected: PodShape::stored(self.pod).containers_not_in(&declared),
+            owner: Some(Reference::to(self.pod)),
+        };
+        model.complete(executors, facts)
+    }
+}
+
+/// The SparkConnect of a pod that its operator has made.
+pub fn of_server(pod: &Value) -> Option<Reference> {
+    object::controller(pod).filter(|owner| CONNECT.is(owner) && command(pod).is_some())
+}
+
+/// How many executors a server starts with, and whether it has dynamic allocation.
+pub fn executors(server: &Value) -> (u32, bool) {
+    let (count, bounds) = size::executors(&whole_conf(server), &Faults::default());
+    (count, bounds.is_some())
+}
+
+/// Ends the server's command with these keys, in place of any that an earlier review added. The last wins.
+pub fn inject(server: &mut Value, conf: &BTreeMap<String, String>) {
+    let Some(((own, _), main)) = command(server).zip(pod::main_container(&Pod::read(server))) else { return };
+    let option = |(key, value)| format!(" --conf '{}'", format!("{key}={value}").replace('\'', r"'\''"));
+    let options: String = conf.iter().map(option).collect();
+    let whole = if options.is_empty() { own } else { format!("{own}{INJECTED}{options}") };
+    if let Some(container) = server.pointer_mut(&format!("/spec/containers/{main}")) {
+        edit::set(container, &["args"], [whole].into());
+    }
+}
+
+/// The shell command that starts a server: as the operator wrote it, and what we have added.
+fn command(server: &Value) -> Option<(String, String)> {
+    let pod = Pod::read(server);
+    let [whole] = pod.spec.containers[pod::main_container(&pod)?].args.as_slice() else { return None };
+    let (own, added) = whole.rsplit_once(INJECTED).unwrap_or((whole, ""));
+    pod::is_server(server).then(|| (own.to_owned(), added.to_owned()))
+}
+
+fn whole_conf(server: &Value) -> Conf {
+    let (own, added) = command(server).unwrap_or_default();
+    conf_in(&format!("{own} {added}"))
+}
+
+fn conf_in(command: &str) -> Conf {
+    let mut conf = Conf::default();
+    let words: Vec<_> = java_options::words(command).into_iter().filter(|word| !word.is_empty()).collect();
+    let pairs =
+        words.windows(2).filter(|pair| pair[0] == "--conf").filter_map(|pair| pair[1].split_once('='));
+    pairs.for_each(|(key, value)| conf.set_plain(key, value));
+    conf
+}
+
+/// Weakest first, in the order in which the operator writes them into the command.
+fn declared_conf(connect: &Field) -> Conf {
+    let (spec, mut conf) = (connect.get("spec"), Conf::default());
+    if !spec.is_set() {
+        spec.refuse(Problem::new("there is no server without it", "add it, or check its indentation"));
+    }
+    let mut set = |key: &str, field: &Field| {
+        field.text().into_iter().for_each(|value| conf.set(key, Setting::new(field.path(), value)));
+    };
+    let executor = spec.get("executor");
+    let containers = executor.get("template").get("spec").get("containers").items();
+    let main = containers.iter().find(|own| own.get("name").text() == Some(Kind::Executor.container()));
+    let image = main.map(|main| main.get("image")).filter(Field::is_set).unwrap_or(spec.get("image"));
+    set("spark.kubernetes.container.image", &image);
+    for (key, field) in spec.get("sparkConf").entries() {
+        set(key, &field);
+    }
+    for (kind, role) in [(Kind::Driver, spec.get(SERVER)), (Kind::Executor, executor.clone())] {
+        for (key, field) in connect.get("metadata").get("labels").entries() {
+            set(&format!("spark.kubernetes.{kind}.label.{key}"), &field);
+        }
+        for name in ["cores", "memory"] {
+            set(&format!("spark.{kind}.{name}"), &role.get(name));
+        }
+    }
+    set("spark.executor.instances", &executor.get("instances"));
+    let dynamic = spec.get("dynamicAllocation");
+    if dynamic.get("enabled").flag() {
+        for name in ["minExecutors", "initialExecutors", "maxExecutors"] {
+            set(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
+        }
+        conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
+    }
+    conf
+}
+
+fn server_template<'a>(connect: &Field<'a>) -> Field<'a> {
+    connect.get("spec").get(SERVER).get("template")
+}
+
+/// `server` is the pod, or its template.
+fn job(connect: &Field, server: &Field, conf: Conf) -> Job {
+    let spec = connect.get("spec");
+    let template = |field: &Field, kind: Kind| Template::read(field, kind, Some(&kind.container()));
+    // A pod keeps the version that it was made with.
+    let version =
+        label(server.value(), "spark-version").map(str::to_owned).or(spec.get("sparkVersion").text());
+    Job {
+        conf,
+        version: version.and_then(|text| text.parse().ok()).unwrap_or(Version::ASSUMED),
+        language: Language::Jvm,
+        // Spark sets none of this pod's requests, so its limits cannot be too low for them.
+        driver: Template { main: Container::default(), ..template(server, Kind::Driver) },
+        executor: template(&spec.get("executor").get("template"), Kind::Executor),
+        gpu_pods: None,
+    }
+}
+
+fn shape_of_server(server: &Field) -> PodShape {
+    let mut shape = PodShape::read(&server.get("spec"));
+    if shape.containers.is_empty() {
+        shape.containers.push(Container::named(&Kind::Driver.container()));
+    }
+    shape
+}
+
+/// Puts the server where the driver that Spark would make is.
+fn with_server(Gang { mut roles }: Gang, server: &Field, faults: &Faults) -> Gang {
+    let Preferences { labels, annotations, .. } = Preferences::of_object(server);
+    roles.retain(|role| role.name != Kind::Driver.name());
+    roles.insert(0, Role { labels, annotations, ..Role::new(SERVER, 1, 1, shape_of_server(server)) });
+    Gang::new(roles, faults)
+}
+
+fn read(connect: &Field, server: &Field, conf: Conf, context: Context, faults: &Faults) -> Reading {
+    let job = job(connect, server, conf);
+    let has_template = connect.get("spec").get("executor").get("template").is_set();
+    let mut caveats = Vec::from_iter(job.unread_template(Kind::Executor).filter(|_| !has_template));
+    if shape_of_server(server).containers.iter().all(|own| own.resources.effective_requests().is_empty()) {
+        caveats.push(
+            "the server pod asks for no cpu or memory: server.cores and server.memory set only Spark's conf, so \
+             give spec.server.template its resources"
+                .to_owned(),
+        );
+    }
+    let preferences = job.preferences().or(Preferences::of_object(connect));
+    let draft = job.draft(preferences, context, context.namespace_profile(), caveats, faults);
+    Draft { gang: with_server(draft.gang, server, faults), ..draft }.into()
+}
+
+/// None for a server whose SparkConnect has gone and left it behind.
+pub(super) fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
+    let Subject { namespace, speaker, is_reserved, .. } = subject;
+    let advice = " After a change to the SparkConnect, delete its held server pod: spark-operator does not replace it.";
+    let measured = |size| Measured { advice, ..Measured::new(&speaker.job, size) };
+    if !CONNECT.is(&speaker.job) {
+        return Ok(None);
+    }
+    if *is_reserved {
+        return Ok(Some(measured(Size::AsReserved)));
+    }
+    let pod = kind::follow(facts, namespace, &speaker.reference())?;
+    let Some((pod, connect)) = pod.zip(kind::follow(facts, namespace, &speaker.job)?) else {
+        return Ok(Some(measured(Size::Pending)));
+    };
+    let server = Server { pod, connect };
+    let mut gang = match Faults::collect(|faults| server.gang(faults)) {
+        Ok(gang) => as_stored(gang, namespace, facts)?,
+        Err(refusal) => Err(Notice::cannot_size(refusal)),
+    };
+    let refusal = gang.as_mut().map_or(Ok(None), |gang| server.add_sidecars(gang, facts))?;
+    Ok(Some(Measured {
+        origin: Origin { driver: Some(speaker.uid.clone()), ..Origin::default() },
+        preferences: Field::stored(connect, Preferences::of_object),
+        added_conf: conf_in(&command(pod).unwrap_or_default().1).map_at(""),
+        refusal,
+        ..measured(gang.map_or_else(Size::Unknown, Size::Fixed))
+    }))
+}
