@@ -1,6 +1,6 @@
 //! `explain -- spark-submit …`.
 
-use crate::{assert_rejected, submit, total};
+use crate::{assert_rejected, assert_says, submit, total};
 
 #[test]
 fn an_option_beats_the_conf_which_beats_the_properties_file() {
@@ -38,6 +38,10 @@ fn a_command_that_cannot_be_read_exits_2_with_the_cause() {
         (&["--driver-memory"], "--driver-memory needs a value"),
         (&["--verbose"], "names no application"),
         (&["--properties-file", "gone.conf", "job.jar"], "gone.conf: No such file"),
+        (&["--num-executors\u{a0}9", "job.jar"], "no-break space"),
+        (&["\u{a0}", "--num-executors", "9", "job.jar"], "no-break space"),
+        (&["\u{2013}num-executors", "9", "job.jar"], "typographic dash"),
+        (&[" ", "--num-executors", "9", "job.jar"], "a space after a backslash"),
     ] {
         let run = submit(&[], words);
         assert!(run.code == 2 && run.err.contains(cause), "{words:?}: {}", run.err);
@@ -61,5 +65,36 @@ fn the_odd_corners_of_sparks_conf_are_read_as_spark_reads_them() {
     ] {
         let entry = submit(&["--spark-version", version], &["--conf", conf, "job.jar"]).entry();
         assert_eq!(entry["roles"][1]["requests"]["memory"].as_str(), executor_memory, "{conf} on {version}");
+    }
+}
+
+#[test]
+fn a_master_that_is_not_kubernetes_makes_no_pods_whatever_else_the_job_asks_for() {
+    for (option, why) in [
+        ("--master=yarn", "YARN"),
+        ("--master=yarn-cluster", "YARN"),
+        ("--conf=spark.master=yarn", "YARN"),
+        ("--master=local", "is local"),
+        ("--master=local[*]", "is local"),
+        ("--master=spark://a:7077,b:7077", "standalone"),
+        ("--master=mesos://a:5050", "Mesos"),
+        ("--remote=sc://a", "Spark Connect"),
+    ] {
+        let entry = submit(&[], &[option, "--conf=spark.dynamicAllocation.enabled=true", "a.py"]).entry();
+        assert_says(&entry, "skipped", why);
+    }
+    let both = submit(&[], &["--master=k8s://a", "--conf=spark.master=yarn", "a.jar"]).entry();
+    assert_eq!(both["total"], total(3, "3", "4224Mi"));
+}
+
+#[test]
+fn a_pod_template_that_is_not_at_hand_gives_a_size_and_a_note() {
+    for path in ["gone.yaml", "s3a://bucket/pod.yaml", "local:///opt/gone.yaml"] {
+        let entry =
+            submit(&[], &[&format!("--conf=spark.kubernetes.executor.podTemplateFile={path}"), "a.jar"])
+                .entry();
+        assert_says(&entry, "queued", "the executor's pod template is not counted");
+        assert_says(&entry, "queued", path);
+        assert_eq!(entry["total"], total(3, "3", "4224Mi"));
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{application, explain, total};
+use crate::{application, assert_says, assert_unreadable, explain, manifest, total};
 
 const FLAGS: [&str; 4] = ["-o", "json", "-f", "-"];
 
@@ -66,6 +66,7 @@ fn unreadable_input_exits_2_with_the_cause() {
         (b"kind: Pod\nname: caf\xe9".to_vec(), "line 2 is not UTF-8"),
         (b"kind: A\nkind: B\n".to_vec(), "duplicate"),
         (b"kind: SparkApplication\nspec: {}\n".to_vec(), "has no apiVersion"),
+        (b"```yaml\nkind: A\n```".to_vec(), "Markdown"),
         (b"404 Not Found".to_vec(), "not a Kubernetes object"),
         (b"apiVersion: v1beta2\nkind: SparkApplication".to_vec(), "apiVersion sparkoperator.k8s.io/v1beta2"),
         (b"replicas: {{ .Values.n }}".to_vec(), "render it first"),
@@ -104,4 +105,75 @@ fn yaml_output_holds_what_json_output_holds() {
         serde_saphyr::from_str::<Vec<Value>>(&yaml).unwrap(),
         explain(&FLAGS, job.as_bytes()).entries()
     );
+}
+
+#[test]
+fn of_a_key_that_is_written_twice_the_last_counts_and_only_its_own_job_is_told() {
+    let twice = application("executor: {instances: 9, memory: 8g}\nexecutor: {instances: 7, instances: 1}");
+    let json = r#"{"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "a"},
+        "spec": {"executor": {"instances": 9, "instances": 1}}}"#;
+    let once = json.replace("\"instances\": 9, ", "");
+    for source in [
+        format!("{}---\n{twice}", application("executor: {instances: 1}")),
+        format!("{once}\n{json}"),
+        format!("apiVersion: v1\nkind: List\nitems: [{once}, {json}]"),
+    ] {
+        let entries = explain(&FLAGS, source.as_bytes()).entries();
+        assert_eq!((&entries[0]["messages"], &entries[1]["total"]), (&json!([]), &total(2, "2", "2816Mi")));
+        assert_says(&entries[1], "queued", "spec.executor.instances is written twice");
+    }
+}
+
+#[test]
+fn a_missing_line_between_two_documents_is_named_whichever_of_them_is_the_job() {
+    let (job, service) = (application(""), "apiVersion: v1\nkind: Service\nmetadata: {name: ui}\n");
+    assert_says(&manifest(&[], &format!("{service}{job}")), "queued", "--- is probably missing");
+    assert_unreadable(&format!("{job}{service}"), "--- is probably missing");
+}
+
+#[test]
+fn a_template_that_was_not_rendered_is_called_one() {
+    for (spec, line) in [
+        ("executor:\n  instances: {{ .Values.executors }}", 7),
+        ("{{- if .Values.big }}\nexecutor:\n  instances: 9\n{{- end }}", 6),
+        ("{% if params.big %}\nexecutor:\n  instances: 9\n{% endif %}", 6),
+        ("sparkConf:\n  {{- toYaml .Values.conf | nindent 4 }}", 7),
+    ] {
+        assert_unreadable(&application(spec), &format!("line {line} looks like a template"));
+    }
+    for (spec, verdict, words) in [
+        (
+            "executor: {memory: '{{ params.memory }}'}",
+            "rejected",
+            "render it first: see spec.executor.memory",
+        ),
+        (
+            "mainApplicationFile: '{{ params.file }}'",
+            "queued",
+            "render it first: see spec.mainApplicationFile",
+        ),
+        ("executor: {instances: $EXECUTORS}", "rejected", "fill in its variables first"),
+    ] {
+        assert_says(&manifest(&[], &application(spec)), verdict, words);
+    }
+    let of_spark = application("executor: {instances: 1, annotations: {id: '{{APP_ID}}-{{EXECUTOR_ID}}'}}");
+    assert_eq!(manifest(&[], &of_spark)["messages"], json!([]));
+}
+
+#[test]
+fn a_no_break_space_is_named_where_it_changes_the_meaning_and_only_there() {
+    let prose = "# a\u{a0}comment\narguments: ['100\u{a0}km']\nexecutor:\n";
+    assert_eq!(manifest(&[], &application(&format!("{prose}  instances: 1")))["total"]["pods"], 2);
+    for line in
+        ["\u{a0}\u{a0}instances: 1", "  instances:\u{a0}1", "  memory: 4g\u{a0}", "  \u{200b}instances: 1"]
+    {
+        assert_unreadable(&application(&format!("{prose}{line}")), "line 9 has a no-break space");
+    }
+}
+
+#[test]
+fn an_empty_config_file_is_called_empty() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let run = explain(&["--config", config.path().to_str().unwrap(), "--", "spark-submit", "a.jar"], b"");
+    assert!(run.code == 2 && run.err.contains("the config file is empty"), "{}", run.err);
 }

@@ -1,13 +1,19 @@
 //! `batchgate explain`, run as a user runs it.
 
+mod cases;
 mod command_line;
 mod files;
 mod hpc;
+mod kinds;
 mod launchers;
+mod notes;
 mod rapids;
 mod ray;
 mod recorded;
 mod spark;
+mod strict;
+mod volcano;
+mod wrappers;
 
 use std::{
     io::Write,
@@ -71,6 +77,32 @@ fn application(spec: &str) -> String {
 
 fn total(pods: u32, cpu: &str, memory: &str) -> Value {
     json!({"pods": pods, "requests": {"cpu": cpu, "memory": memory}})
+}
+
+/// A RayJob with a head and two workers, each of one cpu. Both arguments are the insides of a flow mapping.
+fn ray_job(job: &str, workers: &str) -> String {
+    let template = "template: {spec: {containers: [{name: ray, resources: {limits: {cpu: 1}}}]}}";
+    let cluster = format!(
+        "{{headGroupSpec: {{{template}}}, workerGroupSpecs: [{{groupName: a, replicas: 2, {template}, {workers}}}]}}"
+    );
+    format!(
+        "apiVersion: ray.io/v1\nkind: RayJob\nmetadata: {{name: fit}}\nspec: {{rayClusterSpec: {cluster}, {job}}}\n"
+    )
+}
+
+#[track_caller]
+fn assert_says(entry: &Value, verdict: &str, words: &str) {
+    let mut messages = entry["messages"].as_array().unwrap().iter().filter_map(Value::as_str);
+    assert!(
+        entry["verdict"] == verdict && messages.any(|own| own.contains(words)),
+        "expected {verdict}, {words}: {entry}"
+    );
+}
+
+#[track_caller]
+fn assert_unreadable(source: &str, cause: &str) {
+    let run = explain(&["-f", "-"], source.as_bytes());
+    assert!(run.code == 2 && run.err.contains(cause), "expected {cause}: {}{}", run.out, run.err);
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{application, assert_rejected, explain, manifest, repository, submit, total};
 
-fn requests(role: &Value) -> Value {
+pub fn requests(role: &Value) -> Value {
     let mut extended = role["requests"].as_object().unwrap().clone();
     let mut take = |name: &str| extended.remove(name).unwrap().as_str().unwrap().parse::<Quantity>().unwrap();
     let (cpu, memory) = (take("cpu"), take("memory"));
