@@ -139,7 +139,8 @@ impl Job {
 
         let [driver, executor] = Kind::ALL.map(|kind| {
             let spark::Process { cores, mebibytes } = spark.process(kind);
-            Size { cores, mebibytes, gpus: gpus(&gang, kind, faults) }
+            let of_tasks = if kind == Kind::Driver && local.is_some() { spark.task_memory() } else { 0 };
+            Size { cores, mebibytes: mebibytes + of_tasks, gpus: gpus(&gang, kind, faults) }
         });
         let workers = if local.is_some() { 0 } else { gang.pods().saturating_sub(1) };
         if let Some(local) = local.as_ref().filter(|_| executor.gpus > 0) {

@@ -58,6 +58,8 @@ make_scratch() {
     scratch=$(mktemp -d /tmp/batchgate.XXXXXXXX)
 }
 
+no_scratch() { echo "node $HOSTNAME has no room for scratch files${scratch_dir:+ in $scratch_dir}"; }
+
 # Every process of this task has the scratch folder in its environment, however it has detached.
 sweep() {
   local left=$STOP found pids
@@ -114,7 +116,7 @@ watch_cluster() {
 await() {
   local deadline=$((SECONDS + START))
   while (($(logged "$1") < $2)); do
-    [[ ! -e lost ]] || give_up 'a worker ended before the job began'
+    [[ ! -e lost ]] || give_up "$(head -n 1 unfit 2>/dev/null || echo 'a worker ended before the job began')"
     ((SECONDS < deadline)) || give_up "$3 did not come up in $START s"
     watch_cluster
   done
@@ -152,7 +154,7 @@ start_cluster() {
 run_head() {
   trap stop_head EXIT
   [[ -x $SPARK_HOME/bin/spark-class ]] || give_up "node $HOSTNAME has no Spark in $SPARK_HOME"
-  make_scratch stderr || give_up "node $HOSTNAME has no room for scratch files${scratch_dir:+ in $scratch_dir}"
+  make_scratch stderr || give_up "$(no_scratch)"
   local secret address=http://$HOSTNAME:0 port='' environment cluster=()
   secret=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
   ((${#secret} == 64)) || give_up 'no secret could be made'
@@ -199,7 +201,8 @@ run_worker() {
   : >"$name.up"
   until [[ -s master || -e stop ]] || ((SECONDS > 2 * START)); do sleep 0.5; done
   # A head that has stopped may not have seen this worker, and then does not wait for it to clean up.
-  [[ -s master && ! -e stop ]] && make_scratch launch.log || exit 0
+  [[ -s master && ! -e stop ]] || exit 0
+  make_scratch launch.log || { no_scratch >>unfit; exit 0; }
   daemon worker.Worker --cores "$cores" --memory "${heap}m" --work-dir "$scratch/work" "$(<master)" \
     >>"$name.log" 2>&1 &
   while alive $! && [[ ! -e stop ]]; do sleep 0.5; done

@@ -178,7 +178,37 @@ pub fn words(words: impl IntoIterator<Item = String>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+
     use super::*;
+
+    #[test]
+    fn the_head_says_which_folder_a_worker_could_not_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = folder.path().to_str().unwrap();
+        fs::create_dir(folder.path().join("bin")).unwrap();
+        for (name, text) in [
+            ("launch.sh", include_str!("launch.sh")),
+            ("master", "spark://head:7077"),
+            ("bin/load-spark-env.sh", ""),
+            ("bin/spark-class", ""),
+        ] {
+            fs::write(folder.path().join(name), text).unwrap();
+            fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(0o700)).unwrap();
+        }
+        // No folder can be made below a file.
+        let unusable = format!("{home}/master/disk");
+        for (role, scratch) in [("worker", unusable.as_str()), ("head", home)] {
+            let plan = [home, "", "1", "1", "1", "512", "0", scratch, ""];
+            fs::write(folder.path().join("plan"), words(plan.map(str::to_owned))).unwrap();
+            let mut task = Command::new("bash");
+            task.args(["launch.sh", role, "1"]).env("HOSTNAME", role).current_dir(home).status().unwrap();
+        }
+        assert_eq!(
+            fs::read_to_string(folder.path().join("ended")).unwrap(),
+            format!("125 node worker has no room for scratch files in {unusable}\n")
+        );
+    }
 
     #[test]
     fn a_file_of_the_image_is_found_by_its_longest_mapped_prefix() {

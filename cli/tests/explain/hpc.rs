@@ -146,6 +146,20 @@ fn a_local_master_is_one_task_with_a_core_for_each_thread() {
 }
 
 #[test]
+fn a_driver_that_runs_the_tasks_gets_their_off_heap_and_python_memory() {
+    let options = "--driver-memory 10g -c spark.driver.memoryOverhead=1g -c spark.executor.memoryOverhead=5g \
+                   -c spark.memory.offHeap.enabled=true -c spark.memory.offHeap.size=4g \
+                   -c spark.executor.pyspark.memory=2g";
+    for (master, file, memory) in
+        [("local[2]", "a.py", "17Gi"), ("local[2]", "a.jar", "15Gi"), ("yarn", "a.py", "11Gi")]
+    {
+        let entry = on_slurm(&format!("--master {master} {options} {file}"));
+        assert_eq!(entry["roles"][0]["requests"]["memory"], memory, "{master} {file}");
+        assert_eq!(entry["total"] == total(1, "2", memory), master != "yarn");
+    }
+}
+
+#[test]
 fn a_command_line_that_cannot_run_is_told_what_to_write() {
     for (options, start, fix) in [
         ("--total-executor-cores 3 --executor-cores 4", "--total-executor-cores is \"3\"", "write 4 or more"),

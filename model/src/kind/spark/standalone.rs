@@ -24,6 +24,13 @@ impl Job {
         }
     }
 
+    /// In MiB: the off-heap and Python memory that comes on top for whichever process runs the tasks.
+    pub fn task_memory(&self) -> u64 {
+        let (mut conf, overhead) = (self.conf_in_driver(), "spark.executor.memoryOverhead");
+        conf.set(overhead, Setting::new(overhead, "0"));
+        size::memory(self, &conf, Kind::Executor).saturating_sub(self.executor_heap())
+    }
+
     /// Lets `spark.cores.max` decide the executors, as Spark's standalone master does: as many as it has the
     /// cores for, whatever their stated number. Returns a note on what the user may not expect.
     ///
