@@ -13,7 +13,7 @@ use batchgate_model::{
     },
     kind::input::Remark,
     names,
-    object::Reference,
+    object::{self, Reference},
     policy::{Assessment, Plan},
     queue::{Offline, Request},
     quota::{self, Limit},
@@ -156,7 +156,8 @@ impl Entry {
 
     fn queued(self, job: Reference, plan: Plan, known: Offline) -> Self {
         let quotas = known.all(apis::RESOURCE_QUOTA, "ResourceQuota", Some(&self.namespace));
-        let limits: Vec<_> = quotas.into_iter().flat_map(Limit::all_of).collect();
+        let whole = quotas.iter().filter(|own| Offline::only(&quotas, object::name(own)).is_some());
+        let limits: Vec<_> = whole.copied().flat_map(Limit::all_of).collect();
         let of_quota = quota::never_fits(&limits, Some(&quota::charge_of_gang(&plan.gang)));
         let of_quota = of_quota.map(|notice| Remark::blocking(notice.note));
         if let Some(foreign) = (plan.route.backend.foreign_offline)(&plan.gang) {
@@ -197,7 +198,7 @@ impl Entry {
             roles: request.gang.roles.iter().map(RoleSize::from).collect(),
             total: Total { pods: request.gang.pods(), requests: request.gang.requests() },
             objects: route.backend.object(&request).into_iter().collect(),
-            blocked: obstacle.is_some(),
+            blocked: obstacle.is_some_and(|notice| notice.reason.blocks()),
             ..self
         }
         .with(of_quota)

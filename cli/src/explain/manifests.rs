@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use batchgate_hpc::{Job, refuse_pod};
 use batchgate_model::{
-    kind::input::{self, Class, Remark},
+    kind::{
+        input::{self, Class, Remark},
+        ray, spark,
+    },
     names,
-    object::{self, Reference},
+    object::{self, Reference, pod::Pod},
 };
 use serde_json::Value;
 
@@ -39,17 +42,22 @@ pub fn explain(manifests: Vec<Manifest>, setting: &Setting) -> Vec<Entry> {
 
     let mut entries = Vec::new();
     for (object, (notes, inside)) in objects.iter().zip(rest) {
-        let own = match inside.is_empty() {
-            true => Vec::from_iter(input.document(object, setting_of(object::namespace(object)))),
-            false => inside.into_iter().filter_map(|found| input.found(found, object, &setting_of)).collect(),
-        };
-        entries.extend(own.into_iter().map(|entry| entry.with(notes.iter().map(Remark::note))));
+        // What a Spark or Ray pod runs does not change what becomes of the pod.
+        let has_entry = inside.is_empty() || is_spark_or_ray_pod(object);
+        let own = has_entry.then(|| input.document(object, setting_of(object::namespace(object)))).flatten();
+        let found = inside.into_iter().filter_map(|found| input.found(found, object, &setting_of));
+        entries.extend(own.into_iter().chain(found).map(|entry| entry.with(notes.iter().map(Remark::note))));
     }
     entries
 }
 
 pub fn is_job_or_pod(object: &Value) -> bool {
     input::classify(object) != Class::Other || Reference::to(object).is_pod()
+}
+
+fn is_spark_or_ray_pod(object: &Value) -> bool {
+    Reference::to(object).is_pod()
+        && (spark::pod::Kind::of(object).is_some() || ray::pod::role(&Pod::read(object)).is_some())
 }
 
 impl Input<'_> {
@@ -97,7 +105,7 @@ impl Input<'_> {
         let within =
             if outer.kind.is_empty() { String::new() } else { format!(" of {} {}", outer.kind, outer.name) };
         let place = format!("found in {}{}", found.places.join(" and "), within.trim_end());
-        let pod = matches!(found.thing, Thing::Command(..))
+        let pod = (matches!(found.thing, Thing::Command(..)) && !is_spark_or_ray_pod(wrapper))
             .then(|| "the pod that runs spark-submit is itself neither held nor counted".to_owned());
         Some(entry.with([place].into_iter().chain(pod).chain(found.notes).map(Remark::note)))
     }

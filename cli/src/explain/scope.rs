@@ -1,6 +1,9 @@
 //! What a wrapper gives to the jobs inside it: its namespace, and the values of its parameters.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use batchgate_model::{
     field::Field,
@@ -8,7 +11,7 @@ use batchgate_model::{
 };
 use serde_json::Value;
 
-use super::placeholders;
+use super::{placeholders, script};
 
 /// Where a mapping may list names with values, and what a placeholder puts before such a name. They are Argo's,
 /// OpenShift's, Tekton's and a container's.
@@ -20,40 +23,71 @@ const DECLARATIONS: [(&str, &str); 4] = [
 ];
 /// How many of Argo's templates may pass a value down.
 const CALL_DEPTH: usize = 4;
-/// A value that has grown past this, by naming others, is left out.
-const LONGEST: usize = 1 << 20;
+/// With how many sets of inputs one of Argo's templates is searched. Nested loops multiply them.
+pub const MAX_CALLS: usize = 256;
+/// How many bytes of values go into one text. Values that name each other could otherwise grow without end.
+const MAX_FILLED: usize = 1 << 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Scope {
     pub namespace: String,
-    pub values: BTreeMap<String, String>,
+    /// None for a name that is set, but to a value that only a run knows.
+    values: Rc<BTreeMap<String, Option<Rc<str>>>>,
+    /// Whether variables are also set from a source that does not list them.
+    has_unlisted: bool,
+    /// Whether other calls of its template were left out.
+    pub is_partial: bool,
 }
 
 impl Scope {
+    fn set(&mut self, name: String, value: Option<String>) {
+        Rc::make_mut(&mut self.values).insert(name, value.map(Rc::from));
+    }
+
     /// For what lies inside this mapping.
     pub fn enter(&self, mapping: &Value) -> Self {
         let mut inner = self.clone();
+        inner.has_unlisted |= !list(&mapping["envFrom"]).is_empty();
         if !object::namespace(mapping).is_empty() {
             inner.namespace = self.fill(object::namespace(mapping));
-            inner.values.insert("workflow.namespace".to_owned(), inner.namespace.clone());
+            inner.set("workflow.namespace".to_owned(), Some(inner.namespace.clone()));
         }
         for (pointer, prefix) in DECLARATIONS {
             for entry in mapping.pointer(pointer).map_or(&[][..], list) {
-                let known = inner.value_of(entry).map(|(name, value)| (format!("{prefix}{name}"), value));
+                let name = format!("{prefix}{}", text(&entry["name"]));
                 // A Tekton run's value beats the default of the task inside it.
-                let is_weaker =
-                    |(name, _): &(String, _)| entry["value"].is_null() && inner.values.contains_key(name);
-                let known = known.filter(|known| !is_weaker(known));
-                inner.values.extend(known);
+                let is_default = entry["value"].is_null() && entry["valueFrom"].is_null();
+                if !(is_default && inner.values.contains_key(&name)) {
+                    inner.set(name, inner.value_of(entry));
+                }
             }
         }
         inner
     }
 
-    fn value_of<'a>(&self, entry: &'a Value) -> Option<(&'a str, String)> {
+    /// For a script, whose own assignments beat what it is given. Which of them are reached is not known.
+    pub fn of_script(&self, text: &str) -> Self {
+        // A workflow's parameter may hold a part of the script.
+        let mut parameters = self.clone();
+        Rc::make_mut(&mut parameters.values).retain(|name, _| name.contains('.'));
+        let text = &parameters.fill(text);
+        let mut inner = self.clone();
+        inner.has_unlisted |= script::reads_variables(text);
+        script::assigned(text).into_iter().for_each(|name| inner.set(name.to_owned(), None));
+        inner
+    }
+
+    fn value_of(&self, entry: &Value) -> Option<String> {
         let value =
             ["value", "default"].iter().find_map(|key| Field::stored(&entry[*key], |own| own.text()))?;
-        Some((entry["name"].as_str()?, self.fill(&value))).filter(|(_, value)| value.len() <= LONGEST)
+        entry["valueFrom"].is_null().then(|| self.fill(&value))
+    }
+
+    /// Those of Spark's. One that only a run knows has its own placeholder for a value.
+    pub fn spark_variables(&self) -> BTreeMap<String, String> {
+        let own = self.values.iter().filter(|(name, _)| name.starts_with("SPARK_"));
+        own.map(|(name, value)| (name.clone(), value.as_deref().map_or(format!("${name}"), str::to_owned)))
+            .collect()
     }
 
     /// One scope for each set of inputs with which an Argo workflow runs this template of its `spec`.
@@ -64,12 +98,14 @@ impl Scope {
     fn calls_within(&self, spec: &Value, template: &Value, depth: usize) -> BTreeSet<Self> {
         let inputs = list(&template["inputs"]["parameters"]);
         let called = |caller: &Self, arguments: &Value| {
-            let defaults = inputs.iter().filter_map(|entry| self.value_of(entry));
-            let given = list(&arguments["parameters"]).iter().filter_map(|entry| caller.value_of(entry));
-            let mut scope = self.clone();
-            scope.values.extend(
-                defaults.chain(given).map(|(name, value)| (format!("inputs.parameters.{name}"), value)),
-            );
+            let mut scope = Self { is_partial: caller.is_partial, ..self.clone() };
+            for (source, entries) in [(self, inputs), (caller, list(&arguments["parameters"]))] {
+                for entry in entries {
+                    // An input that the caller does not know must not be taken for one of this template's.
+                    let value = source.value_of(entry).filter(|own| !own.contains("inputs.parameters."));
+                    scope.set(format!("inputs.parameters.{}", text(&entry["name"])), value);
+                }
+            }
             scope
         };
         let mut calls = BTreeSet::new();
@@ -85,6 +121,10 @@ impl Scope {
                     calls.extend(
                         caller.for_items(step).iter().map(|caller| called(caller, &step["arguments"])),
                     );
+                    if calls.len() > MAX_CALLS {
+                        let first = calls.into_iter().take(MAX_CALLS);
+                        return first.map(|call| Self { is_partial: true, ..call }).collect();
+                    }
                 }
             }
         }
@@ -100,11 +140,10 @@ impl Scope {
         let with = |item: &Value| {
             let fields =
                 item.as_object().into_iter().flatten().map(|(key, value)| (format!("item.{key}"), value));
-            let values = fields.chain([("item".to_owned(), item)]);
             let mut scope = self.clone();
-            scope
-                .values
-                .extend(values.filter_map(|(name, own)| Some((name, Field::stored(own, |own| own.text())?))));
+            for (name, value) in fields.chain([("item".to_owned(), item)]) {
+                scope.set(name, Field::stored(value, |own| own.text()));
+            }
             scope
         };
         match list(&step["withItems"]) {
@@ -113,10 +152,25 @@ impl Scope {
         }
     }
 
+    /// Leaves `${NAME:-default}` as it is if NAME is not set, since something further in may yet set it.
     pub fn fill(&self, text: &str) -> String {
+        self.replace(text, false)
+    }
+
+    pub fn fill_with_defaults(&self, text: &str) -> String {
+        self.replace(text, !self.has_unlisted)
+    }
+
+    fn replace(&self, text: &str, takes_defaults: bool) -> String {
+        let mut room = MAX_FILLED;
         placeholders::replace(text, |_, name| {
             let (name, default) = name.split_once(":-").map_or((name, None), |(name, own)| (name, Some(own)));
-            self.values.get(name).map(String::as_str).or(default).map(str::to_owned)
+            let value = match self.values.get(name) {
+                Some(value) => value.as_deref().map(|own| default.filter(|_| own.is_empty()).unwrap_or(own)),
+                None => default.filter(|_| takes_defaults),
+            }?;
+            room = room.checked_sub(value.len())?;
+            Some(value.to_owned())
         })
     }
 }

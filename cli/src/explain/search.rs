@@ -1,6 +1,6 @@
 //! Finds the jobs in a document, however deep they lie: as objects, as YAML inside a string, or as commands.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use batchgate_model::{
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     placeholders::{self, Masked},
-    scope::Scope,
+    scope::{MAX_CALLS, Scope},
     script,
 };
 
@@ -23,7 +23,7 @@ const NOT_SEARCHED: [&str; 6] =
 /// How often YAML may lie in a string of other YAML.
 const MAX_QUOTING: usize = 6;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Thing {
     Object(Value),
     /// The arguments of a `spark-submit`, and the variables of Spark's that its container sets.
@@ -75,6 +75,11 @@ fn is_job(object: &Value, path: &str) -> Result<bool> {
 #[derive(Default)]
 struct Search {
     found: Vec<Found>,
+    /// Where each thing is in `found`.
+    indexes: HashMap<Thing, usize>,
+    places: HashSet<(usize, String)>,
+    /// How many things were added, with those that were known already.
+    added: usize,
     /// For each string that is being searched, the notes on the YAML in it.
     quoted: Vec<Vec<String>>,
 }
@@ -82,14 +87,24 @@ struct Search {
 impl Search {
     fn add(&mut self, thing: Thing, path: &str, scope: &Scope) {
         let place = if path.is_empty() { "the top" } else { path }.to_owned();
-        match self.found.iter_mut().find(|found| found.thing == thing) {
-            Some(same) if same.places.contains(&place) => {}
-            Some(same) => same.places.push(place),
-            None => {
-                let (namespace, notes) = (scope.namespace.clone(), self.quoted.concat());
-                self.found.push(Found { thing, namespace, places: vec![place], notes });
-            }
+        self.added += 1;
+        let index = *self.indexes.entry(thing).or_insert_with_key(|thing| {
+            let (namespace, mut notes) = (scope.namespace.clone(), self.quoted.concat());
+            notes.extend(scope.is_partial.then(|| {
+                format!(
+                    "loops run its template in more than {MAX_CALLS} ways, and only that many are explained"
+                )
+            }));
+            self.found.push(Found { thing: thing.clone(), namespace, places: Vec::new(), notes });
+            self.found.len() - 1
+        });
+        if self.places.insert((index, place.clone())) {
+            self.found[index].places.push(place);
         }
+    }
+
+    fn skip(&mut self, header: Value, why: &str, path: &str, scope: &Scope) {
+        self.add(Thing::Unreadable(header, why.to_owned()), path, scope);
     }
 
     fn walk(&mut self, value: &Value, path: &str, scope: &Scope) -> Result<()> {
@@ -111,8 +126,19 @@ impl Search {
         if !has_header || object["spec"].is_null() && !path.ends_with("resource.manifest") {
             return Ok(false);
         }
-        let mut job = placeholders::map_text(object, &|text| scope.fill(text));
+        let mut job = placeholders::map_text(object, &|text| scope.fill_with_defaults(text));
         let is_open = ["apiVersion", "kind"].iter().any(|key| !placeholders::all(text(&job[key])).is_empty());
+        let is_ours = matches!(input::classify(&job), Class::Job | Class::Misspelt(_));
+        let is_nameless = object::name(&job).is_empty() && object::name_prefix(&job).is_empty();
+        let missing =
+            if job["apiVersion"].is_null() { Some("apiVersion") } else { is_nameless.then_some("name") };
+        if let Some(missing) = missing.filter(|_| is_ours && !is_open) {
+            let why = format!(
+                "it has no {missing}, so it may be a pattern or only part of a job; explain the finished manifest"
+            );
+            self.skip(job, &why, path, scope);
+            return Ok(true);
+        }
         if is_open || !is_job(&job, path)? {
             return Ok(false);
         }
@@ -135,7 +161,7 @@ impl Search {
         if input::is_bare_spec(mapping) {
             let why =
                 "these are a job's fields with no apiVersion and kind; render the manifest, and explain that";
-            self.add(Thing::Unreadable(json!({"kind": "spec"}), why.to_owned()), path, scope);
+            self.skip(json!({"kind": "spec"}), why, path, scope);
             return Ok(());
         }
         let mut done = Vec::from(NOT_SEARCHED);
@@ -168,8 +194,9 @@ impl Search {
     /// Whether this is a container that runs `spark-submit` with no shell.
     fn container(&mut self, mapping: &Value, path: &str, scope: &Scope) -> bool {
         let words = list(&mapping["command"]).iter().chain(list(&mapping["args"]));
-        let words: Vec<_> =
-            words.map(|word| word.as_str().map_or_else(|| word.to_string(), |own| scope.fill(own))).collect();
+        let words: Vec<_> = words
+            .map(|word| word.as_str().map_or_else(|| word.to_string(), |own| scope.fill_with_defaults(own)))
+            .collect();
         let is_it = |word: &String| word.rsplit('/').next() == Some(script::SUBMIT) && !word.contains(' ');
         // With no command, its image's entry point runs.
         let is_of_image = mapping["command"].is_null()
@@ -184,48 +211,76 @@ impl Search {
     }
 
     fn command(&mut self, words: Vec<String>, path: &str, scope: &Scope) {
-        let mut variables = scope.values.clone();
-        variables.retain(|name, _| name.starts_with("SPARK_"));
-        self.add(Thing::Command(words, variables), path, scope);
+        self.add(Thing::Command(words, scope.spark_variables()), path, scope);
     }
 
-    fn text(&mut self, text: &str, path: &str, scope: &Scope) -> Result<()> {
-        let text = scope.fill(text);
-        let has_manifest = input::may_hold_a_job(&text) && self.quoted.len() < MAX_QUOTING;
-        if !has_manifest && !text.contains(script::SUBMIT) {
+    fn text(&mut self, text: &str, path: &str, outer: &Scope) -> Result<()> {
+        let filled = outer.fill(text);
+        let has_manifest = input::may_hold_a_job(&filled) && self.quoted.len() < MAX_QUOTING;
+        if !has_manifest && !filled.contains(script::SUBMIT) {
             return Ok(());
         }
-        let masked = Masked::new(&text);
+        let scope = &outer.of_script(text);
+        let text = scope.fill(text);
         if has_manifest {
-            let whole = yaml::read(&masked.text);
-            if let Some(documents) = whole.ok().filter(|all| all.iter().all(|own| own.value.is_object())) {
-                return self.documents(&documents, &masked, path, scope);
-            }
-            let manifests = script::manifests(&masked.text);
-            if let Some(kind) = input::kind_built_by(&text).filter(|_| manifests.is_empty()) {
-                let why = "this text seems to build a job, but not as YAML that explain can read";
-                self.add(Thing::Unreadable(json!({"kind": kind}), why.to_owned()), path, scope);
-            }
-            for manifest in manifests {
-                match yaml::read(&manifest) {
-                    Ok(documents) => self.documents(&documents, &masked, path, scope)?,
-                    Err(error) => self.broken(&manifest, &error, &masked, path, scope)?,
-                }
+            let masked = Masked::new(&text);
+            // A line of a script may happen to be a mapping, whose key then has spaces.
+            let is_yaml = |own: &Document| {
+                own.value.as_object().is_some_and(|fields| fields.keys().all(|key| !key.contains(' ')))
+            };
+            if let Some(documents) = yaml::read(&masked.text).ok().filter(|all| all.iter().all(is_yaml)) {
+                return self.documents(&documents, &[], &masked, path, scope);
             }
         }
-        script::commands(&masked).into_iter().for_each(|words| self.command(words, path, scope));
+        let masked = Masked::new(&scope.fill_with_defaults(&text));
+        if has_manifest {
+            let before = self.added;
+            self.manifests(&masked, path, scope)?;
+            if let Some(kind) = input::kind_built_by(&text).filter(|_| self.added == before) {
+                let why = "this text seems to build a job, but not as YAML that explain can read";
+                self.skip(json!({"kind": kind}), why, path, scope);
+            }
+        }
+        for words in script::commands(&masked) {
+            let why =
+                "this text seems to run spark-submit, but not as one plain command that explain can read";
+            match words {
+                Some(words) => self.command(words, path, scope),
+                None => self.skip(json!({"kind": script::SUBMIT}), why, path, scope),
+            }
+        }
+        Ok(())
+    }
+
+    fn manifests(&mut self, masked: &Masked, path: &str, outer: &Scope) -> Result<()> {
+        let names_one = script::namespace(&masked.text).is_some();
+        for (manifest, namespace) in script::manifests(&masked.text) {
+            let (mut scope, mut notes) = (outer.clone(), Vec::new());
+            match namespace {
+                Some(namespace) => scope.namespace = masked.reveal(&namespace),
+                None if names_one && script::header(&manifest, "namespace").is_empty() => {
+                    notes.push("its namespace is assumed, and the script may give it another".to_owned());
+                }
+                None => {}
+            }
+            match yaml::read(&manifest) {
+                Ok(documents) => self.documents(&documents, &notes, masked, path, &scope)?,
+                Err(error) => self.broken(&manifest, &error, masked, path, &scope)?,
+            }
+        }
         Ok(())
     }
 
     fn documents(
         &mut self,
         documents: &[Document],
+        notes: &[String],
         masked: &Masked,
         path: &str,
         scope: &Scope,
     ) -> Result<()> {
         for document in documents {
-            self.quoted.push(repeats(document));
+            self.quoted.push([notes, &repeats(document)].concat());
             self.walk(&placeholders::map_text(&document.value, &|text| masked.reveal(text)), path, scope)?;
             self.quoted.pop();
         }
@@ -254,7 +309,7 @@ impl Search {
             }
             () => error.to_string(),
         };
-        self.add(Thing::Unreadable(header, format!("explain cannot read this manifest: {why}")), path, scope);
+        self.skip(header, &format!("explain cannot read this manifest: {why}"), path, scope);
         Ok(())
     }
 }

@@ -172,6 +172,14 @@ fn a_no_break_space_is_named_where_it_changes_the_meaning_and_only_there() {
 }
 
 #[test]
+fn an_odd_space_that_is_part_of_a_string_is_kept() {
+    let job = application("arguments: ['\u{3000}', \"5\u{a0}\", 'a\u{200b}b']");
+    let data = "data:\n  title: Prix\u{a0}\n  'a\u{3000}b': c\n";
+    let source = format!("{job}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\n{data}");
+    assert_eq!(manifest(&[], &source)["total"]["pods"], 3);
+}
+
+#[test]
 fn an_empty_config_file_is_called_empty() {
     let config = tempfile::NamedTempFile::new().unwrap();
     let run = explain(&["--config", config.path().to_str().unwrap(), "--", "spark-submit", "a.jar"], b"");

@@ -10,6 +10,7 @@ mod notes;
 mod rapids;
 mod ray;
 mod recorded;
+mod scripts;
 mod spark;
 mod strict;
 mod volcano;

@@ -39,6 +39,25 @@ fn a_field_or_a_key_that_does_nothing_is_named_with_the_one_that_was_meant() {
 }
 
 #[test]
+fn so_is_a_field_of_a_spark_connect_or_of_apaches_kinds() {
+    let counts = json!({"clusterTolerations": {"instanceConfig": {"initWorker": 3}}});
+    for (api_version, kind, spec, words) in [
+        (
+            "sparkoperator.k8s.io/v1alpha1",
+            "SparkConnect",
+            json!({"executor": {"replicas": 3}}),
+            "write instances",
+        ),
+        ("spark.apache.org/v1", "SparkApplication", json!({"executorSpecs": {}}), "write executorSpec"),
+        ("spark.apache.org/v1", "SparkCluster", counts, "write initWorkers"),
+    ] {
+        let job = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+        let messages = manifest(&[], &job.to_string())["messages"].to_string();
+        assert!(messages.contains(words), "{messages}");
+    }
+}
+
+#[test]
 fn a_command_line_is_told_the_same_and_no_value_is_shown() {
     for (line, words) in [
         ("-c spark.kubernetes.executor.request.memory=9g a.jar", "write spark.executor.memory"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{application, explain, ray_job};
+use crate::{application, assert_says, explain, manifest, ray_job};
 
 /// `why` is None for a job that can start.
 #[track_caller]
@@ -102,12 +102,16 @@ fn kueues_queues_in_the_input_tell_whether_a_job_fits() {
         ),
         (cluster("", &[cpu(1.5), cpu(1.5)]), Some("any one flavor")),
         (cluster("all", &[limited]), Some("the whole queue has cpu 2500m")),
-        (cluster("all", &[json!({"name": "pods", "nominalQuota": 9})]), Some("the whole queue has cpu 0")),
         (kueue("ClusterQueue", "main", json!({})), Some("has no namespaceSelector")),
         (kueue("ClusterQueue", "other", json!({})), Some("no ClusterQueue main, only other")),
     ] {
         check(&[], &after(&[local.clone(), queue]), why);
     }
+    let no_cpu = after(&[local.clone(), cluster("", &[json!({"name": "pods", "nominalQuota": 9})])]);
+    check(&[], &no_cpu, None);
+    assert_says(&manifest(&[], &no_cpu), "queued", "ClusterQueue main has no quota for cpu");
+    let patch = kueue("ClusterQueue", "main", json!({"cohortName": "all"}));
+    check(&[], &after(&[local.clone(), cluster("", &[cpu(2.0)]), patch]), None);
     let mut alone = [local];
     check(&[], &after(&alone), None);
     check(&["--queue=typo"], &after(&alone), Some("no LocalQueue typo, only batchgate"));
@@ -127,4 +131,6 @@ fn so_do_volcanos_queues_and_a_resource_quota() {
     let quota = |pods| after(&[object("v1", "ResourceQuota", "team", json!({"hard": {"pods": pods}}))]);
     check(&[], &quota(3), None);
     check(&[], &quota(2), Some("never fit ResourceQuota team"));
+    let patch = object("v1", "ResourceQuota", "team", json!({"hard": {"pods": 9}}));
+    check(&[], &format!("{patch}\n---\n{}", quota(2)), None);
 }

@@ -6,7 +6,7 @@ use crate::{
     application, assert_rejected, assert_says, assert_unreadable, explain, manifest, ray_job, total,
 };
 
-fn wrapper(api_version: &str, kind: &str, rest: Value) -> String {
+pub fn wrapper(api_version: &str, kind: &str, rest: Value) -> String {
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "outer", "namespace": "team-a"}});
     object.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
     object.to_string()
@@ -20,7 +20,7 @@ fn step(job: &str) -> String {
     workflow(json!({"templates": [{"name": "run", "resource": {"action": "create", "manifest": job}}]}))
 }
 
-fn batch_job(container: Value) -> String {
+pub fn batch_job(container: Value) -> String {
     wrapper("batch/v1", "Job", json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
 }
 
@@ -28,7 +28,7 @@ fn parsed(source: &str) -> Value {
     serde_saphyr::from_str(source).unwrap()
 }
 
-fn entries(source: &str) -> Vec<Value> {
+pub fn entries(source: &str) -> Vec<Value> {
     explain(&["-o", "json", "-f", "-"], source.as_bytes()).entries()
 }
 
@@ -260,4 +260,64 @@ fn a_parameter_that_names_itself_ends() {
         json!({"parameters": [{"name": "A", "value": value}], "objects": ["${A}"]}),
     );
     assert!(entries(&source).is_empty());
+}
+
+#[test]
+fn an_input_that_argo_looks_up_does_not_take_the_templates_default() {
+    let job = application("executor:\n  instances: {{inputs.parameters.count}}");
+    let inputs = json!({"parameters": [{"name": "count", "value": "2"}, {"name": "other", "value": "3"}]});
+    for given in [
+        json!({"name": "count", "valueFrom": {"configMapKeyRef": {"name": "sizes", "key": "count"}}}),
+        json!({"name": "count", "value": "{{inputs.parameters.other}}"}),
+    ] {
+        let source = workflow(json!({"templates": [
+            {"name": "main", "steps": [[{"template": "run", "arguments": {"parameters": [given]}}]]},
+            {"name": "run", "inputs": inputs, "resource": {"manifest": job}},
+        ]}));
+        assert_says(
+            &manifest(&[], &source),
+            "skipped",
+            "{{inputs.parameters.count}} in spec.executor.instances",
+        );
+    }
+}
+
+#[test]
+fn a_nested_object_with_no_name_or_no_api_version_is_not_judged() {
+    for (inner, missing) in [
+        (json!({"kind": "RayJob", "metadata": {"name": "a"}, "spec": {}}), "no apiVersion"),
+        (json!({"apiVersion": "ray.io/v1", "kind": "RayService", "spec": {}}), "no name"),
+        (json!({"apiVersion": "ray.io/*", "kind": "RayCluster", "spec": {}}), "no name"),
+        (parsed(&application("").replace("{name: etl}", "{labels: {team: '?*'}}")), "no name"),
+    ] {
+        let source = wrapper("example.org/v1", "Policy", json!({"spec": {"pattern": inner}}));
+        assert_says(&manifest(&[], &source), "skipped", missing);
+    }
+    let prefixed = application("").replace("name: etl", "generateName: etl-");
+    assert_says(&manifest(&[], &step(&prefixed)), "queued", "found in");
+}
+
+#[test]
+fn nested_loops_are_cut_short_with_a_note() {
+    let inputs = json!({"parameters": [{"name": "id", "value": "job"}]});
+    let level = |level: u32| {
+        let arguments = json!({"parameters": [{"name": "id", "value": "{{inputs.parameters.id}}-{{item}}"}]});
+        let call = json!({"template": format!("t{}", level + 1), "withItems": Vec::from_iter(0..90), "arguments": arguments});
+        json!({"name": format!("t{level}"), "inputs": inputs, "steps": [[call]]})
+    };
+    let job = application("").replace("etl", "'{{inputs.parameters.id}}'");
+    let last = json!({"name": "t4", "inputs": inputs, "resource": {"manifest": job}});
+    let found = entries(&workflow(json!({"templates": [level(0), level(1), level(2), level(3), last]})));
+    assert_eq!(found.len(), 256);
+    assert_says(&found[0], "queued", "more than 256 ways");
+}
+
+#[test]
+fn values_that_multiply_each_other_stop_growing() {
+    let variable =
+        |level: u32| json!({"name": format!("V{level}"), "value": format!("$(V{})", level - 1).repeat(2000)});
+    let env = json!([{"name": "V0", "value": "7".repeat(500)}, variable(1), variable(2), variable(3)]);
+    let line = "spark-submit --master k8s://a --deploy-mode cluster --num-executors $(V2) a.jar";
+    let entry = manifest(&[], &batch_job(json!({"env": env, "args": [line]})));
+    assert_says(&entry, "skipped", "its size is not known");
 }

@@ -154,6 +154,12 @@ impl<'a> Offline<'a> {
         self.objects.iter().filter(is_one).collect()
     }
 
+    /// None also if the name occurs twice: one of them may be a patch, and the result is then unknown.
+    pub fn only(objects: &[&'a Value], name: &str) -> Option<&'a Value> {
+        let mut named = objects.iter().copied().filter(|own| object::name(own) == name);
+        named.next().filter(|_| named.next().is_none())
+    }
+
     /// The queue of this name. If the input has queues of that kind at all, it is taken to have them all.
     fn queue(
         self,
@@ -163,11 +169,10 @@ impl<'a> Offline<'a> {
         name: &str,
     ) -> Result<Option<&'a Value>, Notice> {
         let queues = self.all(api, kind, namespace);
-        let found = queues.iter().copied().rfind(|queue| object::name(queue) == name);
-        if found.is_some() || queues.is_empty() {
-            return Ok(found);
+        let others: Vec<_> = queues.iter().copied().map(object::name).collect();
+        if others.contains(&name) || others.is_empty() {
+            return Ok(Self::only(&queues, name));
         }
-        let others: Vec<_> = queues.into_iter().map(object::name).collect();
         let note = format!(
             "The input has no {kind} {name}, only {}. Create it, or submit the job to another queue.",
             others.join(", ")

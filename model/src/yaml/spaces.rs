@@ -13,8 +13,8 @@ pub fn is_odd_space(c: char) -> bool {
     (c.is_whitespace() && !c.is_ascii()) || c == '\u{200b}'
 }
 
-/// Fails if `source`, which has parsed as `documents`, would mean something else with plain spaces. In a
-/// comment or in prose the others do no harm.
+/// Fails if `source`, which has parsed as `documents`, would have other keys, structure or types with plain
+/// spaces. In a comment or in a string the others do no harm.
 pub fn check(
     source: &str,
     documents: Option<&[Document]>,
@@ -52,13 +52,20 @@ fn plain(text: &str) -> String {
 
 fn is_alike(read: &Value, meant: &Value) -> bool {
     match (read, meant) {
-        (Value::String(read), Value::String(meant)) => read == meant || meant.split_whitespace().count() != 1,
+        // With such a space beside it, an unquoted `4g` is no longer an amount.
+        (Value::String(read), Value::String(meant)) => {
+            let is_amount = meant.starts_with(|c: char| c.is_ascii_digit())
+                && meant.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
+            !is_amount || plain(read) == *meant
+        }
         (Value::Array(read), Value::Array(meant)) => {
             read.len() == meant.len() && read.iter().zip(meant).all(|(read, meant)| is_alike(read, meant))
         }
         (Value::Object(read), Value::Object(meant)) => {
             read.len() == meant.len()
-                && read.iter().all(|(key, read)| meant.get(key).is_some_and(|meant| is_alike(read, meant)))
+                && read.iter().all(|(key, read)| {
+                    meant.get(&key.replace(is_odd_space, " ")).is_some_and(|meant| is_alike(read, meant))
+                })
         }
         _ => read == meant,
     }

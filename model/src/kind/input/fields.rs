@@ -1,7 +1,7 @@
 //! Fields of a manifest that its operator does not have. A strict `kubectl` refuses them, and any other client
 //! has them dropped in silence.
 //!
-//! The lists follow the API types of spark-operator 2.5.2 and KubeRay 1.7.0.
+//! The lists follow the API types of spark-operator 2.5.2, Apache's operator 0.8.0 and KubeRay 1.7.0.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use super::{kuberay::Parts, spark_spec, spelling};
 use crate::{
     fault::Faults,
     kind::spark::{application::Application, pod::Kind},
-    object::list,
+    object::{self, list},
 };
 
 const SPARK_JOB: &str = "arguments batchScheduler batchSchedulerOptions deps driver driverIngressOptions \
@@ -26,6 +26,34 @@ const DRIVER: &str = "kubernetesMaster podName serviceAnnotations serviceLabels"
 const EXECUTOR: &str = "deleteOnTermination instances";
 const DYNAMIC: &str =
     "enabled initialExecutors maxExecutors minExecutors shuffleTrackingEnabled shuffleTrackingTimeout";
+
+/// The other Spark kinds have few fields, by path.
+const CONNECT: [(&str, &str); 4] = [
+    ("spec", "dynamicAllocation executor hadoopConf image server sparkConf sparkVersion"),
+    ("spec.server", "cores memory service template"),
+    ("spec.executor", "cores instances memory template"),
+    ("spec.dynamicAllocation", DYNAMIC),
+];
+const APACHE_JOB: [(&str, &str); 4] = [
+    (
+        "spec",
+        "applicationTolerations configMapSpecs deploymentMode driverArgs driverServiceIngressList driverSpec \
+         executorSpec files jars mainClass proxyUser pyFiles runtimeVersions sparkConf sparkRFiles",
+    ),
+    ("spec.driverSpec", "podTemplateSpec"),
+    ("spec.executorSpec", "podTemplateSpec"),
+    ("spec.applicationTolerations.instanceConfig", "initExecutors maxExecutors minExecutors"),
+];
+const APACHE_CLUSTER: [(&str, &str); 5] = [
+    ("spec", "clusterTolerations masterSpec runtimeVersions sparkConf workerSpec"),
+    ("spec.masterSpec", "serviceMetadata serviceSpec statefulSetMetadata statefulSetSpec"),
+    (
+        "spec.workerSpec",
+        "horizontalPodAutoscalerSpec serviceMetadata serviceSpec statefulSetMetadata statefulSetSpec",
+    ),
+    ("spec.clusterTolerations", "instanceConfig"),
+    ("spec.clusterTolerations.instanceConfig", "initWorkers maxWorkers minWorkers"),
+];
 
 const RAY_JOB: &str = "activeDeadlineSeconds backoffLimit clusterSelector deletionStrategy entrypoint \
     entrypointNumCpus entrypointNumGpus entrypointResources jobId managedBy metadata preRunningDeadlineSeconds \
@@ -100,7 +128,14 @@ pub fn idle(job: &Value) -> Vec<String> {
 
 fn of_spark(job: &Value) -> Vec<Level<'_>> {
     if Application::of(job, &Faults::default()).is_none() {
-        return Vec::new();
+        let levels: &[_] = match object::group_kind(job) {
+            ("sparkoperator.k8s.io", "SparkConnect") => &CONNECT,
+            ("spark.apache.org", "SparkApplication") => &APACHE_JOB,
+            ("spark.apache.org", "SparkCluster") => &APACHE_CLUSTER,
+            _ => &[],
+        };
+        let at = |path: &str| path.split('.').fold(job, |value, key| &value[key]);
+        return levels.iter().map(|&(path, fields)| Level::new(path, at(path), &[fields])).collect();
     }
     let (path, spec) = spark_spec(job);
     let part = |name: &str, lists: &[&'static str]| Level::new(format!("{path}.{name}"), &spec[name], lists);

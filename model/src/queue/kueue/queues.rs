@@ -61,11 +61,18 @@ fn never_admits(queue: &Value, shares: &[Share]) -> Option<Notice> {
     let flavors: Vec<Resources> = (spec.resource_groups.iter().flat_map(|group| &group.flavors))
         .map(|flavor| flavor.resources.iter().map(|quota| (quota.name.as_str(), most(quota))).collect())
         .collect();
-    // Kueue admits no resource that a queue does not name, except for the number of pods.
-    let unnamed = size.iter().filter(|(name, _)| *name != PODS).map(|(name, _)| (name, Quantity::default()));
-    let all = flavors.iter().cloned().sum::<Resources>().or(&unnamed.collect());
+    let all = flavors.iter().cloned().sum::<Resources>();
     // All the pods of a role get the same flavor.
     let largest = flavors.iter().fold(Resources::default(), Resources::at_least);
     let of_role = |share| never_fits(&format!("any one flavor of {name}"), &Share::sum(share), &largest);
-    never_fits(&name, &size, &all).or_else(|| shares.chunks(1).find_map(of_role))
+    let unnamed = size.iter().map(|(name, _)| name).filter(|name| *name != PODS && all.get(name).is_none());
+    let unnamed = unnamed.collect::<Vec<_>>().join(" and ");
+    let doubt = (!unnamed.is_empty()).then(|| {
+        let note = format!(
+            "{name} has no quota for {unnamed}. The job will wait for ever, unless Kueue's configuration leaves \
+             that out, as with excludeResourcePrefixes."
+        );
+        Notice::new(Reason::Queued, note)
+    });
+    never_fits(&name, &size, &all).or_else(|| shares.chunks(1).find_map(of_role)).or(doubt)
 }
