@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use batchgate_api::{Error, Result};
 use batchgate_model::{
-    kind::suspension::is_suspended,
+    kind::{parking::is_parked, suspension::is_suspended},
     object::{self, label},
 };
 use serde_json::{Value, json};
@@ -163,7 +163,8 @@ impl<'a> Burst<'a> {
         false
     }
 
-    /// An operator may give up on a job whose first pods are refused, so that fails the test.
+    /// An operator may give up on a job whose first pods are refused, so that fails the test. The exception is a Ray
+    /// job that was created as a webhook died, and so was not parked: KubeRay asks for its head again.
     fn start(&self, launcher: Launcher, job: &Value) {
         let (team, name) = (self.team, object::name(job));
         if launcher == Launcher::Application {
@@ -176,11 +177,21 @@ impl<'a> Burst<'a> {
         }
         let child =
             (launcher == Launcher::RayJob).then(|| create(team, &ray::child(job, name)).expect("a cluster"));
+        if child.as_ref().is_some_and(is_suspended) {
+            return;
+        }
         for (number, group) in ["head", "workers", "workers"].into_iter().enumerate() {
             let mut pod = ray::pod(child.as_ref().unwrap_or(job), group);
             pod["metadata"]["name"] = format!("{name}-{group}-{number}").into();
             if group == "head" {
-                create(team, &pod).expect("the head is accepted");
+                let created = create(team, &pod);
+                if !is_parked(child.as_ref().unwrap_or(job))
+                    && !is_parked(job)
+                    && created.as_ref().is_err_and(is_for_want_of_room)
+                {
+                    return;
+                }
+                created.expect("the head is accepted");
             } else {
                 // KubeRay asks again for a worker that has no room yet.
                 within(PATIENCE, "room for a worker", || {
