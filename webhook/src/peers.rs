@@ -9,6 +9,7 @@ use batchgate_model::{
         marks::Marks,
         notice::{Notice, Reason},
     },
+    kind::spark,
     marking, names,
     object::Reference,
     policy::Plan,
@@ -83,7 +84,9 @@ impl Inheritance {
         let key = Key::new(&request.namespace, &marks.gang);
         let needs_gate =
             |facts: &Facts| Backend::of(marks).map_or(Ok(true), |backend| backend.needs_gate(&key, facts));
-        marking::join(&mut pod, marks, role, webhook.api.fetch(needs_gate).await?);
+        // A server may find the reservation of the one before it, which can be of another size.
+        let opens_gang = spark::pod::is_server(&pod) || webhook.api.fetch(needs_gate).await?;
+        marking::join(&mut pod, marks, role, opens_gang);
         Ok(Allowed { plan: self.first.map(|(_, plan)| plan), ..Allowed::edited(pod) })
     }
 }

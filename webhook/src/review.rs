@@ -103,7 +103,7 @@ pub enum Denied {
     #[error(transparent)]
     Job(#[from] Refusal),
     #[error(
-        "{0}. Submit it again when other jobs have ended, or as a SparkApplication, which waits with no pods"
+        "{0}. Submit it again when other jobs have ended, or as Kubeflow's SparkApplication, which waits with no pods"
     )]
     NoRoom(String),
     #[error("{0}")]

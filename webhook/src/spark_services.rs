@@ -2,6 +2,7 @@
 
 use batchgate_model::{
     apis,
+    gang::notice::Notice,
     kind::{
         self,
         spark::{
@@ -24,24 +25,45 @@ use crate::{
 
 pub async fn connect_server(webhook: &Webhook, request: &Request) -> Verdict {
     request.require_spec()?;
-    let (mut pod, mut inheritance) = (request.object.clone(), Inheritance::default());
-    // With no SparkConnect behind it, nothing could size it. Its executors then queue as in client mode.
-    if let Some(job) = connect::of_server(&pod)
-        && let (namespace, Some(connect)) =
-            tokio::try_join!(webhook.namespace(request), webhook.api.follow(&request.namespace, &job))?
-        && let server = (Server { pod: &request.object, connect: &connect })
-        && let Assessment::Queued(plan) = Policy::new(&namespace, &webhook.config())
-            .assess_with(|context, faults| server.read(context, faults))?
-    {
-        let mut conf = plan.injection.conf.clone();
-        if quota::may_refuse_growth(webhook, request, &plan.gang).await? {
-            conf.extend(server.conf_to_outlast_refusals());
-        }
-        connect::inject(&mut pod, &conf);
-        submitted::ride_out_outages(&mut pod, None);
-        inheritance = Inheritance::of_first(webhook, request, job, kind::gang_name(&connect), plan).await?;
-    }
+    let mut pod = request.object.clone();
+    let inheritance = match connect::of_server(&pod) {
+        Some(job) => route_server(webhook, request, job, &mut pod).await?,
+        // With no SparkConnect behind it, nothing could size it. Its executors then queue as in client mode.
+        None => Inheritance::default(),
+    };
     inheritance.admit(webhook, request, pod, connect::SERVER).await
+}
+
+/// Also adds our conf to `pod`.
+async fn route_server(
+    webhook: &Webhook,
+    request: &Request,
+    job: Reference,
+    pod: &mut Value,
+) -> Result<Inheritance, Denied> {
+    let connect = webhook.api.follow(&request.namespace, &job);
+    let (namespace, Some(connect)) = tokio::try_join!(webhook.namespace(request), connect)? else {
+        return Ok(Inheritance::default());
+    };
+    let server = Server { pod: &request.object, connect: &connect };
+    let assessment = Policy::new(&namespace, &webhook.config())
+        .assess_with(|context, faults| server.read(context, faults));
+    let plan = match assessment {
+        Ok(Assessment::Queued(plan)) => plan,
+        Ok(Assessment::Skipped(_)) => return Ok(Inheritance::default()),
+        // The operator only logs a refusal, and tries again.
+        Err(refusal) => {
+            webhook.tell(request, &job, &Notice::cannot_size(&refusal)).await;
+            return Err(refusal.into());
+        }
+    };
+    let mut conf = plan.injection.conf.clone();
+    if quota::may_refuse_growth(webhook, request, &plan.gang).await? {
+        conf.extend(server.conf_to_outlast_refusals());
+    }
+    connect::inject(pod, &conf);
+    submitted::ride_out_outages(pod, None);
+    Ok(Inheritance::of_first(webhook, request, job, kind::gang_name(&connect), plan).await?)
 }
 
 pub async fn cluster_pod(webhook: &Webhook, request: &Request, name: &str, role: &str) -> Verdict {
@@ -52,18 +74,22 @@ pub async fn cluster_pod(webhook: &Webhook, request: &Request, name: &str, role:
         api.list(apis::POD, &request.namespace, &selector, Some(PODS_TO_SEE)),
     )?;
     // A pod does not name the uid of its SparkCluster, so its age tells whether it is of an earlier one.
-    let earlier = pods.iter().find(|pod| object::created(pod) >= cluster.as_ref().and_then(object::created));
+    let earlier = pods
+        .iter()
+        .filter(|pod| !cluster::is_kueues(pod))
+        .find(|pod| object::created(pod) >= cluster.as_ref().and_then(object::created));
     let inheritance = match (earlier, &cluster) {
         // It may be a copy, with another's marks.
         _ if object::controller(&request.object).is_none() => Inheritance::default(),
+        _ if cluster::is_kueues(&request.object) => Inheritance::default(),
         (Some(earlier), _) => Inheritance::from_earlier(earlier),
-        (None, Some(cluster)) => route(webhook, request, cluster).await?,
+        (None, Some(cluster)) => route_cluster(webhook, request, cluster).await?,
         (None, None) => Inheritance::default(),
     };
     inheritance.admit(webhook, request, request.object.clone(), role).await
 }
 
-async fn route(webhook: &Webhook, request: &Request, cluster: &Value) -> Result<Inheritance, Denied> {
+async fn route_cluster(webhook: &Webhook, request: &Request, cluster: &Value) -> Result<Inheritance, Denied> {
     let namespace = webhook.namespace(request).await?;
     let Some(Assessment::Queued(plan)) = Policy::new(&namespace, &webhook.config()).assess(cluster)? else {
         return Ok(Inheritance::default());

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{assert_rejected, manifest, submit, total};
+use crate::{application, assert_rejected, manifest, submit, total};
 
 fn resource(api_version: &str, kind: &str, spec: &str) -> String {
     format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a}}, spec: {{{spec}}}}}")
@@ -60,6 +60,11 @@ fn a_spark_cluster_is_its_master_and_the_workers_that_it_starts_with() {
             (&want, least < most)
         );
     }
+    assert!(
+        manifest(&[], &apache("SparkCluster", ""))["messages"]
+            .to_string()
+            .contains("the master asks for no cpu")
+    );
     let foreign = apache("SparkCluster", "sparkConf: {spark.kubernetes.scheduler.name: yunikorn}");
     assert_rejected(&manifest(&[], &foreign), "spec.sparkConf \"spark.kubernetes.scheduler.name\"");
 }
@@ -75,7 +80,9 @@ fn a_spark_connects_server_has_only_the_requests_of_its_template() {
     assert_eq!((&entry["total"], &entry["messages"]), (&total(4, "7", "5248Mi"), &json!([])));
     assert_eq!(entry["roles"][0]["name"], "server");
 
-    let bare = connect("server: {cores: 4}, sparkConf: {spark.executor.instances: 1}");
+    let bare = connect(
+        "server: {cores: 4}, sparkConf: {spark.executor.instances: 1, spark.kubernetes.driver.limit.cores: 1}",
+    );
     assert_eq!(bare["total"], total(2, "1", "1408Mi"));
     assert!(bare["messages"].to_string().contains("asks for no cpu or memory"));
     assert_rejected(&connect("dynamicAllocation: {enabled: true}"), "spec.dynamicAllocation.enabled");
@@ -86,6 +93,13 @@ fn a_driver_with_a_local_master_reserves_no_executors_and_gets_no_rapids() {
     let local = "--conf=spark.kubernetes.driver.master=local[4]";
     let entry = submit(&["--rapids", "default"], &[local, "--num-executors=9", "a.jar"]).entry();
     assert_eq!((&entry["total"], &entry["sparkConf"]), (&total(1, "1", "1408Mi"), &json!({})));
+    for spec in
+        ["driver: {kubernetesMaster: 'local[2]'}", "mainClass: org.apache.spark.deploy.history.HistoryServer"]
+    {
+        let entry = manifest(&[], &application(spec));
+        assert_eq!(entry["total"], total(1, "1", "1408Mi"));
+        assert!(!entry["messages"].to_string().contains("instances"), "{entry}");
+    }
     let remote = "--conf=spark.kubernetes.driver.master=https://kubernetes.default.svc";
     assert_eq!(submit(&[], &[remote, "a.jar"]).entry()["total"]["pods"], 3);
 }

@@ -159,18 +159,19 @@ pub fn next_steps<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
 
 /// A reservation serves one run. None if no held driver is a stranger to it.
 fn other_runs<'a>(seen: &Situation<'a>) -> Option<Vec<Step<'a>>> {
-    let drivers = || seen.pods.iter().filter(|pod| pod.part == Part::Driver);
+    let drivers = || seen.pods.iter().filter(|pod| pod.part.makes_pods());
     // After an eviction the job's next driver is meant to take the reservation over.
     let sized_for = seen.origin.driver.as_ref().filter(|_| !seen.origin.was_evicted);
     let own =
         sized_for.or_else(|| Some(&drivers().find(|pod| pod.occupies()).or(pods::leader(seen.pods))?.uid));
-    let is_stranger = |pod: &Member| pod.part == Part::Driver && pod.waits() && Some(&pod.uid) != own;
-    drivers().find(|pod| is_stranger(pod))?;
-    Some(if seen.pods.iter().all(|pod| pod.has_ended() || is_stranger(pod)) {
-        vec![Step::Withdraw(Slot::First)]
-    } else {
-        drivers().filter(|pod| is_stranger(pod)).map(Step::Separate).collect()
-    })
+    let is_stranger = |pod: &Member| pod.part.makes_pods() && pod.waits() && Some(&pod.uid) != own;
+    let stranger = drivers().find(|pod| is_stranger(pod))?;
+    match seen.pods.iter().all(|pod| pod.has_ended() || is_stranger(pod)) {
+        true => Some(vec![Step::Withdraw(Slot::First)]),
+        // All the servers of a job are in one gang.
+        false if stranger.part == Part::Server => None,
+        false => Some(drivers().filter(|pod| is_stranger(pod)).map(Step::Separate).collect()),
+    }
 }
 
 fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
@@ -181,6 +182,7 @@ fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
             vec![Step::Tell(why.clone()), Step::Stop(why)]
         }
         (Admission::Evicted { waiting: None, .. }, _) => vec![Step::Requeue(Slot::First)],
+        _ if follows_a_server(seen) => vec![Step::Tell(Notice::behind_last_server())],
         _ if must_leave_its_queue(seen) => leave_its_queue(seen),
         (_, Size::Pending) => Vec::new(),
         (_, Size::Unknown(why)) => vec![Step::Tell(why.clone())],
@@ -202,6 +204,11 @@ fn live<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
         (Admission::Admitted(shares), _) => run(seen, shares).into_iter().chain(tell_of_room(seen)).collect(),
         (waiting, _) => Vec::from_iter(wait(waiting, Slot::First)),
     }
+}
+
+/// Whether a new server is held while pods of the one before it still run. It may need another size.
+fn follows_a_server(seen: &Situation) -> bool {
+    has_started(seen.pods) && seen.pods.iter().any(|pod| pod.part == Part::Server && pod.waits())
 }
 
 fn lacks_room(seen: &Situation) -> bool {

@@ -115,6 +115,10 @@ impl Notice {
         Self::new(Reason::LeftHeld, note)
     }
 
+    pub(crate) fn behind_last_server() -> Self {
+        Self::new(Reason::Queued, "Waiting until the executors of the last server have stopped.")
+    }
+
     pub(crate) fn cannot_start(Member { role, .. }: &Member, why: &str) -> Self {
         let note = format!("The job holds its quota, but a pod of role {role} cannot start: {why}");
         Self::new(Reason::CannotStart, note)

@@ -47,6 +47,8 @@ pub struct Measured {
     pub advice: &'static str,
     /// Why pods that are still to come may never do so.
     pub refusal: Option<Notice>,
+    /// Set if its launcher has given up on the job, and has left its driver waiting.
+    pub given_up: Option<Notice>,
     /// When the size may have changed with no change to any pod.
     pub recheck: Option<Duration>,
 }
@@ -64,6 +66,7 @@ impl Measured {
             added_conf: BTreeMap::new(),
             advice: "",
             refusal: None,
+            given_up: None,
             recheck: None,
         }
     }
@@ -94,7 +97,8 @@ pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<O
     let read = Faults::collect(|faults| Some((JobKind::of(job)?.read)(&labelled, context, faults)));
     let (gang, preferences) = match read {
         Ok(Some(Reading::Gang(draft))) => {
-            (as_stored(draft.gang, object::namespace(job), facts)?, draft.preferences)
+            let preferences = draft.preferences.with_first_pods(&draft.gang);
+            (as_stored(draft.gang, object::namespace(job), facts)?, preferences)
         }
         Ok(_) => return Ok(None),
         Err(refusal) => (Err(Notice::cannot_size(refusal)), Preferences::default()),

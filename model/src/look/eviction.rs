@@ -70,7 +70,9 @@ impl Evicted {
             && let Some(job) = kind::follow(facts, &key.namespace, &owner)?
         {
             seen.job = Some(job.clone());
-            if has_stopped {
+            // A server that has ended is not replaced until somebody deletes it.
+            let stays = |pod: &Member| pod.part == Part::Server && pod.has_ended() && !pod.terminating;
+            if has_stopped && !gang.pods.iter().any(stays) {
                 seen.comeback = suspension::comeback(job, &key.gang, &first.origin, facts)?;
             }
         }

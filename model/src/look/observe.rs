@@ -95,6 +95,10 @@ impl<'a> Observed<'a> {
     }
 
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
+        if let Some(why) = self.measured.as_ref().and_then(|measured| measured.given_up.clone()) {
+            let why = why.while_stopping("the job");
+            return vec![Step::Tell(why.clone()), Step::Stop(why)];
+        }
         let extra = |own: &'a Reservation| Some((own.id.1.extra_for()?, &own.admission));
         let kept_out = self.hold.as_ref().and_then(|hold| hold.kept_out(self.size().gang()));
         let gives_way = matches!(self.room, Room::GiveWay(_));
@@ -198,9 +202,15 @@ fn is_reserved_for(gang: &Snapshot, leader: &Member) -> bool {
     let Some(Reservation { admission, origin, .. }) = gang.first() else {
         return *gang.admission() == Admission::PodByPod;
     };
-    let is_new = leader.part.makes_pods() && leader.waits() && origin.driver.as_ref() != Some(&leader.uid);
-    // All the servers of a job are in one gang, while a new driver that is no return gets a gang of its own.
-    !(is_new && (leader.part == Part::Server || admission.lets_pods_start() || origin.was_evicted))
+    let is_new_driver = origin.driver.as_ref() != Some(&leader.uid);
+    match leader.part {
+        Part::Driver if leader.waits() => {
+            !(is_new_driver && (admission.lets_pods_start() || origin.was_evicted))
+        }
+        // An edit to its job can reach its executors for as long as it is held.
+        Part::Server => !leader.waits(),
+        _ => true,
+    }
 }
 
 /// That of the first reservation if the backend records one, since an extra above it would preempt it.

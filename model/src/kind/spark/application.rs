@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::{
-    Job, Language, Version,
+    Job, Language, Version, alone,
     conf::Conf,
     pod::Kind,
     template::{Additions, Template},
@@ -140,6 +140,7 @@ impl<'a> Application<'a> {
                 set(&format!("spark.kubernetes.{kind}.annotation.{key}"), &annotation);
             }
         }
+        set(alone::DRIVER_MASTER, &driver.get("kubernetesMaster"));
         set("spark.executor.instances", &self.spec.get("executor").get("instances"));
         // `enabled: false` passes nothing on, so it does not undo a key in sparkConf.
         let dynamic = self.spec.get("dynamicAllocation");
@@ -149,6 +150,7 @@ impl<'a> Application<'a> {
             }
             conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
         }
+        alone::note_class(&mut conf, self.spec.get("mainClass").text().as_deref());
         conf
     }
 }

@@ -8,7 +8,7 @@ impl Application<'_> {
     pub fn caveats(&self) -> Vec<String> {
         let conf = self.conf();
         let mut caveats = Vec::new();
-        let is_fixed = size::executors(&conf, &Faults::default()).1.is_none();
+        let is_fixed = matches!(size::executors(&conf, &Faults::default()), (1.., None));
         let is_stored = !object::uid(self.object.value()).is_empty();
         if is_fixed && !is_stored && conf.setting("spark.executor.instances").is_none() {
             caveats.push(format!(

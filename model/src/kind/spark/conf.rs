@@ -29,6 +29,10 @@ impl Conf {
         self.set(key, Setting::new(key, value));
     }
 
+    pub fn remove(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+
     pub fn setting(&self, key: &str) -> Option<&Setting> {
         self.0.get(key)
     }

@@ -31,7 +31,7 @@ use crate::{
     kind::{
         self, Context, Draft, JobKind, Measured, Preferences, Reading, Subject, as_stored, sidecars::Model,
     },
-    object::{self, Reference, label, pod::Pod},
+    object::{self, Reference, pod::Pod},
     rapids::GpuPods,
 };
 
@@ -49,8 +49,8 @@ pub const CONNECT: JobKind = JobKind {
 };
 
 pub const SERVER: &str = "server";
-/// Continues the operator's command, and comes before the options that we add.
-const INJECTED: &str = " \\\n ";
+/// Comes before the options that we add to the operator's command.
+const INJECTED: &str = " --conf spark.batchgate.injected=true";
 
 /// A server pod, with the SparkConnect that controls it.
 #[derive(Clone, Copy)]
@@ -185,17 +185,16 @@ fn server_template<'a>(connect: &Field<'a>) -> Field<'a> {
 }
 
 /// `server` is the pod, or its template.
-fn job(connect: &Field, server: &Field, conf: Conf) -> Job {
+fn job(connect: &Field, server: &Field, mut conf: Conf) -> Job {
     let spec = connect.get("spec");
     let template = |field: &Field, kind: Kind| Template::read(field, kind, Some(&kind.container()));
-    // A pod keeps the version that it was made with.
-    let version =
-        label(server.value(), "spark-version").map(str::to_owned).or(spec.get("sparkVersion").text());
+    let version = spec.get("sparkVersion").text();
+    // Spark sets none of this pod's requests and limits, so none of them can be at fault.
+    ["request", "limit"].iter().for_each(|end| conf.remove(&format!("spark.kubernetes.driver.{end}.cores")));
     Job {
         conf,
         version: version.and_then(|text| text.parse().ok()).unwrap_or(Version::ASSUMED),
         language: Language::Jvm,
-        // Spark sets none of this pod's requests, so its limits cannot be too low for them.
         driver: Template { main: Container::default(), ..template(server, Kind::Driver) },
         executor: template(&spec.get("executor").get("template"), Kind::Executor),
         gpu_pods: None,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    application,
+    apache, application,
     connect::{self, CONNECT},
     pod::{self, Kind},
     submitted::{self, Submitted},
@@ -28,6 +28,8 @@ use crate::{
 /// `spark-submit` creates the conf map about a second after the pod.
 const CONF_MAP_DEADLINE: Duration = Duration::from_secs(20);
 const CONF_MAP_POLL: Duration = Duration::from_millis(100);
+/// Apache's operator can give up on a job with no change to any pod.
+const APACHE_POLL: Duration = Duration::from_secs(30);
 
 pub const ENGINE: Engine = Engine {
     operator: "spark-operator",
@@ -51,10 +53,17 @@ pub const ENGINE: Engine = Engine {
 fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
     let Subject { speaker, is_reserved, .. } = subject;
     let is_client = speaker.marks.client_mode;
+    let as_reserved = || Measured::new(&speaker.job, Size::AsReserved);
     Ok(match () {
         () if speaker.part == Part::Server => connect::measure(subject, facts)?,
         () if speaker.part != Part::Driver && !is_client => None,
-        () if *is_reserved => Some(Measured::new(&speaker.job, Size::AsReserved)),
+        () if speaker.node.is_none() && apache::APPLICATION.is(&speaker.job) => {
+            let measured = if *is_reserved { as_reserved() } else { measure_driver(subject, facts)? };
+            let job = kind::follow(facts, subject.namespace, &speaker.job)?;
+            let given_up = job.and_then(apache::application::given_up);
+            Some(Measured { given_up, recheck: measured.recheck.or(Some(APACHE_POLL)), ..measured })
+        }
+        () if *is_reserved => Some(as_reserved()),
         // In client mode the number of executors is unknown. A backend that needs some group for them
         // gets one of a single executor.
         () if is_client => Some(Measured {

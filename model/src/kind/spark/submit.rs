@@ -273,8 +273,10 @@ impl Command {
     }
 
     pub fn job(&self, version: Version, faults: &Faults) -> Job {
+        let mut conf = self.conf.clone();
+        super::alone::note_class(&mut conf, self.class.as_deref());
         Job {
-            conf: self.conf.clone(),
+            conf,
             version,
             language: Language::of_file(&self.main_file),
             driver: Template::parse(self.driver_template.as_deref(), Kind::Driver, &self.conf, faults),

@@ -70,7 +70,8 @@ impl Submitted {
         let (mut conf, driver) = (self.conf(faults), Pod::read(&self.driver));
         let main = pod::main_container(&driver).map(|index| &driver.spec.containers[index]);
         let class = main.and_then(|main| main.args.iter().skip_while(|word| *word != "--class").nth(1));
-        alone::note(&mut conf, class.map(String::as_str));
+        alone::note_master(&mut conf);
+        alone::note_class(&mut conf, class.map(String::as_str));
         let application = self.application.as_ref().and_then(|object| Application::of(object, faults));
         let template = self.template_map.as_ref().and_then(|map| object::data(map, TEMPLATE_KEY));
         let mut executor = Template::parse(template, Kind::Executor, &conf, faults);

@@ -116,6 +116,40 @@ fn an_application_that_a_resource_quota_has_no_room_for_is_refused_like_a_plain_
     assert!(team.refusal(&apache::conf_map(&driver, "")).contains("can never fit"));
 }
 
+#[test]
+fn a_driver_that_the_operator_has_given_up_on_and_kept_never_runs() {
+    let (team, first) = super::full_queue("apache-given-up");
+    let [timed_out, queued, _] = submit(&team, &apache::application(team.name, "timed-out", &json!({})), "");
+    team.told(&timed_out, "Queued");
+    let refused = team.create(&apache::application(team.name, "refused", &json!({})));
+    let with_no_conf = team.create(&apache::driver(&refused));
+    for job in [&timed_out, &refused] {
+        team.set_status(
+            job,
+            &json!({"currentState": {"currentStateSummary": "TerminatedWithoutReleaseResources"}}),
+        );
+    }
+    team.end(&first, "Succeeded");
+    for (job, driver) in [(timed_out, queued), (refused, with_no_conf)] {
+        assert!(is_gated(&team.until(&driver, "failed", |driver| driver["status"]["phase"] == "Failed")));
+        assert!(team.told(&job, "Failed").contains("has given up"));
+    }
+    team.running(&team.submit("next"));
+}
+
+#[test]
+fn the_pods_of_a_stateful_set_that_kueue_has_claimed_are_left_to_kueue() {
+    let team = crate::team("apache-claimed", "kueue");
+    let [master, mut workers] = apache::stateful_sets(&team.create(&apache::cluster(team.name, "shared", 2)));
+    workers["spec"]["template"]["metadata"]["annotations"] =
+        json!({"kueue.x-k8s.io/pod-suspending-parent": "statefulset"});
+    team.create(&workers);
+    assert!(pods(&team, 2).iter().all(|pod| label(pod, names::GANG).is_none()));
+    team.create(&master);
+    let master = eventually("the master", || team.get(kinds::POD, team.name, "shared-master-0"));
+    assert_eq!(kueue::reserved(&kueue::admit(&team, &master)), "cpu 1, memory 1Gi, pods 1");
+}
+
 fn pods(team: &Team, count: usize) -> Vec<Value> {
     eventually(&format!("{count} pods"), || Some(team.pods()).filter(|pods| pods.len() == count))
 }

@@ -53,6 +53,7 @@ fn the_usual_refusals_hold_for_the_manifest_and_for_the_server() {
     );
     let elastic = connect::server(&stored, "--conf spark.dynamicAllocation.enabled=true");
     assert!(team.refusal(&elastic).contains("a gang needs a fixed size"));
+    assert!(team.told(&stored, "CannotSize").contains("a gang needs a fixed size"));
 }
 
 #[test]
@@ -63,13 +64,15 @@ fn a_profile_reaches_the_servers_command_as_text_and_only_once() {
     let mut resource = connect::resource(team.name, "sql", 1);
     resource["metadata"]["labels"] = json!({names::RAPIDS: team.name});
     let resource = eventually("the profile to be loaded", || team.try_create(&resource, "").ok());
-    let server = team.create(&connect::server(&resource, ""));
+    let server = team.create(&connect::server(&resource, "--conf spark.two.lines=\"a \\\n b\""));
 
     let command = text(&server["spec"]["containers"][0]["args"][0]);
     let printed =
         Command::new("bash").args(["-c", &command.replace(connect::START, "printf '%s\\n'")]).output();
     let words = String::from_utf8(printed.unwrap().stdout).unwrap();
-    for word in [&format!("spark.note={odd}"), "spark.plugins=com.nvidia.spark.SQLPlugin"] {
+    for word in
+        [&format!("spark.note={odd}"), "spark.plugins=com.nvidia.spark.SQLPlugin", "spark.two.lines=a  b"]
+    {
         assert_eq!(words.lines().filter(|line| *line == word).count(), 1, "{words}");
     }
     assert!(kueue::reserved(&kueue::admit(&team, &server)).contains("nvidia.com/gpu 1"));
@@ -110,6 +113,44 @@ fn an_evicted_server_is_deleted_and_the_next_returns_to_its_workload() {
     eviction::readmit(&team, &workload);
     team.running(&second);
     assert_eq!(team.list(kinds::WORKLOAD, team.name).len(), 1);
+
+    // The operator does not replace a server that has ended.
+    team.end(&second, "Failed");
+    team.until(&workload, "finished", |workload| object::holds(workload, "Finished"));
+}
+
+#[test]
+fn a_new_server_waits_for_the_executors_of_the_last_and_then_queues_at_its_own_size() {
+    let team = crate::team("connect-replaced", "kueue");
+    let resource = team.create(&connect::resource(team.name, "sql", 1));
+    let first = team.create(&connect::server(&resource, ""));
+    let workload = kueue::admit(&team, &first);
+    let mut executor = connect::executor(&team.running(&first), 1);
+    executor["metadata"]["finalizers"] = json!(["example.org/slow"]);
+    let executor = team.running(&team.create(&executor));
+    team.delete(&first);
+    team.gone(&first);
+
+    let second = team.create(&connect::server(&resource, "--conf spark.executor.instances=4"));
+    team.told_that(&resource, "Queued", "the last server");
+    team.merge(&executor, &json!({"metadata": {"finalizers": null}}));
+    team.until(&workload, "replaced", |now| object::uid(now) != object::uid(&workload));
+    assert_eq!(kueue::reserved(&kueue::admit(&team, &second)), "cpu 4500m, memory 6656Mi, pods 5");
+    team.running(&second);
+}
+
+#[test]
+fn an_edit_to_the_executors_template_counts_while_the_server_is_held() {
+    let (team, first) = super::full_queue("connect-template");
+    let resource = team.create(&connect::resource(team.name, "sql", 1));
+    let server = team.create(&connect::server(&resource, ""));
+    team.told(&resource, "Queued");
+    let sidecar = json!({"name": "logs", "resources": {"limits": {"cpu": "2"}}});
+    let template = json!({"spec": {"containers": [{"name": "spark-kubernetes-executor"}, sidecar]}});
+    team.merge(&resource, &json!({"spec": {"executor": {"template": template}}}));
+    team.end(&first, "Succeeded");
+    assert!(team.told(&resource, "NeverFits").contains("3500m"));
+    team.stays_held(&server);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use batchgate_model::{
     object::{self, annotation, label},
 };
 use batchgate_tests::{
-    kinds, ray, spark,
+    eventually, kinds, ray, spark,
     team::{Team, requests},
 };
 use serde_json::{Value, json};
@@ -110,9 +110,25 @@ fn a_parked_run_of_a_ray_cron_job_waits_in_the_crons_queue() {
     let team = crate::team("cron-parked", "kueue");
     team.limit_cpu(10);
     assert_eq!(cron_run(&team)["spec"]["suspend"], true);
-    let workload = batchgate_tests::eventually("a Workload", || team.list(kinds::WORKLOAD, team.name).pop());
+    let workload = eventually("a Workload", || team.list(kinds::WORKLOAD, team.name).pop());
     assert_eq!(
         (&workload["spec"]["queueName"], &workload["spec"]["priority"]),
         (&json!("nights"), &json!(7))
     );
+}
+
+#[test]
+fn on_volcano_a_spark_connect_and_a_spark_cluster_each_have_one_group() {
+    use batchgate_tests::{apache, connect};
+    let team = crate::team("launchers-volcano", "volcano");
+    crate::volcano::create_queue(&team, &json!({"cpu": "8"}));
+    let server = team.create(&connect::server(&team.create(&connect::resource(team.name, "sql", 2)), ""));
+    let cluster = team.create(&apache::cluster(team.name, "shared", 2));
+    apache::stateful_sets(&cluster).iter().for_each(|set| _ = team.create(set));
+    let worker = eventually("a worker", || team.get(kinds::POD, team.name, "shared-worker-1"));
+    for (pod, together, cpu) in [(server, 1, "2500m"), (worker, 3, "3")] {
+        let spec = &team.reservation(kinds::POD_GROUP, &pod)["spec"];
+        assert_eq!((&spec["minMember"], &spec["minResources"]["cpu"]), (&json!(together), &json!(cpu)));
+        assert_eq!(team.released(&pod)["spec"]["schedulerName"], "volcano");
+    }
 }

@@ -2,8 +2,9 @@
 
 use batchgate_model::{names, object::annotation};
 use batchgate_tests::{
+    apache,
     burst::{Burst, ELASTIC, Launcher},
-    eventually, ray, spark,
+    connect, eventually, ray, spark,
 };
 use serde_json::json;
 
@@ -92,4 +93,30 @@ fn in_client_mode_executors_start_one_by_one_and_are_told_so() {
     executor["spec"]["nodeSelector"] = json!({"site": site.name});
     let executor = site.running(&site.create(&executor));
     site.told_that(&executor, "RoomNotAssured", "client mode");
+}
+
+#[test]
+fn a_spark_connect_and_a_spark_cluster_take_over_their_places() {
+    let site = Site::new(Backend::Builtin, 1, 100);
+    let selector = json!({"site": site.name});
+    let mut server = connect::server(
+        &site.create(&connect::resource(site.name, "sql", 1)),
+        &format!("--conf spark.kubernetes.node.selector.site={}", site.name),
+    );
+    server["spec"]["nodeSelector"] = selector.clone();
+    let mut executor = connect::executor(&site.running(&site.create(&server)), 1);
+    placeholders_are(&site, 1, 0);
+    executor["spec"]["nodeSelector"] = selector.clone();
+    site.create(&executor);
+
+    let mut cluster = apache::cluster(site.name, "shared", 1);
+    for role in ["masterSpec", "workerSpec"] {
+        cluster["spec"][role]["statefulSetSpec"]["template"]["spec"]["nodeSelector"] = selector.clone();
+    }
+    apache::stateful_sets(&site.create(&cluster)).iter().for_each(|set| _ = site.create(set));
+    eventually("all four to run in their places", || {
+        let pods = site.pods().into_iter().filter(|pod| pod["status"]["phase"] == "Running");
+        (pods.filter(|pod| annotation(pod, names::TAKES_PLACE_OF).is_some()).count() == 4).then_some(())
+    });
+    placeholders_are(&site, 0, 0);
 }

@@ -7,10 +7,12 @@ use serde_json::Value;
 use crate::{
     fault::{Faults, Problem},
     field::Field,
+    gang::notice::{Notice, Reason},
     kind::{
         Context, Preferences, Reading,
         spark::{Job, Language, Version, alone, pod::Kind, template::Template},
     },
+    object::Object,
 };
 
 pub(super) fn read(object: &Value, context: Context, faults: &Faults) -> Reading {
@@ -31,13 +33,27 @@ pub(super) fn read(object: &Value, context: Context, faults: &Faults) -> Reading
     job.draft(preferences, context, context.namespace_profile(), caveats, faults).into()
 }
 
+/// Says so if the operator has ended the job and kept its pods, as `resourceRetainPolicy` can make it do.
+/// A driver that still waits would otherwise run later, when the user has been told that the job failed.
+pub fn given_up(application: &Value) -> Option<Notice> {
+    crate::typed! {
+        struct Status { current_state: State }
+        struct State { current_state_summary: String }
+    }
+    let state = Object::<(), Status>::read(application).status.current_state.current_state_summary;
+    (state == "TerminatedWithoutReleaseResources").then(|| {
+        Notice::new(Reason::Failed, "Apache's operator has given up on it before its driver started.")
+    })
+}
+
 fn template<'a>(spec: &Field<'a>, kind: Kind) -> Field<'a> {
     spec.get(&format!("{kind}Spec")).get("podTemplateSpec")
 }
 
 fn job(spec: &Field) -> Job {
     let mut conf = super::spark_conf(spec);
-    alone::note(&mut conf, spec.get("mainClass").text().as_deref());
+    alone::note_master(&mut conf);
+    alone::note_class(&mut conf, spec.get("mainClass").text().as_deref());
     let [driver, executor] = Kind::ALL.map(|kind| {
         let main = conf.expanded(&format!("spark.kubernetes.{kind}.podTemplateContainerName"));
         Template::read(&template(spec, kind), kind, main.as_deref())

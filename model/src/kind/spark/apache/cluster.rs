@@ -38,6 +38,11 @@ pub fn place_of(pod: &Value) -> Option<(&str, &str)> {
     Some((cluster, label(pod, ROLE_LABEL).filter(|role| ROLES.contains(role))?))
 }
 
+/// Whether Kueue has claimed the StatefulSet of this pod or pod template. Those pods are in no gang of ours.
+pub fn is_kueues(pod: &Value) -> bool {
+    object::annotation(pod, "kueue.x-k8s.io/pod-suspending-parent").is_some()
+}
+
 /// A label selector for the pods of a cluster.
 pub fn pods_of(cluster: &str) -> String {
     format!("{NAME_LABEL}={cluster},{ROLE_LABEL} in ({MASTER},{WORKER})")
@@ -74,7 +79,12 @@ pub(super) fn read(object: &Value, context: Context, faults: &Faults) -> Reading
     let gang = gang(&spec, [None, None], pods.as_ref(), faults);
     let (_, Bounds { floor, ceiling }) = workers(&spec);
     let scales = "this is the size at the start; workers that the autoscaler adds queue as they come";
-    let caveats = Vec::from_iter((ceiling > Some(floor)).then(|| scales.to_owned()));
+    let mut caveats = Vec::from_iter((ceiling > Some(floor)).then(|| scales.to_owned()));
+    for Role { name, .. } in gang.roles.iter().filter(|role| role.shape.requests().is_empty()) {
+        caveats.push(format!(
+            "the {name} asks for no cpu or memory: give spec.{name}Spec.statefulSetSpec.template its resources"
+        ));
+    }
     Draft { gang, injection: Injection { pods, ..Injection::default() }, preferences, caveats }.into()
 }
 
@@ -109,6 +119,12 @@ fn gang(spec: &Field, stored: [Option<&Value>; 2], gpu_pods: Option<&GpuPods>, f
         gpu_pods.inspect(|gpu_pods| gpu_pods.place(&mut shape));
         let (declared, bounds) = if name == WORKER { Some(workers(spec)).unzip() } else { (None, None) };
         let count = stored.and_then(|set| set.get("replicas").count()).or(declared).unwrap_or(1);
+        let count = match bounds {
+            _ if is_kueues(set.get("template").value()) => 0,
+            // The autoscaler is about to raise it.
+            Some(Bounds { floor, ceiling }) if count > 0 && ceiling > Some(floor) => count.max(floor),
+            _ => count,
+        };
         let Preferences { labels, annotations, .. } = Preferences::of_object(&set.get("template"));
         Role { labels, annotations, bounds, ..Role::new(name, count, count, shape) }
     };
