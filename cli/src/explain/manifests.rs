@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use batchgate_hpc::{Job, refuse_pod};
 use batchgate_model::{
     kind::{
+        self,
         input::{self, Class, Remark},
-        ray, spark,
     },
     names,
     object::{self, Reference, pod::Pod},
@@ -56,8 +56,7 @@ pub fn is_job_or_pod(object: &Value) -> bool {
 }
 
 fn is_spark_or_ray_pod(object: &Value) -> bool {
-    Reference::to(object).is_pod()
-        && (spark::pod::Kind::of(object).is_some() || ray::pod::role(&Pod::read(object)).is_some())
+    Reference::to(object).is_pod() && kind::identify(&Pod::read(object)).is_some()
 }
 
 impl Input<'_> {
