@@ -110,6 +110,18 @@ pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<O
     }))
 }
 
+/// The gang that `read` gives, [`as_stored`]. The notice has the faults of either step.
+pub(super) fn read_as_stored(
+    read: impl FnOnce(&Faults) -> Gang,
+    namespace: &str,
+    facts: &Facts,
+) -> Known<Result<Gang, Notice>> {
+    match Faults::collect(read) {
+        Ok(gang) => as_stored(gang, namespace, facts),
+        Err(refusal) => Ok(Err(Notice::cannot_size(refusal))),
+    }
+}
+
 /// Adds what the API server will add to each pod: LimitRange defaults and RuntimeClass overhead.
 /// The notice says that it would then refuse a pod.
 pub fn as_stored(mut gang: Gang, namespace: &str, facts: &Facts) -> Known<Result<Gang, Notice>> {

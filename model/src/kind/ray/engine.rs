@@ -10,9 +10,9 @@ use crate::{
     facts::{Facts, Known},
     fault::Faults,
     field::Field,
-    gang::{lifecycle::Size, member::Outcome, notice::Notice, origin::Origin, pods::has_started},
+    gang::{lifecycle::Size, member::Outcome, origin::Origin, pods::has_started},
     kind::{
-        self, Context, Engine, Measured, Preferences, Reading, Subject, measure::as_stored, sidecars,
+        self, Context, Engine, Measured, Preferences, Reading, Subject, measure::read_as_stored, sidecars,
         suspension,
     },
     object::{self, Reference, pod::Pod},
@@ -57,10 +57,7 @@ fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured>> {
     let ray_job = if has_submitted { None } else { job::of_cluster(cluster, facts)? };
     let gpu_pods = speaker.gpu_pods.as_deref().and_then(GpuPods::from_annotation);
     let declared = |faults: &Faults| Cluster::of(cluster, faults).made_by(ray_job).gang(gpu_pods.as_ref());
-    let mut gang = match Faults::collect(declared) {
-        Ok(gang) => as_stored(gang, namespace, facts)?,
-        Err(refusal) => Err(Notice::cannot_size(refusal)),
-    };
+    let mut gang = read_as_stored(declared, namespace, facts)?;
     let refusal = gang.as_mut().map_or(Ok(None), |gang| sidecars::add_to_peers(gang, subject, facts))?;
     let holds_an_idle_seat = gang.iter().flat_map(|gang| &gang.roles).any(|role| role.name == pod::SUBMITTER)
         && has_started(pods)

@@ -29,7 +29,8 @@ use crate::{
         shape::{Container, PodShape},
     },
     kind::{
-        self, Context, Draft, JobKind, Measured, Preferences, Reading, Subject, as_stored, sidecars::Model,
+        self, Context, Draft, JobKind, Measured, Preferences, Reading, Subject, measure::read_as_stored,
+        sidecars::Model,
     },
     object::{self, Reference, pod::Pod},
     rapids::GpuPods,
@@ -249,10 +250,7 @@ pub(super) fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured
         return Ok(Some(measured(Size::Pending)));
     };
     let server = Server { pod, connect };
-    let mut gang = match Faults::collect(|faults| server.gang(faults)) {
-        Ok(gang) => as_stored(gang, namespace, facts)?,
-        Err(refusal) => Err(Notice::cannot_size(refusal)),
-    };
+    let mut gang = read_as_stored(|faults| server.gang(faults), namespace, facts)?;
     let refusal = gang.as_mut().map_or(Ok(None), |gang| server.add_sidecars(gang, facts))?;
     Ok(Some(Measured {
         origin: Origin { driver: Some(speaker.uid.clone()), ..Origin::default() },

@@ -21,7 +21,7 @@ use crate::{
         notice::{Notice, Reason},
         origin::Origin,
     },
-    kind::{self, Context, Engine, Measured, Reading, Subject, measure::as_stored, suspension},
+    kind::{self, Context, Engine, Measured, Reading, Subject, measure::read_as_stored, suspension},
     object::{self, Reference, pod::Pod},
 };
 
@@ -94,10 +94,7 @@ fn measure_driver(Subject { namespace, speaker, now, .. }: &Subject, facts: &Fac
         return Ok(measured(Size::Unknown(Notice::new(Reason::ConfMapMissing, note))));
     };
     let job = Submitted::gather(driver, conf_map, facts)?;
-    let mut gang = match Faults::collect(|faults| job.gang(faults)) {
-        Ok(gang) => as_stored(gang, namespace, facts)?,
-        Err(refusal) => Err(Notice::cannot_size(refusal)),
-    };
+    let mut gang = read_as_stored(|faults| job.gang(faults), namespace, facts)?;
     let refusal = gang.as_mut().map_or(Ok(None), |gang| job.add_sidecars(gang, facts))?;
     let is_drivers_own = object::controller(conf_map).is_some_and(|owner| owner == speaker.job);
     Ok(Measured {

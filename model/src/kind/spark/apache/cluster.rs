@@ -15,11 +15,10 @@ use crate::{
         elastic::Bounds,
         lifecycle::Size,
         member::{Identity, Part},
-        notice::Notice,
         shape::{Container, PodShape},
     },
     kind::{
-        self, Context, Draft, Measured, Preferences, Reading, Subject, as_stored, sidecars,
+        self, Context, Draft, Measured, Preferences, Reading, Subject, measure::read_as_stored, sidecars,
         spark::pod::ROLE_LABEL,
     },
     names,
@@ -156,10 +155,7 @@ pub(super) fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured
     let declared = |faults: &Faults| {
         gang(&Field::new("spec", object::spec(cluster), faults), sets, gpu_pods.as_ref(), faults)
     };
-    let mut gang = match Faults::collect(declared) {
-        Ok(gang) => as_stored(gang, namespace, facts)?,
-        Err(refusal) => Err(Notice::cannot_size(refusal)),
-    };
+    let mut gang = read_as_stored(declared, namespace, facts)?;
     let refusal = gang.as_mut().map_or(Ok(None), |gang| sidecars::add_to_peers(gang, subject, facts))?;
     Ok(Some(Measured {
         preferences: Field::stored(cluster, Preferences::of_object),
