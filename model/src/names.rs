@@ -48,6 +48,9 @@ pub const SEAT: &str = "batchgate.io/seat";
 /// On a pod: the name of the placeholder whose place it takes over.
 pub const TAKES_PLACE_OF: &str = "batchgate.io/takes-place-of";
 
+/// Volcano's own, on a pod: the name of its PodGroup. Spark can write it too.
+pub const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
+
 /// The type of the condition on a driver that we have stopped.
 pub const STOPPED: &str = "batchgate.io/Stopped";
 

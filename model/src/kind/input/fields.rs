@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{kuberay::Parts, spark_spec, spelling};
 use crate::{
     fault::Faults,
-    kind::spark::{application::Application, pod::Kind},
-    object::{self, list},
+    kind::spark::{apache, application::Application, connect, pod::Kind},
+    object::{Reference, list},
 };
 
 const SPARK_JOB: &str = "arguments batchScheduler batchSchedulerOptions deps driver driverIngressOptions \
@@ -117,7 +117,8 @@ impl<'a> Level<'a> {
 }
 
 pub fn idle(job: &Value) -> Vec<String> {
-    let levels = Parts::of(job).map_or_else(|| of_spark(job), |parts| of_ray(&parts));
+    let ignored = Faults::default();
+    let levels = Parts::of(job, &ignored).map_or_else(|| of_spark(job), |parts| of_ray(&parts));
     let mut notes = Vec::new();
     for level in &levels {
         notes.extend(level.unknown().map(|name| level.note(name, &levels)));
@@ -128,10 +129,10 @@ pub fn idle(job: &Value) -> Vec<String> {
 
 fn of_spark(job: &Value) -> Vec<Level<'_>> {
     if Application::of(job, &Faults::default()).is_none() {
-        let levels: &[_] = match object::group_kind(job) {
-            ("sparkoperator.k8s.io", "SparkConnect") => &CONNECT,
-            ("spark.apache.org", "SparkApplication") => &APACHE_JOB,
-            ("spark.apache.org", "SparkCluster") => &APACHE_CLUSTER,
+        let levels: &[_] = match Reference::to(job) {
+            job if connect::CONNECT.is(&job) => &CONNECT,
+            job if apache::APPLICATION.is(&job) => &APACHE_JOB,
+            job if apache::CLUSTER.is(&job) => &APACHE_CLUSTER,
             _ => &[],
         };
         let at = |path: &str| path.split('.').fold(job, |value, key| &value[key]);

@@ -73,16 +73,16 @@ pub struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     /// None for what is not one of KubeRay's kinds.
-    pub fn of(object: &'a Value) -> Option<Self> {
+    pub fn of(object: &'a Value, faults: &'a Faults) -> Option<Self> {
         let kind = JobKind::of(object).filter(|kind| kind.api.group() == ray::JOB.api.group())?;
-        let spec = Part { path: "spec".to_owned(), value: object::spec(object) };
-        let (cluster, job, longest_name) = match () {
-            () if kind.name == ray::CLUSTER.name => (spec, None, 53),
-            () if kind.name == ray::SERVICE.name => (spec.at("rayClusterConfig"), None, 47),
-            () if kind.name == ray::JOB.name => (spec.at("rayClusterSpec"), Some(spec), 47),
-            () => (spec.at("jobTemplate.rayClusterSpec"), Some(spec.at("jobTemplate")), 36),
+        let ray::Cluster { spec, job, .. } = ray::Cluster::of(object, faults);
+        let part = |field: Field<'a>| Part { path: field.path().to_owned(), value: field.value() };
+        let longest_name = match () {
+            () if kind.name == ray::CLUSTER.name => 53,
+            () if kind.name == ray::CRON_JOB.name => 36,
+            () => 47,
         };
-        Some(Self { cluster, job, longest_name })
+        Some(Self { cluster: part(spec), job: job.map(part), longest_name })
     }
 
     /// The head's comes first.
@@ -104,7 +104,8 @@ impl Failures {
 }
 
 pub fn failures(object: &Value) -> Vec<String> {
-    let Some(parts) = Parts::of(object) else { return Vec::new() };
+    let ignored = Faults::default();
+    let Some(parts) = Parts::of(object, &ignored) else { return Vec::new() };
     let (mut failures, metadata) =
         (Failures::default(), Part { path: "metadata".into(), value: &object["metadata"] });
     // The API server adds five characters to a prefix.

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     fault::Faults,
+    names,
     object::{self, Reference},
 };
 
@@ -64,7 +65,7 @@ fn with_steps(mut reading: Reading, steps: &str) -> Reading {
         && let Some(driver) = draft.gang.roles.first_mut()
         && steps.split(',').any(|step| step.trim().ends_with(".VolcanoFeatureStep"))
     {
-        driver.annotations.insert("scheduling.k8s.io/group-name".into(), "<app id>-podgroup".into());
+        driver.annotations.insert(names::VOLCANO_GROUP.into(), "<app id>-podgroup".into());
     }
     reading
 }

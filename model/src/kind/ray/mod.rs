@@ -28,7 +28,7 @@ pub const CLUSTER: JobKind = JobKind {
 };
 pub const JOB: JobKind = JobKind { progress: Some(job::progress), ..job_kind("RayJob", "rayjobs") };
 pub const SERVICE: JobKind = job_kind("RayService", "rayservices");
-const CRON_JOB: JobKind = job_kind("RayCronJob", "raycronjobs");
+pub const CRON_JOB: JobKind = job_kind("RayCronJob", "raycronjobs");
 
 const fn job_kind(name: &'static str, plural: &'static str) -> JobKind {
     JobKind {
@@ -45,9 +45,9 @@ const fn job_kind(name: &'static str, plural: &'static str) -> JobKind {
 /// The cluster that a resource of any of KubeRay's kinds describes.
 pub struct Cluster<'a> {
     object: Field<'a>,
-    spec: Field<'a>,
+    pub(super) spec: Field<'a>,
     /// The spec of the RayJob that runs on it, for as long as that needs a submitter.
-    job: Option<Field<'a>>,
+    pub(super) job: Option<Field<'a>>,
     faults: &'a Faults,
 }
 

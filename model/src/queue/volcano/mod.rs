@@ -26,7 +26,7 @@ pub const API_VERSION: &str = "scheduling.volcano.sh/v1beta1";
 pub const POD_GROUP: ApiKind = ApiKind::new(API_VERSION, "podgroups");
 pub const QUEUE: ApiKind = ApiKind::new(API_VERSION, "queues");
 pub const SCHEDULER: &str = "volcano";
-pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
+pub const GROUP_ANNOTATION: &str = names::VOLCANO_GROUP;
 pub const TASK_ANNOTATION: &str = "volcano.sh/task-spec";
 pub const QUEUE_LABEL: &str = "volcano.sh/queue-name";
 /// On a pod or a namespace.
