@@ -94,9 +94,7 @@ pub fn controller(
     // No two processes share a pod's name, so a container that restarts may take its own Lease back.
     let identity = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
     let identity = identity.unwrap_or_else(|| format!("batchgate-{:x}", RandomState::new().hash_one(())));
-    serve(&args, batchgate_controller::register_metrics, async |api, config, ready, shared| {
-        let metrics =
-            batchgate_hpc::Metrics { gang: shared.gang, waited: shared.waited, event: shared.event };
+    serve(&args, batchgate_controller::register_metrics, async |api, config, ready, metrics| {
         let work = async || {
             tokio::select! {
                 () = batchgate_hpc::control(api.clone(), &args.namespace, config.clone(), &metrics) => {},

@@ -3,7 +3,11 @@
 use std::sync::{LazyLock, atomic::AtomicU64};
 
 use batchgate_api::work::Failure;
-use batchgate_model::{gang::notice::Reason, room::Round, view::Tally};
+use batchgate_model::{
+    gang::notice::Reason,
+    room::Round,
+    view::{Metrics, Tally},
+};
 use prometheus_client::{
     metrics::{
         counter::Counter,
@@ -26,15 +30,7 @@ static ROOM_GANGS: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 static ROOM_PODS: Series<1, Gauge> = LazyLock::new(Family::default);
 static QUEUE_USE: Series<2, Gauge<f64, AtomicU64>> = LazyLock::new(Family::default);
 
-/// The series in which jobs that have no pods are counted too.
-pub struct Shared {
-    /// The job is counted until the result is dropped.
-    pub gang: fn(&str, Tally) -> Box<dyn Send>,
-    pub waited: fn(&str, std::time::Duration),
-    pub event: fn(Reason),
-}
-
-pub fn register_metrics(registry: &mut Registry) -> Shared {
+pub fn register_metrics(registry: &mut Registry) -> Metrics {
     registry.register("leader", "Whether this controller leads", LEADER.clone());
     registry.register("gangs", "Gangs that have not ended", GANGS.clone());
     registry.register(
@@ -51,7 +47,7 @@ pub fn register_metrics(registry: &mut Registry) -> Shared {
         "The admitted part of a built-in queue's capacity",
         QUEUE_USE.clone(),
     );
-    Shared { gang: |backend, state| Box::new(gang(backend, state)), waited, event }
+    Metrics { gang: |backend, state| Box::new(gang(backend, state)), waited, event }
 }
 
 /// Adds one to a gauge for as long as it lives, so that a former leader counts nothing.

@@ -12,12 +12,16 @@ use batchgate_api::{
     watch::{Event, Selection},
     work,
 };
-use batchgate_model::{config::Config, kind::spark::application, object};
+use batchgate_model::{
+    config::Config,
+    kind::spark::application,
+    object,
+    view::{Counted, Metrics},
+};
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    metrics::{Counted, Metrics},
     reconcile::{Count, is_open, is_wanted, reconcile},
     record::SITE_LABEL,
     ssh::Sites,

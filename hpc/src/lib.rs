@@ -30,7 +30,6 @@ pub use admission::{Admitted, admit, refuse_pod};
 pub use attend::attend;
 pub use control::control;
 pub use job::Job;
-pub use metrics::Metrics;
 pub use record::{Record, Release, SITE_LABEL, State, release};
 pub use ssh::check_site;
 pub use submission::{Place, Submission};

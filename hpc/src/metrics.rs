@@ -1,20 +1,8 @@
 //! How a job on a site is counted, in the same series as the gangs of pods.
 
-use std::time::Duration;
-
 use batchgate_model::{gang::notice::Reason, view::Tally};
 
 use crate::record::State;
-
-/// The controller's counters. Each `&str` is a backend's name.
-pub struct Metrics {
-    /// The job is counted until the result is dropped.
-    pub gang: fn(&str, Tally) -> Counted,
-    pub waited: fn(&str, Duration),
-    pub event: fn(Reason),
-}
-
-pub type Counted = Box<dyn Send>;
 
 /// None for a job that has ended. `notice` is the reason of what it is being told.
 pub fn tally(state: State, notice: Option<Reason>) -> Option<Tally> {

@@ -11,7 +11,7 @@ use batchgate_model::{
     names, namespace,
     object::{self, Reference},
     policy::Policy,
-    view::Tally,
+    view::{Metrics, Tally},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use serde_json::Value;
 use crate::{
     job::Job,
     login::{Login, Submitted},
-    metrics::{self, Metrics},
+    metrics,
     outcome::{Outcome, Seen},
     record::{self, Record, Release, State},
     ssh::{Link, Sites},

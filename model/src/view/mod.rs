@@ -15,7 +15,7 @@ use crate::{
         lifecycle::Admission,
         marks::Marks,
         member::{Member, Outcome, Phase},
-        notice::Notice,
+        notice::{Notice, Reason},
         pods,
     },
     kind::{Measured, parking, suspension},
@@ -70,6 +70,16 @@ pub enum Tally {
     Blocked,
     Running,
 }
+
+/// The controller's series in which jobs on a site are counted too. Each `&str` is a backend's name.
+pub struct Metrics {
+    pub gang: fn(&str, Tally) -> Counted,
+    pub waited: fn(&str, Duration),
+    pub event: fn(Reason),
+}
+
+/// A job is counted until this is dropped.
+pub type Counted = Box<dyn Send>;
 
 impl Snapshot {
     pub fn new(key: Key) -> Self {
