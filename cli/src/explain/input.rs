@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Context, Error, Result, ensure};
 use batchgate_model::{
     kind::{
-        JobKind, input,
+        JobKind,
+        input::{self, Class},
         spark::submit::{Command, Files},
     },
     yaml::{self, Document},
@@ -26,6 +27,7 @@ const MAX_FILE_MIB: u64 = 64;
 /// One document of the input.
 pub struct Manifest {
     pub object: Value,
+    pub class: Class,
     /// On how it is written.
     pub notes: Vec<String>,
     pub inside: Vec<Found>,
@@ -98,13 +100,16 @@ fn manifest(document: Document, number: usize) -> Result<Manifest> {
     {
         anyhow::bail!("document {number} has no {missing}");
     }
-    let inside = search::jobs(object).with_context(|| format!("document {number}"))?;
+    let class = input::classify(object);
+    let inside = search::jobs(object, &class).with_context(|| format!("document {number}"))?;
     // With no entry to carry the note, the object that is lost would go unmentioned, and it may be a job.
     ensure!(
-        is_job_or_pod(object) || !inside.is_empty() || document.repeated_keys().all(|key| key != "kind"),
+        is_job_or_pod(object, &class)
+            || !inside.is_empty()
+            || document.repeated_keys().all(|key| key != "kind"),
         "document {number} has a duplicate key, kind: a line with --- is probably missing"
     );
-    Ok(Manifest { notes: search::repeats(&document), inside, object: document.value })
+    Ok(Manifest { notes: search::repeats(&document), inside, class, object: document.value })
 }
 
 fn text(source: impl Read) -> Result<String> {

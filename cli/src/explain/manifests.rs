@@ -31,28 +31,31 @@ struct Input<'a> {
 }
 
 pub fn explain(manifests: Vec<Manifest>, setting: &Setting) -> Vec<Entry> {
+    let is_setup =
+        |own: &&Manifest| object::spec(&own.object).is_object() && !is_job_or_pod(&own.object, &own.class);
+    let surroundings: Vec<_> = manifests.iter().filter(is_setup).map(|own| own.object.clone()).collect();
     let (objects, rest): (Vec<_>, Vec<_>) =
-        manifests.into_iter().map(|own| (own.object, (own.notes, own.inside))).unzip();
+        manifests.into_iter().map(|own| (own.object, (own.class, own.notes, own.inside))).unzip();
     let namespaces = objects.iter().filter(|object| object::group_kind(object) == ("", "Namespace"));
     let settings: HashMap<_, _> = namespaces.map(|own| (object::name(own), setting.within(own))).collect();
     let setting_of = |namespace: &str| settings.get(or_default(namespace)).unwrap_or(setting);
-    let is_setup = |own: &&Value| object::spec(own).is_object() && !is_job_or_pod(own);
-    let surroundings: Vec<_> = objects.iter().filter(is_setup).cloned().collect();
     let input = Input { objects: &objects, surroundings: &surroundings };
 
     let mut entries = Vec::new();
-    for (object, (notes, inside)) in objects.iter().zip(rest) {
+    for (object, (class, notes, inside)) in objects.iter().zip(rest) {
         // What a Spark or Ray pod runs does not change what becomes of the pod.
         let has_entry = inside.is_empty() || is_spark_or_ray_pod(object);
-        let own = has_entry.then(|| input.document(object, setting_of(object::namespace(object)))).flatten();
+        let own = has_entry
+            .then(|| input.document(object, &class, setting_of(object::namespace(object))))
+            .flatten();
         let found = inside.into_iter().filter_map(|found| input.found(found, object, &setting_of));
         entries.extend(own.into_iter().chain(found).map(|entry| entry.with(notes.iter().map(Remark::note))));
     }
     entries
 }
 
-pub fn is_job_or_pod(object: &Value) -> bool {
-    input::classify(object) != Class::Other || Reference::to(object).is_pod()
+pub fn is_job_or_pod(object: &Value, class: &Class) -> bool {
+    *class != Class::Other || Reference::to(object).is_pod()
 }
 
 fn is_spark_or_ray_pod(object: &Value) -> bool {
@@ -61,9 +64,9 @@ fn is_spark_or_ray_pod(object: &Value) -> bool {
 
 impl Input<'_> {
     /// For a document that is itself a job or a pod.
-    fn document(&self, object: &Value, setting: &Setting) -> Option<Entry> {
-        let entry = self.object(object, setting)?;
-        if input::classify(object) != Class::Job {
+    fn document(&self, object: &Value, class: &Class, setting: &Setting) -> Option<Entry> {
+        let entry = self.object(object, class, setting)?;
+        if *class != Class::Job {
             return Some(entry);
         }
         let is_refused_for_one = entry.verdict == Verdict::Rejected
@@ -88,7 +91,7 @@ impl Input<'_> {
         let entry = match &found.thing {
             Thing::Object(job) => {
                 let open = marked_up(job).map(|paths| format!("only a run fills in {paths}"));
-                let entry = self.object(job, setting_of(object::namespace(job)))?;
+                let entry = self.object(job, &input::classify(job), setting_of(object::namespace(job)))?;
                 excuse_placeholders(entry)
                     .with(open.into_iter().chain(on_name(job).map(str::to_owned)).map(Remark::note))
             }
@@ -109,10 +112,9 @@ impl Input<'_> {
         Some(entry.with([place].into_iter().chain(pod).chain(found.notes).map(Remark::note)))
     }
 
-    fn object(&self, object: &Value, setting: &Setting) -> Option<Entry> {
-        let (namespace, job, class) =
-            (or_default(object::namespace(object)), reference(object), input::classify(object));
-        let entry = match (&class, setting.scheduler()) {
+    fn object(&self, object: &Value, class: &Class, setting: &Setting) -> Option<Entry> {
+        let (namespace, job) = (or_default(object::namespace(object)), reference(object));
+        let entry = match (class, setting.scheduler()) {
             (Class::Unsized(why), None) => return Some(Entry::skipped(namespace, &job, why.clone())),
             (Class::Unsized(_), Some(scheduler)) => {
                 let why = format!(
@@ -138,7 +140,7 @@ impl Input<'_> {
                 Entry::new(namespace, job, assessment, setting.offline(self.surroundings))
             }
         };
-        let remarks = (class == Class::Job).then(|| input::remarks(object, setting.scheduler().is_none()));
+        let remarks = (*class == Class::Job).then(|| input::remarks(object, setting.scheduler().is_none()));
         Some(entry.with(remarks.unwrap_or_default()))
     }
 }

@@ -43,9 +43,9 @@ pub struct Found {
 }
 
 /// Fails for a kind that is misspelt, and for a manifest in a string that is broken.
-pub fn jobs(document: &Value) -> Result<Vec<Found>> {
+pub fn jobs(document: &Value, class: &Class) -> Result<Vec<Found>> {
     let mut search = Search::default();
-    if !is_job(document, "")? {
+    if !is_job(document, class, "")? {
         search.walk(document, "", &Scope::default())?;
     }
     Ok(search.found)
@@ -61,14 +61,14 @@ pub fn repeats(document: &Document) -> Vec<String> {
     document.repeated_keys().map(note).collect()
 }
 
-fn is_job(object: &Value, path: &str) -> Result<bool> {
-    match input::classify(object) {
+fn is_job(object: &Value, class: &Class, path: &str) -> Result<bool> {
+    match class {
         Class::Misspelt(fix) => {
             let (kind, api_version) = (text(&object["kind"]), text(&object["apiVersion"]));
             let place = if path.is_empty() { String::new() } else { format!(", in {path},") };
             bail!("{kind:?} of {api_version:?}{place} is no kind that a cluster knows: {fix}")
         }
-        class => Ok(class != Class::Other),
+        class => Ok(*class != Class::Other),
     }
 }
 
@@ -128,7 +128,8 @@ impl Search {
         }
         let mut job = placeholders::map_text(object, &|text| scope.fill_with_defaults(text));
         let is_open = ["apiVersion", "kind"].iter().any(|key| !placeholders::all(text(&job[key])).is_empty());
-        let is_ours = matches!(input::classify(&job), Class::Job | Class::Misspelt(_));
+        let class = input::classify(&job);
+        let is_ours = matches!(class, Class::Job | Class::Misspelt(_));
         let is_nameless = object::name(&job).is_empty() && object::name_prefix(&job).is_empty();
         let missing =
             if job["apiVersion"].is_null() { Some("apiVersion") } else { is_nameless.then_some("name") };
@@ -139,7 +140,7 @@ impl Search {
             self.skip(job, &why, path, scope);
             return Ok(true);
         }
-        if is_open || !is_job(&job, path)? {
+        if is_open || !is_job(&job, &class, path)? {
             return Ok(false);
         }
         if object::namespace(&job).is_empty() && !scope.namespace.is_empty() {
