@@ -32,6 +32,8 @@ pub struct Burst<'a> {
     jobs: Vec<(Launcher, Value)>,
     /// Whether an elastic job's first executor stays Terminating for ever, as on a dead node.
     pub loses_pods: bool,
+    /// Whether a webhook may die as a job is created, so that the job is not parked.
+    pub loses_webhooks: bool,
     /// Why each plain job that was refused was.
     pub refusals: Vec<String>,
     /// The names of those that have finished, in order.
@@ -92,7 +94,14 @@ pub fn manifest(team: &Team, launcher: Launcher, name: &str) -> Value {
 
 impl<'a> Burst<'a> {
     pub fn new(team: &'a Team<'a>) -> Self {
-        Self { team, jobs: Vec::new(), loses_pods: false, refusals: Vec::new(), finished: Vec::new() }
+        Self {
+            team,
+            jobs: Vec::new(),
+            loses_pods: false,
+            loses_webhooks: false,
+            refusals: Vec::new(),
+            finished: Vec::new(),
+        }
     }
 
     pub fn submit(&mut self, launcher: Launcher, name: &str) {
@@ -185,7 +194,8 @@ impl<'a> Burst<'a> {
             pod["metadata"]["name"] = format!("{name}-{group}-{number}").into();
             if group == "head" {
                 let created = create(team, &pod);
-                if !is_parked(child.as_ref().unwrap_or(job))
+                if self.loses_webhooks
+                    && !is_parked(child.as_ref().unwrap_or(job))
                     && !is_parked(job)
                     && created.as_ref().is_err_and(is_for_want_of_room)
                 {

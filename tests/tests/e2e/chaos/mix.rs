@@ -27,6 +27,7 @@ pub fn submit_until(team: &Team, mut random: fastrand::Rng, stop: &AtomicBool) -
     use Launcher::{Application, Elastic, Plain, RayCluster, RayJob};
     let mut burst = Burst::new(team);
     burst.loses_pods = true;
+    burst.loses_webhooks = true;
     while !stop.load(Ordering::Relaxed) {
         let mut launchers = [Plain, Elastic, Elastic, Application, RayJob, RayCluster];
         random.shuffle(&mut launchers);
