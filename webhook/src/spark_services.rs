@@ -11,7 +11,7 @@ use batchgate_model::{
             submitted,
         },
     },
-    object::{self, Reference},
+    object::{self, Reference, pod::Pod},
     policy::{Assessment, Policy},
 };
 use serde_json::Value;
@@ -26,7 +26,8 @@ use crate::{
 pub async fn connect_server(webhook: &Webhook, request: &Request) -> Verdict {
     request.require_spec()?;
     let mut pod = request.object.clone();
-    let inheritance = match connect::of_server(&pod) {
+    let job = connect::of_server(&Pod::read(&pod));
+    let inheritance = match job {
         Some(job) => route_server(webhook, request, job, &mut pod).await?,
         // With no SparkConnect behind it, nothing could size it. Its executors then queue as in client mode.
         None => Inheritance::default(),

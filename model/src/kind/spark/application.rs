@@ -106,11 +106,7 @@ impl<'a> Application<'a> {
     /// Weakest first, in the order in which the operator passes them to `spark-submit`.
     pub(super) fn conf(&self) -> Conf {
         let mut conf = Conf::default();
-        let mut set = |key: &str, field: &Field| {
-            if let Some(value) = field.text() {
-                conf.set(key, Setting::new(field.path(), value));
-            }
-        };
+        let mut set = |key: &str, field: &Field| conf.set_field(key, field);
         let factor = self.spec.get("memoryOverheadFactor");
         if factor.nonempty_text().is_some() {
             set("spark.kubernetes.memoryOverheadFactor", &factor);
@@ -142,16 +138,20 @@ impl<'a> Application<'a> {
         }
         set(alone::DRIVER_MASTER, &driver.get("kubernetesMaster"));
         set("spark.executor.instances", &self.spec.get("executor").get("instances"));
-        // `enabled: false` passes nothing on, so it does not undo a key in sparkConf.
-        let dynamic = self.spec.get("dynamicAllocation");
-        if dynamic.get("enabled").flag() {
-            for name in ["minExecutors", "initialExecutors", "maxExecutors"] {
-                set(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
-            }
-            conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
-        }
+        set_dynamic_allocation(&mut conf, &self.spec);
         alone::note_class(&mut conf, self.spec.get("mainClass").text().as_deref());
         conf
+    }
+}
+
+/// `enabled: false` passes nothing on, so it does not undo a key in sparkConf.
+pub(super) fn set_dynamic_allocation(conf: &mut Conf, spec: &Field) {
+    let dynamic = spec.get("dynamicAllocation");
+    if dynamic.get("enabled").flag() {
+        for name in ["minExecutors", "initialExecutors", "maxExecutors"] {
+            conf.set_field(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
+        }
+        conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::fault::{Faults, Problem, Setting};
+use crate::{
+    fault::{Faults, Problem, Setting},
+    field::Field,
+};
 
 /// Bounds on `${…}`, without which a few short lines could expand to gigabytes.
 const MAX_REFERENCES: usize = 64;
@@ -27,6 +30,13 @@ impl Conf {
     /// Sets a key that the user wrote under its own name.
     pub fn set_plain(&mut self, key: &str, value: &str) {
         self.set(key, Setting::new(key, value));
+    }
+
+    /// Sets a key from a manifest's field, if that has a value.
+    pub fn set_field(&mut self, key: &str, field: &Field) {
+        if let Some(value) = field.text() {
+            self.set(key, Setting::new(field.path(), value));
+        }
     }
 
     pub fn remove(&mut self, key: &str) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    Elasticity, Job, Language, Version,
+    Elasticity, Job, Language, Version, application,
     conf::Conf,
     java_options,
     pod::{self, Kind},
@@ -19,12 +19,11 @@ use crate::{
     apis::ApiKind,
     edit,
     facts::{Facts, Known},
-    fault::{Faults, Problem, Setting},
+    fault::{Faults, Problem},
     field::Field,
     gang::{
         Gang, Role,
         lifecycle::Size,
-        notice::Notice,
         origin::Origin,
         shape::{Container, PodShape},
     },
@@ -63,14 +62,14 @@ pub struct Server<'a> {
 impl Server<'_> {
     /// For a pod that is being created. What an earlier review has added to it is left out.
     pub fn read(self, context: Context, faults: &Faults) -> Reading {
-        let (own, _) = command(self.pod).unwrap_or_default();
+        let (own, _) = command(&Pod::read(self.pod)).unwrap_or_default();
         let (connect, pod) =
             (Field::new("", self.connect, faults), Field::new("server pod", self.pod, faults));
         read(&connect, &pod, conf_in(&own), context, faults)
     }
 
     pub fn conf_to_outlast_refusals(self) -> Option<(String, String)> {
-        let (own, _) = command(self.pod)?;
+        let (own, _) = command(&Pod::read(self.pod))?;
         Field::stored(self.connect, |connect| {
             job(connect, &server_template(connect), conf_in(&own)).conf_to_outlast_refusals()
         })
@@ -84,26 +83,20 @@ impl Server<'_> {
         with_server(job.gang(Elasticity::Allow, faults), &pod, faults)
     }
 
-    /// Gives the executors what other webhooks will add to them. The notice says that they would be refused.
-    fn add_sidecars(self, gang: &mut Gang, facts: &Facts) -> Known<Option<Notice>> {
-        let Some(executors) = gang.roles.iter_mut().find(|role| role.name == Kind::Executor.name()) else {
-            return Ok(None);
-        };
-        executors.labels = pod::executor_labels(self.pod, &executors.labels);
+    fn model(&self) -> Model<'_> {
         let declared = Field::stored(self.connect, |connect| shape_of_server(&server_template(connect)));
-        let model = Model {
+        Model {
             pod: self.pod,
             main: pod::main_container(&Pod::read(self.pod)).unwrap_or(0),
             injected: PodShape::stored(self.pod).containers_not_in(&declared),
             owner: Some(Reference::to(self.pod)),
-        };
-        model.complete(executors, facts)
+        }
     }
 }
 
 /// The SparkConnect of a pod that its operator has made.
-pub fn of_server(pod: &Value) -> Option<Reference> {
-    object::controller(pod).filter(|owner| CONNECT.is(owner) && command(pod).is_some())
+pub fn of_server(pod: &Pod) -> Option<Reference> {
+    object::controller(pod.raw).filter(|owner| CONNECT.is(owner) && command(pod).is_some())
 }
 
 /// How many executors a server starts with, and whether it has dynamic allocation.
@@ -114,7 +107,8 @@ pub fn executors(server: &Value) -> (u32, bool) {
 
 /// Ends the server's command with these keys, in place of any that an earlier review added. The last wins.
 pub fn inject(server: &mut Value, conf: &BTreeMap<String, String>) {
-    let Some(((own, _), main)) = command(server).zip(pod::main_container(&Pod::read(server))) else { return };
+    let pod = Pod::read(server);
+    let Some(((own, _), main)) = command(&pod).zip(pod::main_container(&pod)) else { return };
     let option = |(key, value)| format!(" --conf '{}'", format!("{key}={value}").replace('\'', r"'\''"));
     let options: String = conf.iter().map(option).collect();
     let whole = if options.is_empty() { own } else { format!("{own}{INJECTED}{options}") };
@@ -124,15 +118,14 @@ pub fn inject(server: &mut Value, conf: &BTreeMap<String, String>) {
 }
 
 /// The shell command that starts a server: as the operator wrote it, and what we have added.
-fn command(server: &Value) -> Option<(String, String)> {
-    let pod = Pod::read(server);
-    let [whole] = pod.spec.containers[pod::main_container(&pod)?].args.as_slice() else { return None };
+fn command(server: &Pod) -> Option<(String, String)> {
+    let [whole] = server.spec.containers[pod::main_container(server)?].args.as_slice() else { return None };
     let (own, added) = whole.rsplit_once(INJECTED).unwrap_or((whole, ""));
-    pod::is_server(server).then(|| (own.to_owned(), added.to_owned()))
+    pod::is_server(server.raw).then(|| (own.to_owned(), added.to_owned()))
 }
 
 fn whole_conf(server: &Value) -> Conf {
-    let (own, added) = command(server).unwrap_or_default();
+    let (own, added) = command(&Pod::read(server)).unwrap_or_default();
     conf_in(&format!("{own} {added}"))
 }
 
@@ -151,9 +144,7 @@ fn declared_conf(connect: &Field) -> Conf {
     if !spec.is_set() {
         spec.refuse(Problem::new("there is no server without it", "add it, or check its indentation"));
     }
-    let mut set = |key: &str, field: &Field| {
-        field.text().into_iter().for_each(|value| conf.set(key, Setting::new(field.path(), value)));
-    };
+    let mut set = |key: &str, field: &Field| conf.set_field(key, field);
     let executor = spec.get("executor");
     let containers = executor.get("template").get("spec").get("containers").items();
     let main = containers.iter().find(|own| own.get("name").text() == Some(Kind::Executor.container()));
@@ -171,13 +162,7 @@ fn declared_conf(connect: &Field) -> Conf {
         }
     }
     set("spark.executor.instances", &executor.get("instances"));
-    let dynamic = spec.get("dynamicAllocation");
-    if dynamic.get("enabled").flag() {
-        for name in ["minExecutors", "initialExecutors", "maxExecutors"] {
-            set(&format!("spark.dynamicAllocation.{name}"), &dynamic.get(name));
-        }
-        conf.set("spark.dynamicAllocation.enabled", Setting::new(dynamic.get("enabled").path(), "true"));
-    }
+    application::set_dynamic_allocation(&mut conf, &spec);
     conf
 }
 
@@ -251,11 +236,11 @@ pub(super) fn measure(subject: &Subject, facts: &Facts) -> Known<Option<Measured
     };
     let server = Server { pod, connect };
     let mut gang = read_as_stored(|faults| server.gang(faults), namespace, facts)?;
-    let refusal = gang.as_mut().map_or(Ok(None), |gang| server.add_sidecars(gang, facts))?;
+    let refusal = gang.as_mut().map_or(Ok(None), |gang| super::add_sidecars(gang, &server.model(), facts))?;
     Ok(Some(Measured {
         origin: Origin { driver: Some(speaker.uid.clone()), ..Origin::default() },
         preferences: Field::stored(connect, Preferences::of_object),
-        added_conf: conf_in(&command(pod).unwrap_or_default().1).map_at(""),
+        added_conf: conf_in(&command(&Pod::read(pod)).unwrap_or_default().1).map_at(""),
         refusal,
         ..measured(gang.map_or_else(Size::Unknown, Size::Fixed))
     }))

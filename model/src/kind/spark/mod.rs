@@ -31,10 +31,11 @@ pub use values::Version;
 
 use std::collections::BTreeMap;
 
-use super::{Context, Draft, Preferences};
+use super::{Context, Draft, Preferences, sidecars::Model};
 use crate::{
+    facts::{Facts, Known},
     fault::{Faults, Setting},
-    gang::{Gang, Role, elastic::Bounds},
+    gang::{Gang, Role, elastic::Bounds, notice::Notice},
     rapids::{GpuPods, Injection},
 };
 use conf::Conf;
@@ -195,6 +196,15 @@ impl Job {
         }
         conf
     }
+}
+
+/// Gives the executors what other webhooks will add to them. The notice says that they would be refused.
+fn add_sidecars(gang: &mut Gang, driver: &Model, facts: &Facts) -> Known<Option<Notice>> {
+    let Some(executors) = gang.roles.iter_mut().find(|role| role.name == Kind::Executor.name()) else {
+        return Ok(None);
+    };
+    executors.labels = pod::executor_labels(driver.pod, &executors.labels);
+    driver.complete(executors, facts)
 }
 
 /// A template's labels or annotations, with those that the conf sets for pods of this kind.

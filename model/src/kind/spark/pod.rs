@@ -64,7 +64,7 @@ pub fn is_server(pod: &Value) -> bool {
 
 pub(super) fn identify(pod: &Pod) -> Option<Identity> {
     if is_server(pod.raw) {
-        let job = connect::of_server(pod.raw).unwrap_or_else(|| job(pod.raw));
+        let job = connect::of_server(pod).unwrap_or_else(|| job(pod.raw));
         return Some(Identity { outcome: outcome(pod), ..Identity::new(connect::SERVER, Part::Server, job) });
     }
     let kind = Kind::of(pod.raw)?;

@@ -100,11 +100,7 @@ impl Submitted {
 
     /// Gives the executors what other webhooks will add to them. The notice says that they would be refused.
     pub fn add_sidecars(&self, gang: &mut Gang, facts: &Facts) -> Known<Option<Notice>> {
-        let Some(executors) = gang.roles.iter_mut().find(|role| role.name == Kind::Executor.name()) else {
-            return Ok(None);
-        };
-        executors.labels = pod::executor_labels(&self.driver, &executors.labels);
-        self.model().complete(executors, facts)
+        super::add_sidecars(gang, &self.model(), facts)
     }
 
     pub fn conf_to_outlast_refusals(&self) -> Option<(String, String)> {
