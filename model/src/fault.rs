@@ -54,6 +54,12 @@ pub struct Fault {
     problem: Problem,
 }
 
+impl Fault {
+    pub fn field(&self) -> &str {
+        &self.field
+    }
+}
+
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.value {
@@ -99,6 +105,10 @@ pub struct Refusal(Vec<Fault>);
 impl Refusal {
     pub fn of(field: &str, value: &str, problem: Problem) -> Self {
         Self(vec![Fault { field: field.to_owned(), value: Some(value.to_owned()), problem }])
+    }
+
+    pub fn faults(&self) -> &[Fault] {
+        &self.0
     }
 
     pub fn messages(&self) -> Vec<String> {

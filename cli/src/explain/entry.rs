@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use batchgate_hpc::Job;
 use batchgate_model::{
     apis,
-    fault::Refusal,
+    fault::{Fault, Refusal},
     gang::{
         Role,
         member::{Class, Priority},
@@ -46,9 +46,9 @@ pub struct Entry {
     /// Whether it could never start, for a reason that is not a refusal.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub blocked: bool,
-    /// How many of the first messages are faults.
+    /// Why it is rejected. The messages start with one for each.
     #[serde(skip)]
-    pub faults: usize,
+    pub faults: Vec<Fault>,
     #[serde(skip)]
     pub backend: Option<&'static str>,
 }
@@ -150,8 +150,12 @@ impl Entry {
     }
 
     fn rejected(self, refusal: &Refusal) -> Self {
-        let messages = refusal.messages();
-        Self { verdict: Verdict::Rejected, faults: messages.len(), messages, ..self }
+        Self {
+            verdict: Verdict::Rejected,
+            faults: refusal.faults().to_vec(),
+            messages: refusal.messages(),
+            ..self
+        }
     }
 
     fn queued(self, job: Reference, plan: Plan, known: Offline) -> Self {

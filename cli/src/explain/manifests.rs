@@ -147,21 +147,21 @@ impl Input<'_> {
 
 /// A value that only a run fills in is no fault. If the job has no other, all that can be said is that.
 fn excuse_placeholders(entry: Entry) -> Entry {
-    let Entry { verdict: Verdict::Rejected, faults, .. } = entry else { return entry };
-    let (all, notes) = entry.messages.split_at(faults);
-    let field =
-        |fault: &String| fault.split_once(" is ").map_or(fault.clone(), |(field, _)| field.to_owned());
+    if entry.verdict != Verdict::Rejected {
+        return entry;
+    }
+    let notes = &entry.messages[entry.faults.len()..];
     let (open, mut real): (Vec<_>, Vec<_>) =
-        all.iter().cloned().partition(|own| !placeholders::all(own).is_empty());
+        entry.faults.into_iter().partition(|own| !placeholders::all(&own.to_string()).is_empty());
     // Where a placeholder stands for a whole mapping, the fields in that are not missing.
-    real.retain(|fault| !open.iter().any(|whole| fault.starts_with(&(field(whole) + "."))));
+    real.retain(|fault| !open.iter().any(|whole| fault.field().starts_with(&format!("{}.", whole.field()))));
     let unknown = open.iter().map(|fault| {
-        let names = placeholders::all(fault).join(" and ");
-        format!("its size is not known until a run fills in {names} in {}", field(fault))
+        let names = placeholders::all(&fault.to_string()).join(" and ");
+        format!("its size is not known until a run fills in {names} in {}", fault.field())
     });
     let verdict = if real.is_empty() { Verdict::Skipped } else { Verdict::Rejected };
-    let messages = real.iter().cloned().chain(unknown).chain(notes.iter().cloned()).collect();
-    Entry { verdict, faults: real.len(), messages, ..entry }
+    let messages = real.iter().map(ToString::to_string).chain(unknown).chain(notes.iter().cloned()).collect();
+    Entry { verdict, faults: real, messages, ..entry }
 }
 
 fn marked_up(job: &Value) -> Option<String> {
