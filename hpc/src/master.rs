@@ -2,7 +2,7 @@
 
 use batchgate_model::{
     fault::{Faults, Problem, Setting},
-    kind::spark,
+    kind::spark::{self, Master},
 };
 
 use crate::conf::Settings;
@@ -10,8 +10,6 @@ use crate::conf::Settings;
 pub const KEY: &str = "spark.master";
 /// How a job on Kubernetes asks for a driver with no executors.
 const DRIVERS_KEY: &str = "spark.kubernetes.driver.master";
-/// A line that is copied from a batch script may still have its variable or its command in it.
-const OF_A_CLUSTER: [&str; 6] = ["spark://", "k8s://", "mesos://", "yarn-", "$", "`"];
 
 /// A master of `local[N]` or `local[N,F]`: the driver runs the tasks itself.
 pub struct Local {
@@ -43,7 +41,7 @@ pub fn settle(
 ) -> Option<Local> {
     // Whether there are executors is decided here, and not a second time by the model.
     spark.set(DRIVERS_KEY, Setting::new(DRIVERS_KEY, ""));
-    let is_local = |setting: &&Setting| matches!(setting.value.trim().split('[').next(), Some("local"));
+    let is_local = |setting: &&Setting| Master::of_well_formed(&setting.value) == Some(Master::Local);
     let Some(setting) = [DRIVERS_KEY, KEY].iter().filter_map(|key| own.get(*key)).find(is_local) else {
         caveats.extend(replace(own.get(KEY)?, faults));
         return None;
@@ -71,7 +69,8 @@ pub fn settle(
 fn replace(Setting { field, value }: &Setting, faults: &Faults) -> Option<String> {
     let why = "the job gets a master of its own inside its allocation";
     let value = value.trim();
-    if ["", "yarn"].contains(&value) || OF_A_CLUSTER.iter().any(|start| value.starts_with(start)) {
+    // A line that is copied from a batch script may still have its variable or its command in it.
+    if value.is_empty() || value.starts_with(['$', '`']) || Master::of_well_formed(value).is_some() {
         return Some(format!("{field} is replaced: {why}"));
     }
     let problem = Problem::new(

@@ -167,6 +167,7 @@ fn a_command_line_that_cannot_run_is_told_what_to_write() {
         ("--total-executor-cores 0", "--total-executor-cores is", "at least 1"),
         ("--total-executor-cores 4 --executor-cores 0", "--executor-cores is", "at least 1"),
         ("--master --total-executor-cores 12", "--master is \"--total-executor-cores\"", "is empty"),
+        ("--master spark_pi.py", "--master is \"spark_pi.py\"", "is empty"),
         ("--master local[]", "--master is", "such as local[8]"),
         ("--master local[0]", "--master is", "such as local[8]"),
         ("--master local[4294967295]", "--master is", "whole number"),

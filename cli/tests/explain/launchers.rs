@@ -28,6 +28,8 @@ fn apaches_application_is_sized_from_its_conf_its_language_and_its_templates() {
         // Kubeflow's fields mean nothing to this operator.
         ("executor: {instances: 9}".to_owned(), total(3, "3", "4224Mi")),
         ("sparkConf: {spark.master: 'spark://shared-master-svc:7077'}".to_owned(), total(1, "1", "1408Mi")),
+        ("sparkConf: {spark.master: 'mesos://a:5050'}".to_owned(), total(1, "1", "1408Mi")),
+        ("sparkConf: {spark.master: 'k8s://https://a'}".to_owned(), total(3, "3", "4224Mi")),
         (
             "sparkConf: {spark.master: 'local[2]', spark.dynamicAllocation.enabled: true}".to_owned(),
             total(1, "1", "1408Mi"),

@@ -11,6 +11,7 @@ pub mod connect;
 mod engine;
 mod java_options;
 pub(super) mod launcher;
+mod master;
 pub mod pod;
 mod properties;
 mod rapids;
@@ -23,6 +24,7 @@ mod template;
 mod values;
 
 pub use engine::ENGINE;
+pub use master::Master;
 pub use properties::line as property;
 pub(crate) use rapids::pinned_mebibytes;
 pub use rules::Elasticity;

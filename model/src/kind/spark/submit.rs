@@ -1,7 +1,7 @@
 //! A `spark-submit` command line. Follows `SparkSubmitArguments` in Spark 4.0.
 
 pub use super::java_options::words;
-use super::{Job, Language, Version, conf::Conf, pod::Kind, properties, template::Template};
+use super::{Job, Language, Master, Version, conf::Conf, pod::Kind, properties, template::Template};
 use crate::{
     fault::{Faults, Setting},
     kind::{Context, Reading},
@@ -43,17 +43,6 @@ const VARIABLES: [(&str, &str); 3] = [
 ];
 /// Options with a value that no conf key stands for.
 const OTHER_OPTIONS: [&str; 2] = ["--kill", "--proxy-user"];
-/// How the URL of each master that is not Kubernetes starts, and what becomes of its jobs.
-const OTHER_MASTERS: [(&str, &str); 4] = [
-    ("yarn", "its master is YARN, so it makes no pods and batchgate never sees it"),
-    ("local", "its master is local, so it runs inside spark-submit and makes no pods"),
-    (
-        "spark",
-        "its master is a standalone Spark cluster, so it makes no pods; for a batch allocation, add --backend \
-         slurm or htcondor",
-    ),
-    ("mesos", "its master is Mesos, so it makes no pods and batchgate never sees it"),
-];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -197,7 +186,16 @@ impl Command {
             let why = "it is a client of a Spark Connect server, so it makes no pods of its own";
             return self.conf.setting("spark.remote").map(|_| why);
         };
-        OTHER_MASTERS.into_iter().find(|(start, _)| master.starts_with(start)).map(|(_, why)| why)
+        Some(match Master::of(master)? {
+            Master::Kubernetes => return None,
+            Master::Local => "its master is local, so it runs inside spark-submit and makes no pods",
+            Master::Standalone => {
+                "its master is a standalone Spark cluster, so it makes no pods; for a batch allocation, add \
+                 --backend slurm or htcondor"
+            }
+            Master::Yarn => "its master is YARN, so it makes no pods and batchgate never sees it",
+            Master::Mesos => "its master is Mesos, so it makes no pods and batchgate never sees it",
+        })
     }
 
     /// `words` are the arguments that follow `spark-submit`.
