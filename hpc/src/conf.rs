@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use batchgate_model::{
     config::is_plain_path,
     fault::{Faults, Problem, Setting},
-    kind::spark,
+    kind::spark::{self, DYNAMIC_ALLOCATION},
 };
 
 use crate::{allocation::Size, master};
@@ -24,8 +24,6 @@ const PORTS: [&str; 4] =
 /// The node that the job lands on decides these.
 const OF_THE_NODE: [&str; 2] = ["spark.driver.bindAddress", "spark.driver.host"];
 const LOCAL_DIR: &str = "spark.local.dir";
-const DYNAMIC_ALLOCATION: [&str; 2] =
-    ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"];
 /// These size the executors, of which a job with a local master has none.
 const OF_EXECUTORS: [&str; 3] = ["spark.cores.max", "spark.executor.cores", "spark.executor.instances"];
 const SET_BY_THE_LAUNCHER: [&str; 3] = ["BATCHGATE_SCRATCH", "SPARK_HOME", "SPARK_LOCAL_DIRS"];

@@ -27,7 +27,7 @@ pub use engine::ENGINE;
 pub use master::Master;
 pub use properties::line as property;
 pub(crate) use rapids::pinned_mebibytes;
-pub use rules::Elasticity;
+pub use rules::{DYNAMIC_ALLOCATION, Elasticity};
 pub use standalone::Process;
 pub use values::Version;
 

@@ -13,8 +13,9 @@ use crate::{
     names, namespace,
 };
 
-/// The start of the keys of both kinds: the usual one, and that of Spark Streaming.
-pub const DYNAMIC_ALLOCATION: [&str; 2] = ["spark.dynamicAllocation", "spark.streaming.dynamicAllocation"];
+/// The keys that turn on each kind: the usual one, and that of Spark Streaming.
+pub const DYNAMIC_ALLOCATION: [&str; 2] =
+    ["spark.dynamicAllocation.enabled", "spark.streaming.dynamicAllocation.enabled"];
 
 /// Whether a namespace lets jobs use dynamic allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +48,7 @@ pub fn check(conf: &Conf, version: Version, elasticity: Elasticity, faults: &Fau
 }
 
 fn fixed_size(conf: &Conf, elasticity: Elasticity, faults: &Faults) {
-    for key in &DYNAMIC_ALLOCATION.map(|prefix| format!("{prefix}.enabled")) {
+    for key in DYNAMIC_ALLOCATION {
         if conf.read(key, values::boolean, faults) == Some(true) && elasticity == Elasticity::Reject {
             let problem = Problem::new(
                 "dynamic allocation lets a job outgrow its reservation, and a gang needs a fixed size",

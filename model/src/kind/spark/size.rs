@@ -37,13 +37,14 @@ pub fn executors(conf: &Conf, faults: &Faults) -> (u32, Option<Bounds>) {
     if alone::is_alone(conf) {
         return (0, None);
     }
-    let is_on =
-        |prefix: &&str| conf.read(&format!("{prefix}.enabled"), values::boolean, faults) == Some(true);
-    let prefix = DYNAMIC_ALLOCATION.into_iter().find(is_on);
-    let is_for_batches = prefix == Some(DYNAMIC_ALLOCATION[0]);
+    let is_on = |key: &&str| conf.read(key, values::boolean, faults) == Some(true);
+    let switch = DYNAMIC_ALLOCATION.into_iter().find(is_on);
+    let is_for_batches = switch == Some(DYNAMIC_ALLOCATION[0]);
     let least = u32::from(!is_for_batches);
     let instances = conf.read_verbatim("spark.executor.instances", |text| values::whole(text, least), faults);
-    let Some(prefix) = prefix else { return (instances.unwrap_or(DEFAULT_EXECUTORS), None) };
+    let Some(prefix) = switch.and_then(|key| key.strip_suffix(".enabled")) else {
+        return (instances.unwrap_or(DEFAULT_EXECUTORS), None);
+    };
     let bound = |name| conf.read(&format!("{prefix}.{name}Executors"), |text| values::whole(text, 0), faults);
     let floor = bound("min").unwrap_or(0).max(1);
     let initial = match is_for_batches {
