@@ -61,7 +61,8 @@ pub fn read(application: &Application, name: &str) -> Stated {
         read_role(&spec.get(kind.name()), kind, &mut spark);
     }
 
-    let mut caveats = application.caveats();
+    let on_default_executors = application.on_default_executors(&spark);
+    let mut caveats = application.on_template_files();
     if spec.get("restartPolicy").get("type").text().is_some_and(|policy| policy != "Never") {
         caveats.push(format!("{}.restartPolicy is not applied: the job runs once", spec.path()));
     }
@@ -75,7 +76,14 @@ pub fn read(application: &Application, name: &str) -> Stated {
         main_file: Setting::new(main_file.path(), main_file.text().unwrap_or_default()),
         arguments: texts(&spec.get("arguments")),
     };
-    Stated { spark, preferences: application.preferences(), program, caveats, is_for_pods: true }
+    Stated {
+        spark,
+        preferences: application.preferences(),
+        program,
+        on_default_executors,
+        caveats,
+        is_for_pods: true,
+    }
 }
 
 fn read_role(role: &Field, kind: Kind, spark: &mut spark::Job) {

@@ -69,6 +69,8 @@ pub struct Stated {
     pub spark: spark::Job,
     pub preferences: Preferences,
     pub program: Program,
+    /// A caveat that holds only if nothing else decides the number of executors.
+    pub on_default_executors: Option<String>,
     pub caveats: Vec<String>,
     /// Whether its paths were written for a container.
     pub is_for_pods: bool,
@@ -107,18 +109,21 @@ impl Job {
                 main_file: Setting::new("the application", &command.main_file),
                 arguments: command.arguments.clone(),
             };
-            let caveats = command.caveats();
-            Self::new(
-                policy,
-                scheduler,
-                Stated { preferences: spark.preferences(), spark, program, caveats, is_for_pods: false },
-                faults,
-            )
+            let stated = Stated {
+                preferences: spark.preferences(),
+                spark,
+                program,
+                on_default_executors: None,
+                caveats: command.caveats(),
+                is_for_pods: false,
+            };
+            Self::new(policy, scheduler, stated, faults)
         })
     }
 
     fn new(policy: Policy, scheduler: Scheduler, stated: Stated, faults: &Faults) -> Self {
-        let Stated { mut spark, preferences, program, mut caveats, is_for_pods } = stated;
+        let Stated { mut spark, preferences, program, on_default_executors, mut caveats, is_for_pods } =
+            stated;
         let own: BTreeMap<_, _> = spark.settings().into_iter().collect();
         conf::check(&own, &mut caveats, faults);
         conf::turn_off_dynamic_allocation(&mut spark, &own);
@@ -126,9 +131,8 @@ impl Job {
         if local.is_none() {
             caveats.extend(spark.divide_total_cores(faults));
         }
-        if local.is_some() || own.contains_key("spark.cores.max") {
-            // Spark's default number of executors plays no part then.
-            caveats.retain(|caveat| !caveat.contains(".executor.instances is not set"));
+        if local.is_none() && !own.contains_key("spark.cores.max") {
+            caveats.splice(..0, on_default_executors);
         }
         conf::stand_in_for_discovery(&mut spark, &own);
         let context = policy.context();

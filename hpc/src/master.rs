@@ -2,14 +2,12 @@
 
 use batchgate_model::{
     fault::{Faults, Problem, Setting},
-    kind::spark::{self, Master},
+    kind::spark::{self, Alone, DRIVER_MASTER, Master},
 };
 
 use crate::conf::Settings;
 
 pub const KEY: &str = "spark.master";
-/// How a job on Kubernetes asks for a driver with no executors.
-const DRIVERS_KEY: &str = "spark.kubernetes.driver.master";
 
 /// A master of `local[N]` or `local[N,F]`: the driver runs the tasks itself.
 pub struct Local {
@@ -40,9 +38,12 @@ pub fn settle(
     faults: &Faults,
 ) -> Option<Local> {
     // Whether there are executors is decided here, and not a second time by the model.
-    spark.set(DRIVERS_KEY, Setting::new(DRIVERS_KEY, ""));
+    let of_server = (spark.alone.take() == Some(Alone::HistoryServer))
+        .then(|| Setting::new("a history server's master", "local"));
     let is_local = |setting: &&Setting| Master::of_well_formed(&setting.value) == Some(Master::Local);
-    let Some(setting) = [DRIVERS_KEY, KEY].iter().filter_map(|key| own.get(*key)).find(is_local) else {
+    let Some(setting) =
+        [of_server.as_ref(), own.get(DRIVER_MASTER), own.get(KEY)].into_iter().flatten().find(is_local)
+    else {
         caveats.extend(replace(own.get(KEY)?, faults));
         return None;
     };

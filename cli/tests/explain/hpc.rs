@@ -128,6 +128,7 @@ fn a_local_master_is_one_task_with_a_core_for_each_thread() {
         ("--master local[*] --total-executor-cores 16", "16", json!("local[16]")),
         ("--master local[*,2] --driver-cores 2", "2", json!("local[2,2]")),
         ("--master local[*]", "1", json!("local[1]")),
+        ("--class org.apache.spark.deploy.history.HistoryServer", "1", json!("local[1]")),
         (
             "--master k8s://a --driver-cores 4 -c spark.kubernetes.driver.master=local[*]",
             "4",

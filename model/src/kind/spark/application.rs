@@ -73,14 +73,11 @@ impl<'a> Application<'a> {
             additions: self.additions(kind),
             ..Template::read(&self.spec.get(kind.name()).get("template"), kind, Some(&kind.container()))
         };
-        Job {
-            conf: self.conf(),
-            version: self.version().unwrap_or(Version::ASSUMED),
-            language: Language::of_file(&self.spec.get("mainApplicationFile").text().unwrap_or_default()),
-            driver: template(Kind::Driver),
-            executor: template(Kind::Executor),
-            gpu_pods: None,
-        }
+        let (conf, class) = (self.conf(), self.spec.get("mainClass").text());
+        let version = self.version().unwrap_or(Version::ASSUMED);
+        let language = Language::of_file(&self.spec.get("mainApplicationFile").text().unwrap_or_default());
+        Job::new(conf, version, language, template(Kind::Driver), template(Kind::Executor))
+            .with_class(class.as_deref())
     }
 
     pub fn preferences(&self) -> Preferences {
@@ -139,7 +136,6 @@ impl<'a> Application<'a> {
         set(alone::DRIVER_MASTER, &driver.get("kubernetesMaster"));
         set("spark.executor.instances", &self.spec.get("executor").get("instances"));
         set_dynamic_allocation(&mut conf, &self.spec);
-        alone::note_class(&mut conf, self.spec.get("mainClass").text().as_deref());
         conf
     }
 }
@@ -156,13 +152,12 @@ pub(super) fn set_dynamic_allocation(conf: &mut Conf, spec: &Field) {
 }
 
 fn read(object: &Value, context: Context, faults: &Faults) -> Reading {
-    match Application::of(object, faults).filter(Application::has_driver_pod) {
-        Some(own) => own
-            .job()
-            .draft(own.preferences(), context, context.namespace_profile(), own.caveats(), faults)
-            .into(),
-        None => Reading::Skipped(super::CLIENT_MODE),
-    }
+    let Some(own) = Application::of(object, faults).filter(Application::has_driver_pod) else {
+        return Reading::Skipped(super::CLIENT_MODE);
+    };
+    let job = own.job();
+    let caveats = own.on_default_executors(&job).into_iter().chain(own.on_template_files()).collect();
+    job.draft(own.preferences(), context, context.namespace_profile(), caveats, faults).into()
 }
 
 /// spark-operator kills the run at any other change to the spec (`event_filter.go`).

@@ -1,28 +1,27 @@
-//! Notes on a Spark job that is not refused.
+//! Notes on a Spark job that is not refused: what may make the real job differ from its manifest.
 
-use super::{application::Application, pod::Kind, size};
+use super::{Job, application::Application, pod::Kind, size};
 use crate::{fault::Faults, object};
 
 impl Application<'_> {
-    /// What may make the real job differ from this manifest.
-    pub fn caveats(&self) -> Vec<String> {
-        let conf = self.conf();
-        let mut caveats = Vec::new();
-        let is_fixed = matches!(size::executors(&conf, &Faults::default()), (1.., None));
+    /// Set if `job`, which is this manifest's, is sized with Spark's default number of executors.
+    pub fn on_default_executors(&self, job: &Job) -> Option<String> {
+        let is_fixed = matches!(size::executors(&job.conf, job.alone, &Faults::default()), (1.., None));
         let is_stored = !object::uid(self.object.value()).is_empty();
-        if is_fixed && !is_stored && conf.setting("spark.executor.instances").is_none() {
-            caveats.push(format!(
+        (is_fixed && !is_stored && job.conf.setting("spark.executor.instances").is_none()).then(|| {
+            format!(
                 "{}.executor.instances is not set: this counts Spark's default of 2, but spark-operator's \
                  own webhook, where it is on, fills in 1",
                 self.spec.path(),
-            ));
-        }
-        for template in Kind::ALL.iter().filter_map(|kind| conf.setting(&kind.template_key())) {
-            caveats.push(format!(
-                "{} is not counted here: spark-operator 2.4 and later ignore it",
-                template.field
-            ));
-        }
-        caveats
+            )
+        })
+    }
+
+    pub fn on_template_files(&self) -> Vec<String> {
+        let conf = self.conf();
+        let files = Kind::ALL.iter().filter_map(|kind| conf.setting(&kind.template_key()));
+        files
+            .map(|file| format!("{} is not counted here: spark-operator 2.4 and later ignore it", file.field))
+            .collect()
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    Elasticity, Job, Language, Version, application,
+    Elasticity, Job, Language, Version, alone, application,
     conf::Conf,
     java_options,
     pod::{self, Kind},
@@ -101,7 +101,8 @@ pub fn of_server(pod: &Pod) -> Option<Reference> {
 
 /// How many executors a server starts with, and whether it has dynamic allocation.
 pub fn executors(server: &Value) -> (u32, bool) {
-    let (count, bounds) = size::executors(&whole_conf(server), &Faults::default());
+    let conf = whole_conf(server);
+    let (count, bounds) = size::executors(&conf, alone::by_driver_master(&conf), &Faults::default());
     (count, bounds.is_some())
 }
 
@@ -177,14 +178,10 @@ fn job(connect: &Field, server: &Field, mut conf: Conf) -> Job {
     let version = spec.get("sparkVersion").text();
     // Spark sets none of this pod's requests and limits, so none of them can be at fault.
     ["request", "limit"].iter().for_each(|end| conf.remove(&format!("spark.kubernetes.driver.{end}.cores")));
-    Job {
-        conf,
-        version: version.and_then(|text| text.parse().ok()).unwrap_or(Version::ASSUMED),
-        language: Language::Jvm,
-        driver: Template { main: Container::default(), ..template(server, Kind::Driver) },
-        executor: template(&spec.get("executor").get("template"), Kind::Executor),
-        gpu_pods: None,
-    }
+    let version = version.and_then(|text| text.parse().ok()).unwrap_or(Version::ASSUMED);
+    let driver = Template { main: Container::default(), ..template(server, Kind::Driver) };
+    let executor = template(&spec.get("executor").get("template"), Kind::Executor);
+    Job::new(conf, version, Language::Jvm, driver, executor)
 }
 
 fn shape_of_server(server: &Field) -> PodShape {

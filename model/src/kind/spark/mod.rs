@@ -23,6 +23,7 @@ pub mod submitted;
 mod template;
 mod values;
 
+pub use alone::{Alone, DRIVER_MASTER};
 pub use engine::ENGINE;
 pub use master::Master;
 pub use properties::line as property;
@@ -79,9 +80,16 @@ pub struct Job {
     driver: Template,
     executor: Template,
     gpu_pods: Option<GpuPods>,
+    /// Set if the job has no executors, whatever number its conf states.
+    pub alone: Option<Alone>,
 }
 
 impl Job {
+    fn new(conf: Conf, version: Version, language: Language, driver: Template, executor: Template) -> Self {
+        let job = Self { conf, version, language, driver, executor, gpu_pods: None, alone: None };
+        Self { alone: alone::by_driver_master(&job.conf_in_driver()), ..job }
+    }
+
     /// `profile` is the namespace's.
     fn draft(
         mut self,
@@ -93,7 +101,7 @@ impl Job {
     ) -> Draft {
         let mut injection = self.apply_profile(&preferences, context, profile, faults);
         let gang = self.gang(Elasticity::of(context.namespace, faults), faults);
-        if alone::is_alone(&self.conf_in_driver()) {
+        if self.alone.is_some() {
             caveats.push("this driver asks Kubernetes for no executors, so none is reserved".to_owned());
         }
         for (count, Bounds { floor, ceiling }) in
@@ -127,13 +135,13 @@ impl Job {
     /// The pods that Spark will create. Whatever it would refuse or die of becomes a fault.
     pub fn gang(&self, elasticity: Elasticity, faults: &Faults) -> Gang {
         let in_driver = self.conf_in_driver();
-        rules::check(&in_driver, self.version, elasticity, faults);
+        rules::check(&in_driver, self.alone, self.version, elasticity, faults);
         let role = |kind: Kind, conf: &Conf, count, must_start| Role {
             labels: with_conf(&self.template(kind).labels, conf, kind, "label"),
             annotations: with_conf(&self.template(kind).annotations, conf, kind, "annotation"),
             ..Role::new(kind.name(), count, must_start, size::pod(self, conf, kind, faults))
         };
-        let (count, bounds) = size::executors(&in_driver, faults);
+        let (count, bounds) = size::executors(&in_driver, self.alone, faults);
         let driver = role(Kind::Driver, &self.conf, 1, 1);
         Gang::new(vec![driver, Role { bounds, ..role(Kind::Executor, &in_driver, count, 0) }], faults)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Job, Version, alone,
+    Job, Version,
     conf::Conf,
     java_options,
     pod::Kind,
@@ -41,7 +41,7 @@ impl Job {
     /// Changes this job as the injection will change the real one, so that it is sized afterwards.
     pub fn inject(&mut self, choice: &Choice, faults: &Faults) -> Injection {
         let Choice { label, profile, by_job } = choice;
-        if alone::is_alone(&self.conf_in_driver()) {
+        if self.alone.is_some() {
             let note =
                 format!("RAPIDS profile {} is not applied: this driver has no executors.", label.value);
             return Injection { passed_over: Some(note), ..Injection::default() };

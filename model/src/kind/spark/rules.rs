@@ -3,7 +3,7 @@
 //! Faults in a single value are found where it is read, in `size`.
 
 use super::{
-    alone,
+    Alone,
     conf::Conf,
     java_options, size,
     values::{self, Version},
@@ -37,8 +37,8 @@ impl Elasticity {
     }
 }
 
-pub fn check(conf: &Conf, version: Version, elasticity: Elasticity, faults: &Faults) {
-    if !alone::is_alone(conf) {
+pub fn check(conf: &Conf, alone: Option<Alone>, version: Version, elasticity: Elasticity, faults: &Faults) {
+    if alone.is_none() {
         fixed_size(conf, elasticity, faults);
         task_cores(conf, version, faults);
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{
-    Job, Language, alone,
+    Alone, Job, Language,
     conf::Conf,
     pod::Kind,
     rules::DYNAMIC_ALLOCATION,
@@ -33,8 +33,8 @@ const RESERVED_BYTES: u64 = 300 * MIB;
 
 /// How many executors the job starts with, and under dynamic allocation how many it may have later.
 /// Follows `SchedulerBackendUtils`, except that a job needs at least one to finish.
-pub fn executors(conf: &Conf, faults: &Faults) -> (u32, Option<Bounds>) {
-    if alone::is_alone(conf) {
+pub fn executors(conf: &Conf, alone: Option<Alone>, faults: &Faults) -> (u32, Option<Bounds>) {
+    if alone.is_some() {
         return (0, None);
     }
     let is_on = |key: &&str| conf.read(key, values::boolean, faults) == Some(true);

@@ -271,15 +271,9 @@ impl Command {
     }
 
     pub fn job(&self, version: Version, faults: &Faults) -> Job {
-        let mut conf = self.conf.clone();
-        super::alone::note_class(&mut conf, self.class.as_deref());
-        Job {
-            conf,
-            version,
-            language: Language::of_file(&self.main_file),
-            driver: Template::parse(self.driver_template.as_deref(), Kind::Driver, &self.conf, faults),
-            executor: Template::parse(self.executor_template.as_deref(), Kind::Executor, &self.conf, faults),
-            gpu_pods: None,
-        }
+        let driver = Template::parse(self.driver_template.as_deref(), Kind::Driver, &self.conf, faults);
+        let executor = Template::parse(self.executor_template.as_deref(), Kind::Executor, &self.conf, faults);
+        Job::new(self.conf.clone(), version, Language::of_file(&self.main_file), driver, executor)
+            .with_class(self.class.as_deref())
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    COUNTS_REFUSALS, Elasticity, Job, Language, Version, alone, apache,
+    COUNTS_REFUSALS, Elasticity, Job, Language, Version, apache,
     application::{self, Application},
     conf::Conf,
     pod::{self, Kind},
@@ -67,11 +67,9 @@ impl Submitted {
     }
 
     pub fn job(&self, faults: &Faults) -> Job {
-        let (mut conf, driver) = (self.conf(faults), Pod::read(&self.driver));
+        let (conf, driver) = (self.conf(faults), Pod::read(&self.driver));
         let main = pod::main_container(&driver).map(|index| &driver.spec.containers[index]);
         let class = main.and_then(|main| main.args.iter().skip_while(|word| *word != "--class").nth(1));
-        alone::note_master(&mut conf);
-        alone::note_class(&mut conf, class.map(String::as_str));
         let application = self.application.as_ref().and_then(|object| Application::of(object, faults));
         let template = self.template_map.as_ref().and_then(|map| object::data(map, TEMPLATE_KEY));
         let mut executor = Template::parse(template, Kind::Executor, &conf, faults);
@@ -79,18 +77,17 @@ impl Submitted {
             executor.additions = application.additions(Kind::Executor);
         }
         let main = main.map(|main| main.name.as_str());
-        Job {
-            version: version(&self.driver, self.application.as_ref()),
-            language: match conf.value("spark.kubernetes.resource.type") {
-                Some("python") => Language::Python,
-                Some("r") => Language::R,
-                _ => Language::Jvm,
-            },
-            driver: Template::read(&Field::new("driver pod", &self.driver, faults), Kind::Driver, main),
-            executor,
-            conf,
-            gpu_pods: GpuPods::stored_on(&self.conf_map),
-        }
+        let driver = Template::read(&Field::new("driver pod", &self.driver, faults), Kind::Driver, main);
+        let language = match conf.value("spark.kubernetes.resource.type") {
+            Some("python") => Language::Python,
+            Some("r") => Language::R,
+            _ => Language::Jvm,
+        };
+        let version = version(&self.driver, self.application.as_ref());
+        let job = Job::new(conf, version, language, driver, executor);
+        Job { gpu_pods: GpuPods::stored_on(&self.conf_map), ..job }
+            .heeding_master()
+            .with_class(class.map(String::as_str))
     }
 
     /// For a job whose conf map has been admitted, and so is injected and allowed to be as it is.
@@ -110,7 +107,8 @@ impl Submitted {
     /// How many executors the job starts with.
     pub fn executors(&self) -> u32 {
         let faults = Faults::default();
-        size::executors(&self.job(&faults).conf_in_driver(), &faults).0
+        let job = self.job(&faults);
+        size::executors(&job.conf_in_driver(), job.alone, &faults).0
     }
 
     fn model(&self) -> Model<'_> {

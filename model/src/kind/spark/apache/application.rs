@@ -10,7 +10,7 @@ use crate::{
     gang::notice::{Notice, Reason},
     kind::{
         Context, Preferences, Reading,
-        spark::{Job, Language, Version, alone, pod::Kind, template::Template},
+        spark::{Job, Language, Version, pod::Kind, template::Template},
     },
     object::Object,
 };
@@ -51,9 +51,7 @@ fn template<'a>(spec: &Field<'a>, kind: Kind) -> Field<'a> {
 }
 
 fn job(spec: &Field) -> Job {
-    let mut conf = super::spark_conf(spec);
-    alone::note_master(&mut conf);
-    alone::note_class(&mut conf, spec.get("mainClass").text().as_deref());
+    let (conf, class) = (super::spark_conf(spec), spec.get("mainClass").text());
     let [driver, executor] = Kind::ALL.map(|kind| {
         let main = conf.expanded(&format!("spark.kubernetes.{kind}.podTemplateContainerName"));
         Template::read(&template(spec, kind), kind, main.as_deref())
@@ -66,5 +64,7 @@ fn job(spec: &Field) -> Job {
         () => Language::Jvm,
     };
     let version = spec.get("runtimeVersions").get("sparkVersion").text().and_then(|text| text.parse().ok());
-    Job { conf, version: version.unwrap_or(Version::ASSUMED), language, driver, executor, gpu_pods: None }
+    Job::new(conf, version.unwrap_or(Version::ASSUMED), language, driver, executor)
+        .heeding_master()
+        .with_class(class.as_deref())
 }
