@@ -10,6 +10,8 @@ ARCHITECTURE := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 # The scenarios of the end-to-end suite that `make interop` runs again, on the real Kueue and Volcano.
 ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars stuck)
 
+TSC := .tools/web/bin/node .tools/web/lib/node_modules/typescript/bin/tsc
+
 HAS_APACHE := $(wildcard $(BATCHGATE_PEERS)/lib/apache-spark-operator)
 
 test: lint build ## The linters, and the tests that need no root
@@ -22,6 +24,9 @@ lint: tools
 	.tools/env/bin/actionlint -shellcheck .tools/env/bin/shellcheck
 	.tools/env/bin/cargo-deny --locked check licenses sources
 	.tools/env/bin/helm lint --strict --quiet --kube-version 1.30.0 manifests/chart
+	tests/scripts/install-tools.sh web
+	cd cli/src/ui/web && $(CURDIR)/.tools/web/bin/biome check --error-on-warnings
+	$(TSC) --allowJs --checkJs --strict --noEmit --target es2023 --module es2022 cli/src/ui/web/*.js
 	manifests/render.sh | diff manifests/install.yaml - || { echo 'Run `make manifests`.'; exit 1; }
 
 manifests: tools ## Renders install.yaml from the chart

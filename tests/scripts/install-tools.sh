@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs of the local cluster from conda-forge into .tools/, at pinned versions.
+# With the argument `web` it installs the linters of the web page instead, into .tools/web/.
 # A second run with the same pins does nothing.
 set -euo pipefail
 
@@ -17,11 +18,20 @@ packages=(
 )
 # Installed without its dependencies: pandas and Arrow are large, and Spark runs without them.
 spark=pyspark=4.0.1
+web_packages=(
+  biome=2.4.10
+  nodejs=24.16.0
+  typescript=5.9.3
+)
 micromamba_version=2.9.0
 
 tools="$(cd "$(dirname "$0")/../.." && pwd)/.tools"
-pins="${packages[*]} $spark"
-if [[ -f $tools/pins && $(<"$tools/pins") == "$pins" ]]; then
+if [[ ${1:-} == web ]]; then
+  prefix=$tools/web pins_file=$tools/web/pins pins="${web_packages[*]}"
+else
+  prefix=$tools/env pins_file=$tools/pins pins="${packages[*]} $spark"
+fi
+if [[ -f $pins_file && $(<"$pins_file") == "$pins" ]]; then
   exit 0
 fi
 
@@ -55,11 +65,16 @@ conda_client() {
 
 platform=$(conda_platform)
 client=$(conda_client)
-options=(--yes --quiet --prefix "$tools/env" --override-channels --channel conda-forge)
+options=(--yes --quiet --prefix "$prefix" --override-channels --channel conda-forge)
 
-echo "Installing into $tools (a download of about 900 MB, once): $pins"
-rm -rf "$tools/env" "$tools/pins"
-"$client" create "${options[@]}" "${packages[@]}"
-"$client" install "${options[@]}" --no-deps "$spark"
-ln -sfn "$tools/env/lib/python3.12/site-packages/pyspark" "$tools/spark"
-echo "$pins" >"$tools/pins"
+rm -rf "$prefix" "$pins_file"
+if [[ ${1:-} == web ]]; then
+  echo "Installing into $prefix: $pins"
+  "$client" create "${options[@]}" "${web_packages[@]}"
+else
+  echo "Installing into $tools (a download of about 900 MB, once): $pins"
+  "$client" create "${options[@]}" "${packages[@]}"
+  "$client" install "${options[@]}" --no-deps "$spark"
+  ln -sfn "$prefix/lib/python3.12/site-packages/pyspark" "$tools/spark"
+fi
+echo "$pins" >"$pins_file"
