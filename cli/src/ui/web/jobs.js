@@ -44,7 +44,7 @@ export function jobList(id, view) {
     ...columns.map(([name]) => name),
     "Reason",
   ];
-  const doubts = new Set(list.rows.map((job) => id === "waiting" && format.DOUBTS[job.order ?? "exact"]));
+  const doubts = new Set(list.rows.map((job) => format.DOUBTS[job.order ?? "exact"]));
   const doubt = [...doubts].filter(Boolean).join(", or ");
   return section(
     id,
@@ -92,7 +92,7 @@ function row(job, usual, columns, now) {
 
 /** @param {Job} job */
 function place(job) {
-  if (job.blocked) return element("span.dot", { "data-state": "Blocked" });
-  if (job.position === null) return element("span.dot", { "data-state": job.state });
+  if (job.position === null)
+    return element("span.dot", { "data-state": job.blocked ? "Blocked" : job.state });
   return `${job.order === "exact" ? "" : "~"}${job.position}`;
 }

@@ -1,0 +1,91 @@
+//! The latest survey of the cluster, which all requests share. None is made unless a page asks.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use batchgate_api::{Api, Error};
+use batchgate_model::view::Board;
+use serde::Serialize;
+use tokio::sync::{Notify, watch};
+
+use crate::survey::Survey;
+
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Default)]
+pub struct Latest {
+    /// Counts the surveys, failed ones too.
+    pub number: u64,
+    /// Empty for every namespace.
+    pub namespace: String,
+    /// From the last survey that worked.
+    pub board: Option<Arc<Board>>,
+    pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Problem {
+    title: &'static str,
+    message: String,
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let title = match error.is_passing() {
+            true => "The cluster cannot be reached.",
+            false => "The cluster refuses to be read.",
+        };
+        Self { title, message: error.to_string() }
+    }
+}
+
+#[derive(Default)]
+pub struct Surveys {
+    latest: watch::Sender<Latest>,
+    asked: Notify,
+}
+
+impl Surveys {
+    pub fn latest(&self) -> Latest {
+        self.latest.borrow().clone()
+    }
+
+    /// Asks for a survey, and waits for it if the caller has `seen` the latest or there is none yet.
+    pub async fn after(&self, seen: u64) -> Latest {
+        self.asked.notify_one();
+        let _ = self.latest.subscribe().wait_for(|latest| ![0, seen].contains(&latest.number)).await;
+        self.latest()
+    }
+
+    /// Turns to the namespace `fallback` if the user may not read `namespace`.
+    pub async fn run<'a>(&self, api: &Api, mut namespace: &'a str, fallback: Option<&'a str>) -> Infallible {
+        let mut survey = Survey::new(api, namespace);
+        loop {
+            self.asked.notified().await;
+            let start = Instant::now();
+            let mut board = survey.board().await;
+            if let Some(own) = fallback.filter(|own| *own != namespace)
+                && board.as_ref().is_err_and(Error::is_forbidden)
+            {
+                (namespace, survey) = (own, Survey::new(api, own));
+                board = survey.board().await;
+            }
+            let mut latest = self.latest();
+            (latest.number, latest.namespace) = (latest.number + 1, namespace.to_owned());
+            match board {
+                Ok(board) => (latest.board, latest.problem) = (Some(Arc::new(board)), None),
+                Err(error) => latest.problem = Some(error.into()),
+            }
+            self.latest.send_replace(latest);
+            tokio::time::sleep(pause(start.elapsed())).await;
+        }
+    }
+}
+
+/// However large the cluster is, its API server works for the page at most a quarter of the time.
+pub fn pause(survey: Duration) -> Duration {
+    SHORTEST_PAUSE.max(survey * 3)
+}

@@ -1,0 +1,174 @@
+//! The part of a board that one page shows. Its size does not grow with the number of jobs.
+
+use std::collections::{BTreeSet, HashMap};
+
+use batchgate_model::view::{Board, Job, Queue};
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    amounts::{self, Bar},
+    timeline::Timeline,
+};
+
+const JOBS_PER_PAGE: usize = 15;
+const BLOCKED_PER_PAGE: usize = 5;
+const QUEUES_PER_PAGE: usize = 8;
+
+/// What the page has in its URL.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    pub namespace: String,
+    pub queue: String,
+    /// Any part of a job's name.
+    pub name: String,
+    /// The open job, as `NAMESPACE/NAME/GANG`.
+    pub job: String,
+    /// The page of each list, counted from 1.
+    pub blocked: usize,
+    pub waiting: usize,
+    pub running: usize,
+    pub queues: usize,
+    /// The number of the survey that the page shows already.
+    pub seen: u64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct View<'a> {
+    now: Timestamp,
+    notes: &'a [String],
+    namespace_names: BTreeSet<&'a str>,
+    queue_names: BTreeSet<&'a str>,
+    queues: Paged<Card<'a>>,
+    blocked: Paged<Row<'a>>,
+    waiting: Paged<Row<'a>>,
+    running: Paged<Row<'a>>,
+    timeline: Timeline<Row<'a>>,
+    job: Option<Row<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Paged<T> {
+    rows: Vec<T>,
+    total: usize,
+    page: usize,
+    page_size: usize,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    id: String,
+    size: String,
+    #[serde(flatten)]
+    job: &'a Job,
+}
+
+#[derive(Serialize)]
+struct Card<'a> {
+    bars: Vec<Bar>,
+    #[serde(flatten)]
+    queue: &'a Queue,
+}
+
+impl<'a> View<'a> {
+    pub fn new(board: &'a Board, choices: &Choices) -> Self {
+        let name = choices.name.trim().to_lowercase();
+        let matches = |job: &&Job| {
+            (choices.namespace.is_empty() || job.namespace == choices.namespace)
+                && (choices.queue.is_empty() || job.queue == choices.queue || is_in(job, &choices.queue))
+                && job.name.to_lowercase().contains(&name)
+        };
+        let [live, ended] =
+            [&board.jobs, &board.ended].map(|jobs| Vec::from_iter(jobs.iter().filter(matches)));
+        let (blocked, others): (Vec<&Job>, Vec<_>) = live.iter().partition(|job| job.blocked);
+        let (waiting, running): (Vec<_>, Vec<_>) = others.into_iter().partition(|job| job.waits());
+        let waiting = fronts_first(&waiting);
+        let all = || board.jobs.iter().chain(&board.ended);
+        let queue_names = board.queues.iter().map(|queue| &queue.name).chain(all().map(queue_of));
+        Self {
+            now: board.now,
+            notes: &board.notes,
+            namespace_names: all().map(|job| job.namespace.as_str()).collect(),
+            queue_names: queue_names.map(String::as_str).collect(),
+            queues: Paged::new(&queues(board, choices, &live), choices.queues, QUEUES_PER_PAGE, Card::new),
+            blocked: Paged::new(&blocked, choices.blocked, BLOCKED_PER_PAGE, Row::new),
+            waiting: Paged::new(&waiting, choices.waiting, JOBS_PER_PAGE, Row::new),
+            running: Paged::new(&running, choices.running, JOBS_PER_PAGE, Row::new),
+            timeline: Timeline::new(&[running, waiting, blocked].concat(), &ended, board.now, Row::new),
+            job: find(board, &choices.job).map(Row::new),
+        }
+    }
+}
+
+/// Without the gang, or if that run is gone, it is the job's latest run.
+pub fn find<'a>(board: &'a Board, id: &str) -> Option<&'a Job> {
+    let (namespace, rest) = id.split_once('/')?;
+    let (name, gang) = rest.split_once('/').unwrap_or((rest, ""));
+    let runs =
+        board.jobs.iter().chain(&board.ended).filter(|job| job.namespace == namespace && job.name == name);
+    runs.min_by_key(|job| job.gang != gang)
+}
+
+fn queue_of(job: &Job) -> &String {
+    job.cluster_queue.as_ref().unwrap_or(&job.queue)
+}
+
+/// The board has `NAMESPACE/NAME` for a LocalQueue that leads to no ClusterQueue.
+fn is_in(job: &Job, queue: &str) -> bool {
+    queue_of(job) == queue || queue.split_once('/') == Some((&job.namespace, &job.queue))
+}
+
+/// Lets the queues share each page, so that one long line does not hide the front of the others.
+fn fronts_first<'a>(waiting: &[&'a Job]) -> Vec<&'a Job> {
+    let mut lengths = HashMap::new();
+    let mut rank =
+        |job: &'a Job| *lengths.entry((&job.backend, queue_of(job))).and_modify(|n| *n += 1).or_insert(0);
+    let mut ranked: Vec<_> = waiting.iter().enumerate().map(|(index, job)| (rank(job), index)).collect();
+    ranked.sort();
+    ranked.chunks_mut(JOBS_PER_PAGE).for_each(|page| page.sort_by_key(|(_, index)| *index));
+    ranked.into_iter().map(|(_, index)| waiting[index]).collect()
+}
+
+/// Under a filter, the chosen queue and those of the `matching` jobs. Queues with no jobs come last.
+fn queues<'a>(board: &'a Board, choices: &Choices, matching: &[&Job]) -> Vec<&'a Queue> {
+    let by_route: HashMap<_, _> =
+        matching.iter().map(|job| ((&job.backend, &job.namespace, &job.queue), *job)).collect();
+    let is_in_use =
+        |queue: &Queue| by_route.values().any(|job| job.backend == queue.backend && is_in(job, &queue.name));
+    let shows_all = [&choices.namespace, &choices.queue, &choices.name].iter().all(|text| text.is_empty());
+    let mut queues: Vec<_> = board
+        .queues
+        .iter()
+        .filter(|queue| shows_all || is_in_use(queue) || queue.name == choices.queue)
+        .collect();
+    queues.sort_by_cached_key(|queue| !is_in_use(queue));
+    queues
+}
+
+impl<T> Paged<T> {
+    /// A page beyond the end is the last one, since lists shrink while they are being looked at.
+    fn new<I: Copy>(all: &[I], page: usize, page_size: usize, row: impl Fn(I) -> T) -> Self {
+        let page = page.min(all.len().div_ceil(page_size)).max(1);
+        let rows = all.iter().copied().skip((page - 1) * page_size).take(page_size).map(row).collect();
+        Self { rows, total: all.len(), page, page_size }
+    }
+}
+
+impl<'a> Row<'a> {
+    fn new(job: &'a Job) -> Self {
+        Self {
+            id: format!("{}/{}/{}", job.namespace, job.name, job.gang),
+            size: amounts::size(&job.requests),
+            job,
+        }
+    }
+}
+
+impl<'a> Card<'a> {
+    fn new(queue: &'a Queue) -> Self {
+        Self { bars: amounts::bars(&queue.quota, &queue.used, &queue.demand), queue }
+    }
+}
