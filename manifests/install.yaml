@@ -122,6 +122,10 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups, queues]
     verbs: [get]
+  # Warning of a queue that does not exist, or is too small.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, clusterqueues]
+    verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -203,6 +207,10 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters, rayjobs]
     verbs: [get, list, watch, patch]
+  # Failing a RayJob at its time limit.
+  - apiGroups: [ray.io]
+    resources: [rayjobs/status]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -213,7 +221,7 @@ rules:
     resources: [workloads/status]
     verbs: [patch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [resourceflavors, workloadpriorityclasses]
+    resources: [resourceflavors, workloadpriorityclasses, localqueues, clusterqueues]
     verbs: [get]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
@@ -221,6 +229,72 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get]
+---
+# Source: batchgate/templates/viewer.yaml
+# What `status`, `queues` and `ui` read to show every namespace's jobs in their places. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: batchgate-viewer}
+rules:
+  - apiGroups: [""]
+    resources: [pods, events, namespaces]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - batchgate-queues
+      - batchgate-admissions
+      - batchgate-admissions-1
+      - batchgate-admissions-2
+      - batchgate-admissions-3
+      - batchgate-admissions-4
+      - batchgate-admissions-5
+      - batchgate-admissions-6
+      - batchgate-admissions-7
+      - batchgate-admissions-8
+      - batchgate-admissions-9
+      - batchgate-admissions-10
+      - batchgate-admissions-11
+      - batchgate-admissions-12
+      - batchgate-admissions-13
+      - batchgate-admissions-14
+      - batchgate-admissions-15
+      - batchgate-admissions-16
+      - batchgate-admissions-17
+      - batchgate-admissions-18
+      - batchgate-admissions-19
+      - batchgate-admissions-20
+      - batchgate-admissions-21
+      - batchgate-admissions-22
+      - batchgate-admissions-23
+      - batchgate-admissions-24
+      - batchgate-admissions-25
+      - batchgate-admissions-26
+      - batchgate-admissions-27
+      - batchgate-admissions-28
+      - batchgate-admissions-29
+      - batchgate-admissions-30
+      - batchgate-admissions-31
+      - batchgate-admissions-32
+    verbs: [get]
+  # This names batchgate's own namespace.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [batchgate]
+    verbs: [get]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list]
+  - apiGroups: [sparkoperator.k8s.io, spark.apache.org, ray.io]
+    resources: [sparkapplications, sparkconnects, sparkclusters, rayclusters, rayjobs, rayservices, raycronjobs]
+    verbs: [get, list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads, localqueues, clusterqueues]
+    verbs: [get, list]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues]
+    verbs: [get, list]
+
 ---
 # Source: batchgate/templates/hpc.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -307,7 +381,7 @@ rules:
     verbs: [update, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [batchgate-promises]
+    resourceNames: [batchgate-promises, batchgate-queues]
     verbs: [patch]
   # Electing the leader.
   - apiGroups: [coordination.k8s.io]
@@ -1567,11 +1641,36 @@ spec:
     - expression: >-
         ['batchgate.io/gang', 'batchgate.io/queue', 'batchgate.io/backend', 'spark-role', 'spark-app-selector',
         'spark.operator/spark-cluster-name', 'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
-        ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'scheduling.k8s.io/group-name'].all(key,
+        ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'batchgate.io/time-limit', 'batchgate.io/admitted-at',
+        'scheduling.k8s.io/group-name'].all(key,
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) ||
         variables.exempt
       reason: Forbidden
-      message: a pod's gang, role, queue and priority class are fixed when it is created; submit the job again
+      message: >-
+        a pod's gang, role, queue, priority class and time limit are fixed when it is created;
+        use batchgate move for a job that waits, or submit the job again
+---
+# Source: batchgate/templates/policy.yaml
+# Whoever edits a label that was read only when the pod was created is told what to do instead.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-labels}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  validations:
+    - expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels ||
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:batchgate-system:batchgate-controller' ||
+        ['batchgate.io/queue', 'batchgate.io/priority-class', 'batchgate.io/time-limit', 'kueue.x-k8s.io/priority-class',
+        'volcano.sh/queue-name'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
+      message: >-
+        editing a pod's labels is not the way to change its job's queue, priority class or time limit;
+        use batchgate move JOB --queue QUEUE --priority-class CLASS while the job waits
 ---
 # Source: batchgate/templates/policy.yaml
 # A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
@@ -1665,6 +1764,14 @@ metadata: {name: batchgate}
 spec:
   policyName: batchgate
   validationActions: [Deny]
+---
+# Source: batchgate/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-labels}
+spec:
+  policyName: batchgate-labels
+  validationActions: [Warn]
 ---
 # Source: batchgate/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

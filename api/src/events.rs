@@ -1,6 +1,6 @@
 //! Writes Events on a job, for the webhook and the controller alike.
 
-use batchgate_model::{apis, gang::notice::Notice, names, object::Reference};
+use batchgate_model::{apis, gang::notice::Notice, names, object::Reference, queue::builtin::InLine};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use serde_json::json;
 
@@ -17,7 +17,7 @@ impl Api {
         notice: &Notice,
         occasion: &str,
     ) -> Result<()> {
-        self.tell_at(namespace, job, notice, occasion, Timestamp::now()).await
+        self.tell_at(namespace, job, notice, occasion, Timestamp::now(), None).await
     }
 
     pub async fn tell_at(
@@ -27,6 +27,7 @@ impl Api {
         notice: &Notice,
         occasion: &str,
         time: Timestamp,
+        in_line: Option<&InLine>,
     ) -> Result<()> {
         let reason = format!("{:?}", notice.reason);
         let mut regarding = json!(job);
@@ -37,6 +38,7 @@ impl Api {
             "metadata": {
                 "namespace": namespace,
                 "name": names::derive(&job.name, &format!("{}/{reason}/{occasion}", job.uid)),
+                "annotations": in_line.map(|entry| json!({names::IN_LINE: json!(entry).to_string()})),
             },
             "eventTime": MicroTime(time),
             "reportingController": names::REPORTER,

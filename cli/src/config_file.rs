@@ -10,6 +10,8 @@ use tokio::sync::watch;
 /// Polled, because the kubelet swaps a mounted ConfigMap in by renaming a symlink above it.
 const POLL: Duration = Duration::from_secs(1);
 
+/// The ConfigMap that the chart makes of it, and its key there.
+pub const CONFIG_MAP: &str = "batchgate-config";
 pub const IN_FOLDER: &str = "config.yaml";
 
 /// `path` is the file, or a folder that has it or is empty.

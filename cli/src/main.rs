@@ -5,12 +5,17 @@ mod completions;
 mod config_file;
 mod doctor;
 mod explain;
+mod moving;
 mod output;
 mod probes;
+mod queues;
 mod release;
 mod run;
 mod serve;
 mod status;
+mod survey;
+mod ui;
+mod watch;
 
 use std::{path::Path, process::ExitCode};
 
@@ -30,6 +35,12 @@ enum Command {
     Explain(explain::Args),
     /// Show who runs, who waits and why
     Status(status::Args),
+    /// Show each queue's quota, its use and what waits for it
+    Queues(queues::Args),
+    /// Give a waiting job another queue or priority class
+    Move(moving::Args),
+    /// Serve a read-only web page of the queues and jobs, on loopback
+    Ui(ui::Args),
     /// Check an installation, and name each fix
     Doctor(doctor::Args),
     /// Before an uninstall: remove the webhooks, and let every job go
@@ -63,6 +74,9 @@ fn dispatch(cli: clap::Command) -> anyhow::Result<ExitCode> {
     match Cli::from_arg_matches(&cli.get_matches())?.command {
         Command::Explain(args) => explain::run(&args),
         Command::Status(args) => status::run(&args),
+        Command::Queues(args) => queues::run(&args),
+        Command::Move(args) => moving::run(&args),
+        Command::Ui(args) => ui::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Release(args) => release::run(&args),
         Command::Run(args) => run::run(&args),

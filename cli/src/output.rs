@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
+use batchgate_model::gang::resources::Resources;
 use comfy_table::{Table, presets};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -44,4 +45,18 @@ pub fn table(indent: &str, header: &[&str], rows: impl IntoIterator<Item = Vec<S
 /// Text from the cluster must not steer the terminal.
 pub fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+pub fn amounts(amounts: &Resources) -> String {
+    if amounts.is_empty() { "-".to_owned() } else { amounts.to_string() }
+}
+
+pub fn duration(seconds: Option<i64>) -> String {
+    let Some(seconds) = seconds else { return "-".to_owned() };
+    match seconds {
+        ..120 => format!("{seconds}s"),
+        120..3600 => format!("{}m", seconds / 60),
+        3600..86400 => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
+        _ => format!("{}d{}h", seconds / 86400, seconds % 86400 / 3600),
+    }
 }

@@ -85,6 +85,10 @@ fn the_allocation_holds_the_larger_process_and_its_daemon() {
     let htcondor =
         ["machine_count = 4", "request_cpus = 4", "request_memory = 9396M", "accounting_group = Big_mem"];
     assert_lines(&dry_run("htcondor", &flags, &sizes), &htcondor);
+    let limited = |limit: &str| json!({"driver": {"labels": {"batchgate.io/time-limit": limit}}});
+    assert_lines(&dry_run("slurm", &flags, &limited("10m5s")), &["#SBATCH --time=11"]);
+    assert_lines(&dry_run("slurm", &flags, &limited("2h")), &["#SBATCH --time=90"]);
+    assert!(dry_run("htcondor", &[], &limited("2h")).out.contains("EnteredCurrentStatus > 7"));
     let run = dry_run("slurm", &[], &sizes);
     assert_lines(
         &run,

@@ -9,6 +9,7 @@ use batchgate_model::{
         notice::{Notice, Reason},
     },
     object::Reference,
+    queue::builtin::InLine,
 };
 use futures::{
     StreamExt,
@@ -52,6 +53,7 @@ impl Announced {
         outbox: &Outbox,
         key: &Key,
         notices: Vec<(Reference, Notice)>,
+        in_line: Option<InLine>,
     ) -> Option<Duration> {
         let (Key { namespace, gang }, now) = (key, Instant::now());
         let with_time = |(job, notice): (Reference, Notice)| {
@@ -61,8 +63,13 @@ impl Announced {
                 return (notice, due);
             }
             tracing::info!(namespace, gang, reason = ?notice.reason, "{}", notice.note);
-            let letter =
-                Letter { namespace: namespace.clone(), job, notice: notice.clone(), time: Timestamp::now() };
+            let letter = Letter {
+                namespace: namespace.clone(),
+                job,
+                notice: notice.clone(),
+                time: Timestamp::now(),
+                in_line: in_line.clone(),
+            };
             // Sending fails only while the controller shuts down.
             let _ = outbox.0.unbounded_send(letter);
             (notice, now + REPEAT)
@@ -77,6 +84,7 @@ struct Letter {
     job: Reference,
     notice: Notice,
     time: Timestamp,
+    in_line: Option<InLine>,
 }
 
 pub struct Outbox(UnboundedSender<Letter>);
@@ -89,9 +97,11 @@ pub fn outbox(api: Api) -> (Outbox, impl Future<Output = ()>) {
     })
 }
 
-async fn write(api: &Api, Letter { namespace, job, notice, time }: Letter) {
+async fn write(api: &Api, Letter { namespace, job, notice, time, in_line }: Letter) {
     let mut retries = RETRIES.into_iter();
-    while let Err(error) = api.tell_at(&namespace, &job, &notice, &time.to_string(), time).await {
+    while let Err(error) =
+        api.tell_at(&namespace, &job, &notice, &time.to_string(), time, in_line.as_ref()).await
+    {
         match retries.next().filter(|_| error.is_passing()) {
             Some(delay) => tokio::time::sleep(delay).await,
             None => return tracing::warn!(namespace, job = job.name, "cannot write an Event: {error}"),

@@ -10,7 +10,9 @@ mod ledger;
 mod metrics;
 mod quotas;
 mod reconcile;
+mod report;
 mod room;
+mod usage;
 mod watch;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,6 +27,7 @@ pub use leader::lead;
 use ledger::Ledger;
 pub use metrics::register_metrics;
 use quotas::Quotas;
+use report::Report;
 use room::Room;
 
 const LOOKS_AT_ONCE: usize = 16;
@@ -38,6 +41,8 @@ enum Work {
     Quota(String),
     /// A round of the gangs that hold room on the nodes.
     Room,
+    /// Counting the jobs in report mode, and saying what is known of the queues.
+    Publish,
 }
 
 struct Controller {
@@ -47,6 +52,7 @@ struct Controller {
     ledger: Ledger,
     quotas: Quotas,
     room: Room,
+    report: Report,
     waker: Waker<Work>,
     outbox: events::Outbox,
 }
@@ -68,6 +74,7 @@ pub async fn run(
         ledger,
         quotas,
         room: Room::new(image),
+        report: Report::new(namespace),
         waker,
         outbox,
     };
@@ -77,6 +84,7 @@ pub async fn run(
             Work::Admit => controller.ledger.admit(&controller).await,
             Work::Quota(namespace) => controller.quotas.round(&controller, namespace).await,
             Work::Room => controller.room.round(&controller).await,
+            Work::Publish => controller.report.round(&controller).await,
         };
         metrics::reconciled(&result);
         result
@@ -96,12 +104,14 @@ pub async fn run(
         while config.changed().await.is_ok() {
             controller.wake(controller.ledger.waiting());
             controller.waker.wake(Work::Admit);
+            controller.waker.wake(Work::Publish);
         }
     };
     tokio::join!(
         watch::run(&controller),
         controller.quotas.watch(&controller),
         controller.room.watch(&controller),
+        controller.report.watch(&controller),
         work,
         follow_config,
         write_events

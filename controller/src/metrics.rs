@@ -1,4 +1,4 @@
-//! The controller's metrics. Every label comes from a closed set, or from the config file.
+//! The controller's metrics. Every label here comes from a closed set, or from the config file.
 
 use std::sync::{LazyLock, atomic::AtomicU64};
 
@@ -17,6 +17,8 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+
+use crate::usage;
 
 type Series<const N: usize, M> = LazyLock<Family<[(&'static str, String); N], M>>;
 
@@ -47,7 +49,13 @@ pub fn register_metrics(registry: &mut Registry) -> Metrics {
         "The admitted part of a built-in queue's capacity",
         QUEUE_USE.clone(),
     );
-    Metrics { gang: |backend, state| Box::new(gang(backend, state)), waited, event }
+    registry.register_collector(Box::new(usage::Gauges));
+    Metrics {
+        gang: |backend, state| Box::new(gang(backend, state)),
+        usage: |measure, labels, amounts| Box::new(usage::Part::new(measure, labels, amounts)),
+        waited,
+        event,
+    }
 }
 
 /// Adds one to a gauge for as long as it lives, so that a former leader counts nothing.

@@ -8,8 +8,8 @@ use batchgate_model::{
         pods,
     },
     look::{Checks, Decision, Surroundings, decide, observe},
-    queue::{Action, Backend, Listing, Store},
-    view::{Snapshot, Tally},
+    queue::{Action, Backend, Listing, Store, builtin::InLine},
+    view::{Measure, Snapshot, Tally},
     write::Write,
 };
 use k8s_openapi::jiff::Timestamp;
@@ -19,6 +19,7 @@ use crate::{
     Controller, Work,
     events::Announced,
     metrics::{self, Counted},
+    usage::Part,
 };
 
 /// Fewer failures in a row than this are not worth the user's attention.
@@ -32,6 +33,7 @@ pub struct Memory {
     /// Boxed, because only a gang that is admitted has any.
     checks: Option<Box<Checks>>,
     counted: Option<(&'static str, Tally, Counted)>,
+    usage: [Part; 2],
     /// At the last look, none of its pods was running.
     was_waiting: bool,
 }
@@ -86,7 +88,8 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
     }
     // After a read that failed in passing, what the job was last told still stands.
     if let Some(Decision { notices, recheck, checks, .. }) = decision {
-        let next_event = memory.announced.update(&controller.outbox, key, notices);
+        let next_event =
+            memory.announced.update(&controller.outbox, key, notices, gang.first().and_then(InLine::of));
         recheck
             .into_iter()
             .chain(next_event)
@@ -140,6 +143,12 @@ impl Memory {
             metrics::waited(backend, leader.age(now));
         }
         self.was_waiting = !is_running;
+        let (used, demand) = gang.usage(&Default::default());
+        // A queue that does not exist could have any name.
+        let exists = self.announced.notices().all(|notice| notice.reason != Reason::NoSuchQueue);
+        let queue = gang.first().map(|first| first.queue.clone()).or(gang.marks().map(|marks| marks.queue));
+        let labels = [backend, queue.as_deref().filter(|_| exists).unwrap_or("unknown"), &gang.key.namespace];
+        self.usage = [Part::new(Measure::Used, labels, &used), Part::new(Measure::Demand, labels, &demand)];
         let tally = gang.tally(self.announced.notices());
         if self.counted.as_ref().map(|(backend, tally, _)| (*backend, *tally))
             != tally.map(|tally| (backend, tally))

@@ -1,6 +1,10 @@
-//! Watches the namespaces that have opted in, the objects that carry our marks, and nothing else.
+//! Watches the namespaces that have opted in, and the objects that carry our marks.
 
-use std::{cell::Cell, collections::HashMap, time::Duration};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use batchgate_api::watch::{Event, Selection};
 use batchgate_model::{apis, names, namespace, object};
@@ -20,19 +24,27 @@ pub async fn run(controller: &Controller) {
 }
 
 async fn namespaces(controller: &Controller) {
-    let mut enforced = HashMap::new();
+    let (mut enforced, mut reporting) = (HashMap::new(), BTreeMap::new());
     let handle = |event| {
         let is_whole = !matches!(event, Event::Init | Event::InitApply(_));
+        let exists = !matches!(event, Event::Delete(_));
         match event {
-            Event::Init => enforced.clear(),
-            Event::InitApply(own) | Event::Apply(own) if namespace::is_enforced(&own) => {
-                enforced.insert(object::name(&own).to_owned(), namespace::holds_room(&own));
+            Event::Init => (enforced, reporting) = Default::default(),
+            Event::InitApply(own) | Event::Apply(own) | Event::Delete(own) => {
+                let name = object::name(&own).to_owned();
+                enforced.remove(&name);
+                reporting.remove(&name);
+                if exists && namespace::is_enforced(&own) {
+                    enforced.insert(name, namespace::holds_room(&own));
+                } else if exists && namespace::only_reports(&own) {
+                    reporting.insert(name, own);
+                }
             }
-            Event::Apply(own) | Event::Delete(own) => drop(enforced.remove(object::name(&own))),
-            Event::InitApply(_) | Event::InitDone => {}
+            Event::InitDone => {}
         }
         if is_whole {
             controller.wake(controller.cache.set_enforced(&enforced));
+            controller.report.set_namespaces(&reporting);
         }
     };
     let report = |trouble: Option<String>| {

@@ -41,16 +41,16 @@ struct Open {
     site: String,
     since: Instant,
     is_wanted: bool,
-    count: Count,
-    counted: Option<Counted>,
+    count: Option<Count>,
+    counted: Option<[Counted; 2]>,
 }
 
 impl Open {
-    fn count_as(&mut self, count: Count, metrics: &Metrics) {
-        if self.count != count {
-            self.count = count;
-            self.counted = count.map(|(backend, tally)| (metrics.gang)(backend, tally));
-        }
+    fn count_as(&mut self, count: Option<Count>, namespace: &str, metrics: &Metrics) {
+        self.counted = count.as_ref().map(|Count { backend, queue, tally, measure, size }| {
+            [(metrics.gang)(backend, *tally), (metrics.usage)(*measure, [backend, queue, namespace], size)]
+        });
+        self.count = count;
     }
 }
 
@@ -76,12 +76,13 @@ pub async fn control(api: Api, namespace: &str, config: watch::Receiver<Arc<Conf
     };
     let look = async |key: &Key, _: &mut Option<()>| {
         let ((namespace, name), config) = (key, config.borrow().clone());
+        let before = open.borrow().get(key).and_then(|job| job.count.clone());
         // A failure is tried again at the usual pace, which spares a scheduler that many share.
-        let count = reconcile(&api, &sites, &config, metrics, key)
+        let count = reconcile(&api, &sites, &config, metrics, key, before.as_ref())
             .await
             .inspect_err(|error| tracing::warn!(namespace, name, "following a batch job: {error:#}"));
         if let Some(job) = open.borrow_mut().get_mut(key) {
-            job.count_as(count.unwrap_or(job.count), metrics);
+            job.count_as(count.unwrap_or(before), namespace, metrics);
             waker.wake_after(pause(job.since.elapsed()), key.clone());
         }
         Ok(())

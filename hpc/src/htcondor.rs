@@ -47,8 +47,8 @@ pub fn description(job: &Job, place: &Place, name: &str) -> String {
     text.extend((each.gpus > 0).then(|| format!("request_gpus = {}\n", each.gpus)));
     text.extend(job.named_queue().map(|queue| format!("accounting_group = {queue}\n")));
     text.extend(place.account.iter().map(|account| format!("accounting_group_user = {account}\n")));
-    text.extend(place.time_limit_minutes.map(|minutes| {
-        let seconds = u64::from(minutes.get()) * 60 + GRACE_SECONDS;
+    text.extend(job.seconds_in(place).map(|limit| {
+        let seconds = limit + GRACE_SECONDS;
         format!("periodic_remove = JobStatus == 2 && time() - EnteredCurrentStatus > {seconds}\n")
     }));
     text + "queue\n"

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use batchgate_model::{
     config::{Scheduler, is_plain_name},
     fault::{Faults, Problem, Refusal, Setting},
-    gang::{Gang, resources::Resources},
+    gang::{Gang, resources::Resources, time_limit::TimeLimit},
     kind::{
         JobKind, Preferences,
         spark::{self, Elasticity, Version, application::Application, pod::Kind, submit::Command},
@@ -19,6 +19,7 @@ use serde_json::Value;
 use crate::{
     allocation::{Allocation, Size},
     application, conf, master,
+    submission::Place,
 };
 
 /// The queue that leaves the choice to the site.
@@ -36,6 +37,8 @@ pub struct Job {
     pub added: BTreeMap<String, String>,
     /// What of the job has no effect here.
     pub caveats: Vec<String>,
+    /// From its labels and those of its namespace.
+    pub time_limit: Option<TimeLimit>,
     pub(crate) executor_heap: u64,
     pub(crate) conf: BTreeMap<String, String>,
     pub(crate) environment: BTreeMap<String, String>,
@@ -90,6 +93,13 @@ impl Job {
             };
             Some(Self::new(policy, scheduler, application::read(&own, object::name(manifest)), faults))
         })
+    }
+
+    /// The whole allocation of a stored job. Empty if it cannot be sized.
+    pub(crate) fn requests_of(policy: Policy, manifest: &Value) -> Resources {
+        let job =
+            Scheduler::of(policy.namespace).and_then(|own| Self::of_manifest(policy, own, manifest).ok()?);
+        job.map(|job| job.allocation.requests()).unwrap_or_default()
     }
 
     pub fn of_command(
@@ -160,6 +170,7 @@ impl Job {
         Self {
             scheduler,
             queue: queue(policy, &preferences, &mut caveats, faults),
+            time_limit: queue::time_limit(policy.namespace, &preferences, faults),
             driver,
             allocation: Allocation::new(driver, executor, workers),
             workers,
@@ -172,6 +183,12 @@ impl Job {
             local_dirs,
             program,
         }
+    }
+
+    /// The shorter of its own limit and that of its place, in seconds.
+    pub(crate) fn seconds_in(&self, place: &Place) -> Option<u64> {
+        let of_place = place.time_limit_minutes.map(|minutes| u64::from(minutes.get()) * 60);
+        self.time_limit.map(|own| own.seconds().into()).into_iter().chain(of_place).min()
     }
 
     /// The partition or the accounting group, unless that is left to the site.

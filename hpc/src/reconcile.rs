@@ -7,11 +7,12 @@ use batchgate_model::{
     apis,
     config::{Config, Scheduler, Site},
     gang::notice::{Notice, Reason},
+    gang::resources::Resources,
     kind::{spark::application, suspension::is_suspended},
     names, namespace,
     object::{self, Reference},
     policy::Policy,
-    view::{Metrics, Tally},
+    view::{Measure, Metrics, Tally},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -44,16 +45,25 @@ pub fn is_wanted(application: &Value) -> bool {
     is_suspended(application) && !object::is_terminating(application)
 }
 
-/// How a job counts after a look: its backend and its state, or None if it does not.
-pub type Count = Option<(&'static str, Tally)>;
+/// How a job counts in the metrics after a look.
+#[derive(Clone, PartialEq)]
+pub struct Count {
+    pub backend: &'static str,
+    pub queue: String,
+    pub tally: Tally,
+    pub measure: Measure,
+    pub size: Resources,
+}
 
+/// `before` is the result of the last look. None for a job that does not count.
 pub async fn reconcile(
     api: &Api,
     sites: &Sites,
     config: &Config,
     metrics: &Metrics,
     (namespace, name): &(String, String),
-) -> Result<Count> {
+    before: Option<&Count>,
+) -> Result<Option<Count>> {
     let application = api.get(application::API, namespace, name).await?.filter(is_open);
     let Some((record, application)) = application.and_then(|found| Some((Record::read(&found)?, found)))
     else {
@@ -69,7 +79,18 @@ pub async fn reconcile(
     }
     // A job that only has a copy of our label is spark-operator's.
     let is_ours = look.record.is_claimed || is_suspended(&look.application) || look.warning.is_some();
-    Ok(metrics::tally(look.record.state, look.warning).filter(|_| is_ours).map(|tally| (backend, tally)))
+    let Some(tally) = metrics::tally(look.record.state, look.warning).filter(|_| is_ours) else {
+        return Ok(None);
+    };
+    let size = match before {
+        Some(count) => count.size.clone(),
+        None => {
+            let own = api.get(apis::NAMESPACE, "", namespace).await?.unwrap_or_default();
+            Job::requests_of(Policy::new(&own, config), &look.application)
+        }
+    };
+    let measure = if look.record.state == State::Running { Measure::Used } else { Measure::Demand };
+    Ok(Some(Count { backend, queue: look.record.queue, tally, measure, size }))
 }
 
 struct Look<'a> {

@@ -78,7 +78,7 @@ pub fn script(job: &Job, place: &Place, name: &str) -> String {
     let mut options = vec![format!("--job-name={name}")];
     options.extend(job.named_queue().map(|queue| format!("--partition={queue}")));
     options.extend(place.account.iter().map(|account| format!("--account={account}")));
-    options.extend(place.time_limit_minutes.map(|minutes| format!("--time={minutes}")));
+    options.extend(job.seconds_in(place).map(|seconds| format!("--time={}", seconds.div_ceil(60))));
     options.extend(size(&each.cores.to_string()));
     // Tasks that share a node can have their memory counted only by the core.
     options.push(format!("--mem-per-cpu={}M", each.mebibytes / u64::from(each.cores)));

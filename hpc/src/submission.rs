@@ -90,9 +90,7 @@ impl Submission {
         let address = Address::new(job.scheduler, &place.work_dir, readable, identity);
         let (batch, seconds) = match job.scheduler {
             Scheduler::Slurm => (slurm::script(job, place, &address.name), None),
-            Scheduler::HtCondor => {
-                (htcondor::description(job, place, &address.name), place.time_limit_minutes)
-            }
+            Scheduler::HtCondor => (htcondor::description(job, place, &address.name), job.seconds_in(place)),
         };
         let plan = [
             place.spark_home.clone(),
@@ -101,7 +99,7 @@ impl Submission {
             (job.allocation.tasks - job.workers).to_string(),
             job.executor.cores.to_string(),
             job.executor_heap.to_string(),
-            seconds.map_or(0, |minutes| u64::from(minutes.get()) * 60).to_string(),
+            seconds.unwrap_or(0).to_string(),
             place.scratch_dir.clone().unwrap_or_default(),
             job.local_dirs.join(","),
         ];

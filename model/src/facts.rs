@@ -62,11 +62,13 @@ impl Facts {
 
     /// Lists the first of `versions` that the cluster serves. Empty if it serves none.
     pub fn list(&self, versions: &[ApiKind], namespace: &str, labels: &str) -> Known<&[Value]> {
-        for kind in versions {
-            if let Some(found) = self.look_up(*kind, namespace, Lookup::Labelled(labels.to_owned()))? {
-                return Ok(object::list(found));
-            }
-        }
-        Ok(&[])
+        Ok(self
+            .first_of(versions, namespace, &Lookup::Labelled(labels.to_owned()))?
+            .map_or(&[], object::list))
+    }
+
+    /// The answer in the first of `versions` that has one.
+    pub fn first_of(&self, versions: &[ApiKind], namespace: &str, what: &Lookup) -> Known<Option<&Value>> {
+        versions.iter().find_map(|kind| self.look_up(*kind, namespace, what.clone()).transpose()).transpose()
     }
 }

@@ -41,6 +41,9 @@ pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
         set(pod, &["metadata", "labels", key], value.into());
     }
     annotate(pod, names::PRIORITY_CLASS, marks.priority_class.as_deref());
+    annotate(pod, names::TIME_LIMIT, marks.time_limit.map(|limit| limit.to_string()).as_deref());
+    // The pod may be a copy of another.
+    [names::ADMITTED_AT, names::MOVE].into_iter().for_each(|key| annotate(pod, key, None));
     annotate(pod, names::CLIENT_MODE, marks.client_mode.then_some("true"));
     if let Some(scheduler) = &backend.scheduler {
         set(pod, &["spec", "schedulerName"], scheduler.name.into());
@@ -139,7 +142,12 @@ mod tests {
     #[test]
     fn even_a_malformed_pod_is_marked_and_a_second_call_changes_nothing() {
         for backend in Backend::ALL {
-            let route = Route { backend, queue: "q".into(), priority_class: Some("high".into()) };
+            let route = Route {
+                backend,
+                queue: "q".into(),
+                priority_class: Some("high".into()),
+                time_limit: "1h".parse().ok(),
+            };
             let marks = route.marks("g".into());
             for mut pod in
                 [json!({}), json!(7), json!({"metadata": {"labels": []}, "spec": {"schedulingGates": "a"}})]

@@ -10,6 +10,8 @@ pub const RAPIDS: &str = "batchgate.io/rapids";
 pub const DYNAMIC_ALLOCATION: &str = "batchgate.io/dynamic-allocation";
 pub const MODE: &str = "batchgate.io/mode";
 pub const ROOM: &str = "batchgate.io/room";
+/// A label of a namespace or a job, and on a pod an annotation with the limit that holds.
+pub const TIME_LIMIT: &str = "batchgate.io/time-limit";
 pub const ALLOWED_QUEUES: &str = "batchgate.io/allowed-queues";
 pub const GATE: &str = "batchgate.io/admission";
 
@@ -19,6 +21,12 @@ pub const NAMESPACE_RAPIDS: &str = "batchgate.io/namespace-rapids";
 pub const GPU_PODS: &str = "batchgate.io/gpu-pods";
 /// On an executor: its gang has no driver pod, and so no first reservation.
 pub const CLIENT_MODE: &str = "batchgate.io/client-mode";
+/// On a pod that has a time limit: when its gate opened.
+pub const ADMITTED_AT: &str = "batchgate.io/admitted-at";
+/// On a pod: a request to move its job, in JSON.
+pub const MOVE: &str = "batchgate.io/move";
+/// On the Event of a job that waits in a built-in queue: its entry in the line, in JSON.
+pub const IN_LINE: &str = "batchgate.io/in-line";
 /// On an extra reservation: the uid of its pod.
 pub const EXTRA_FOR: &str = "batchgate.io/extra-for";
 /// On the reservation of a Ray gang: the name of its RayCluster.
@@ -63,6 +71,8 @@ pub const LEASE: &str = "batchgate-controller";
 pub const LEDGER: &str = "batchgate-admissions";
 /// The ConfigMap of what is promised to gangs under ResourceQuotas.
 pub const PROMISES: &str = "batchgate-promises";
+/// The ConfigMap in which the controller says what it knows of the queues.
+pub const QUEUES: &str = "batchgate-queues";
 pub const HOME: &str = "batchgate-system";
 /// The namespace of all placeholders.
 pub const ROOM_NAMESPACE: &str = "batchgate-room";

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::{
+    edit,
     fault::{Faults, Problem, Setting},
     names,
     object::{annotation, label},
@@ -17,6 +18,18 @@ pub fn setting(namespace: &Value, key: &str) -> Option<Setting> {
 /// Whether batchgate holds a namespace's jobs, rather than ignoring them or only reporting on them.
 pub fn is_enforced(namespace: &Value) -> bool {
     label(namespace, names::BACKEND).is_some() && label(namespace, names::MODE) != Some("report")
+}
+
+/// Whether batchgate only says what it would do with a namespace's jobs.
+pub fn only_reports(namespace: &Value) -> bool {
+    label(namespace, names::BACKEND).is_some() && !is_enforced(namespace)
+}
+
+/// Under this, a job that is refused only for its dynamic allocation shows its size.
+pub fn with_dynamic_allocation(namespace: &Value) -> Value {
+    let mut allowing = namespace.clone();
+    edit::set(&mut allowing, &["metadata", "labels", names::DYNAMIC_ALLOCATION], "allow".into());
+    allowing
 }
 
 pub fn check_mode(namespace: &Value, faults: &Faults) {

@@ -1,15 +1,20 @@
 //! What happens to a job in a namespace: the one answer for the webhook and for `explain`.
 
+use std::fmt::Display;
+
 use serde_json::Value;
 
 use crate::{
     config::Config,
+    facts::{Facts, Known},
     fault::{Faults, Refusal},
     gang::{
         Gang,
         notice::{Notice, Reason},
+        time_limit::TimeLimit,
     },
     kind::{Context, Draft, JobKind, Preferences, Reading},
+    names,
     queue::Route,
     rapids::Injection,
 };
@@ -28,6 +33,8 @@ pub struct Plan {
     pub preferences: Preferences,
     /// What may make the real job differ.
     pub caveats: Vec<String>,
+    /// What would keep it waiting, once [`Plan::outlook`] has been asked.
+    pub obstacle: Option<Notice>,
 }
 
 impl Plan {
@@ -42,18 +49,56 @@ impl Plan {
         });
         let of_rapids =
             self.injection.passed_over.iter().map(|why| Notice::new(Reason::RapidsNotApplied, why));
-        of_rapids.chain(of_claims).collect()
+        of_rapids.chain(of_claims).chain(self.ignored_time_limit()).collect()
+    }
+
+    fn ignored_time_limit(&self) -> Option<Notice> {
+        let asked: TimeLimit = self.preferences.label(names::TIME_LIMIT)?.value.parse().ok()?;
+        let why = match self.route.time_limit {
+            None => "only a Spark job with a driver pod, or a RayJob, can be stopped".to_owned(),
+            Some(limit) => {
+                (limit < asked).then(|| format!("its namespace or Kueue's label allows only {limit}"))?
+            }
+        };
+        Some(Notice::new(
+            Reason::TimeLimitIgnored,
+            format!("its label {} has no effect: {why}", names::TIME_LIMIT),
+        ))
+    }
+
+    /// What would keep the job waiting until somebody acts.
+    pub fn outlook(&self, namespace: &str, config: Option<&Config>, facts: &Facts) -> Known<Option<Notice>> {
+        let Self { route, gang, .. } = self;
+        if (route.backend.foreign_offline)(gang).is_some() {
+            return Ok(None);
+        }
+        route.backend.outlook(namespace, route.marks(String::new()), gang.clone(), config, facts)
+    }
+
+    /// The obstacle, in words for somebody who is only submitting the job.
+    pub fn obstacle_ahead(&self) -> Option<String> {
+        Some(self.obstacle.as_ref()?.note.replace("Waiting: ", "This job cannot start: "))
     }
 
     /// What a job is told in report mode.
     pub fn would_queue(&self) -> Notice {
+        Notice::new(Reason::WouldQueue, format!("In enforce mode this {}", self.would()))
+    }
+
+    /// The same for a job that has faults. `if_elastic` is what would become of it with dynamic allocation allowed.
+    pub fn would_refuse(why: &impl Display, if_elastic: Option<&Self>) -> Notice {
+        let size =
+            if_elastic.map(|plan| format!(". Where dynamic allocation is allowed, it {}", plan.would()));
+        let note = format!("In enforce mode this would be refused: {why}{}", size.unwrap_or_default());
+        Notice::new(Reason::WouldRefuse, note)
+    }
+
+    fn would(&self) -> String {
         let Self { route: Route { backend, queue, .. }, gang, injection, .. } = self;
         let rapids = if injection.pods.is_some() { ", with its RAPIDS profile" } else { "" };
+        let obstacle = self.obstacle_ahead().map(|why| format!(" {why}")).unwrap_or_default();
         let (pods, size) = (gang.pods(), gang.requests());
-        let note = format!(
-            "In enforce mode this would wait in {backend} queue {queue} as {pods} pods of {size}{rapids}."
-        );
-        Notice::new(Reason::WouldQueue, note)
+        format!("would wait in {backend} queue {queue} as {pods} pods of {size}{rapids}.{obstacle}")
     }
 }
 
@@ -99,9 +144,14 @@ impl<'a> Policy<'a> {
             Reading::Skipped(why) => return Assessment::Skipped(why),
         };
         match Route::choose(self.namespace, &preferences.with_first_pods(&gang), faults) {
-            Some(route) => {
-                Assessment::Queued(Box::new(Plan { route, gang, injection, preferences, caveats }))
-            }
+            Some(route) => Assessment::Queued(Box::new(Plan {
+                route,
+                gang,
+                injection,
+                preferences,
+                caveats,
+                obstacle: None,
+            })),
             None => Assessment::Skipped("the namespace has no batchgate.io/backend label"),
         }
     }

@@ -43,6 +43,7 @@ pub fn at_home() -> Vec<(Right, String)> {
         (Right::of_controller(apis::LEASE, &["get", "update", "delete"]), names::LEASE),
         (Right::of_controller(apis::CONFIG_MAP, &["create"]), ""),
         (Right::of_controller(apis::CONFIG_MAP, &["patch"]), names::PROMISES),
+        (Right::of_controller(apis::CONFIG_MAP, &["patch"]), names::QUEUES),
     ];
     let page =
         |number| (Right::of_controller(apis::CONFIG_MAP, &["update", "delete"]), names::ledger_page(number));

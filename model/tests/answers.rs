@@ -49,7 +49,7 @@ fn a_workload_that_waits_says_why() {
         ("never-fits", Reason::NeverFits, "> maximum capacity"),
         ("uncovered-resource", Reason::NeverFits, "nvidia.com/gpu unavailable in ClusterQueue"),
         ("no-such-queue", Reason::NoSuchQueue, "LocalQueue missing doesn't exist."),
-        ("stopped-queue", Reason::NoSuchQueue, "LocalQueue stopped is inactive."),
+        ("stopped-queue", Reason::Paused, "Kueue queue stopped is paused."),
         ("check-pending", Reason::Queued, "admission checks are pending"),
     ] {
         let Admission::Waiting(Some(why)) = read(Backend::Kueue, name).admission else { panic!("{name}") };
@@ -189,7 +189,7 @@ fn a_pending_pod_group_is_told_what_its_queue_means_for_it() {
         Reason::Queued,
         "for quota: cpu 3, memory 4224Mi",
     );
-    assert_says(&volcano::why_waiting(&group, Some(&closed)), Reason::NoSuchQueue, "is not open");
+    assert_says(&volcano::why_waiting(&group, Some(&closed)), Reason::Paused, "is paused");
     assert_says(&volcano::why_waiting(&group, None), Reason::NoSuchQueue, "does not exist");
     group["spec"]["minResources"]["cpu"] = "8".into();
     assert_says(&volcano::why_waiting(&group, Some(&open)), Reason::NeverFits, "the whole queue has cpu 7");

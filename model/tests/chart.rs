@@ -126,8 +126,16 @@ fn the_admission_policy_guards_every_mark_that_puts_a_pod_in_its_gang() {
         .to_string();
     let of_schedulers =
         Backend::ALL.into_iter().filter_map(|backend| Some(backend.scheduler.as_ref()?.gang_annotation));
-    let ours =
-        [names::GATE, names::GANG, names::QUEUE, names::BACKEND, names::PRIORITY_CLASS, names::CLIENT_MODE];
+    let ours = [
+        names::GATE,
+        names::GANG,
+        names::QUEUE,
+        names::BACKEND,
+        names::PRIORITY_CLASS,
+        names::CLIENT_MODE,
+        names::TIME_LIMIT,
+        names::ADMITTED_AT,
+    ];
     for key in of_schedulers.chain(ours) {
         assert!(policy.contains(&format!("'{key}'")), "{key}");
     }

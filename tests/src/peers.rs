@@ -207,6 +207,18 @@ impl Cluster {
 
     /// A queue of this capacity for a namespace. On Kueue its ClusterQueue has the namespace's name.
     pub fn create_queue(&self, backend: Backend, namespace: &str, name: &str, capacity: &Value) {
+        self.create_queue_in(backend, namespace, name, namespace, capacity);
+    }
+
+    /// The same, with `shared` as the name of the ClusterQueue and of its flavor.
+    pub fn create_queue_in(
+        &self,
+        backend: Backend,
+        namespace: &str,
+        name: &str,
+        shared: &str,
+        capacity: &Value,
+    ) {
         let object = |api_version: &str, kind: &str, metadata: Value, spec: Value| {
             let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
             eventually(&format!("{kind} to be accepted"), || match self.try_create(&object, "") {
@@ -228,20 +240,20 @@ impl Cluster {
                 let spec = json!({
                     "namespaceSelector": {},
                     "preemption": {"withinClusterQueue": "LowerPriority"},
-                    "resourceGroups": [{"coveredResources": covered, "flavors": [{"name": namespace, "resources": quotas}]}],
+                    "resourceGroups": [{"coveredResources": covered, "flavors": [{"name": shared, "resources": quotas}]}],
                 });
                 object(
                     version,
                     "ResourceFlavor",
-                    json!({"name": namespace}),
+                    json!({"name": shared}),
                     json!({"nodeLabels": {"pool": "local"}}),
                 );
-                object(version, "ClusterQueue", json!({"name": namespace}), spec);
+                object(version, "ClusterQueue", json!({"name": shared}), spec);
                 object(
                     version,
                     "LocalQueue",
                     json!({"name": name, "namespace": namespace}),
-                    json!({"clusterQueue": namespace}),
+                    json!({"clusterQueue": shared}),
                 );
             }
         }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     Cluster, Process, eventually,
     kinds::{self, Kind},
-    spark, stays, within,
+    spark, stays, tool, within,
 };
 
 /// For anything that needs JVMs to start.
@@ -166,6 +166,18 @@ impl<'a> Team<'a> {
                 .filter(|error| error.to_string().contains("exceeded quota"))
         });
         quota
+    }
+
+    /// What `kubectl apply` prints on standard error. It must succeed.
+    #[track_caller]
+    pub fn warnings_on_apply(&self, object: &Value, flags: &[&str]) -> String {
+        let file = self.folder().join(format!("{}.apply.json", self.name));
+        std::fs::write(&file, object.to_string()).expect("the manifest can be written");
+        let output =
+            self.call(&tool("env/bin/kubectl"), &[&["apply", "-f", &file.to_string_lossy()], flags].concat());
+        let warnings = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(output.status.success(), "{warnings}");
+        warnings
     }
 
     pub fn label(&self, key: &str, value: &str) {

@@ -2,8 +2,8 @@
 
 use batchgate_model::{
     kind::{self, keeps_its_run},
-    object,
-    policy::{Assessment, Policy},
+    names, namespace, object,
+    policy::{Assessment, Plan, Policy},
 };
 use serde_json::Value;
 
@@ -24,7 +24,9 @@ pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
 fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {
     match policy.assess(job) {
         Ok(Some(Assessment::Queued(plan))) => Ok(Allowed {
-            warnings: plan.warnings().into_iter().map(|notice| notice.note).collect(),
+            warnings: (plan.warnings().into_iter().map(|notice| notice.note))
+                .chain(relabelled(policy, &plan, job, old))
+                .collect(),
             plan: Some(plan),
             edited: None,
         }),
@@ -36,4 +38,20 @@ fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {
         }
         Err(refusal) => Err(refusal.into()),
     }
+}
+
+/// Warns of an edit to the queue, the priority class or the time limit, which a run with pods does not follow.
+fn relabelled(policy: Policy, plan: &Plan, job: &Value, old: &Value) -> Option<String> {
+    let follows = object::label(job, names::SUSPENDED).is_some() && kind::suspension::is_suspended(job);
+    if follows || !keeps_its_run(job, old) || !namespace::is_enforced(policy.namespace) {
+        return None;
+    }
+    let Ok(Some(Assessment::Queued(before))) = policy.assess(old) else { return None };
+    (before.route != plan.route).then(|| {
+        format!(
+            "a run that has begun keeps its queue, priority class and time limit; if it still waits, use \
+             batchgate move {} --queue QUEUE --priority-class CLASS",
+            object::name(job)
+        )
+    })
 }

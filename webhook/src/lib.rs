@@ -25,7 +25,9 @@ use batchgate_model::{
     apis,
     config::Config,
     gang::{Key, marks::Marks, notice::Notice},
+    namespace,
     object::Reference,
+    policy::Plan,
     queue::{Arrival, Backend, Foreign},
 };
 pub use metrics::register_metrics;
@@ -36,6 +38,7 @@ use tokio::sync::watch;
 
 /// How long a review waits for a backend that is not the job's own.
 const OTHER_BACKEND: Duration = Duration::from_secs(1);
+const TIME_FOR_ADVICE: Duration = Duration::from_secs(1);
 
 struct Webhook {
     api: Api,
@@ -48,7 +51,16 @@ struct Webhook {
 impl Webhook {
     /// Read afresh for each job, so a label counts from the moment it is set.
     async fn namespace(&self, request: &Request) -> batchgate_api::Result<Value> {
-        Ok(self.api.get(apis::NAMESPACE, "", &request.namespace).await?.unwrap_or_default())
+        let own = self.api.get(apis::NAMESPACE, "", &request.namespace).await?.unwrap_or_default();
+        Ok(if request.as_if_elastic { namespace::with_dynamic_allocation(&own) } else { own })
+    }
+
+    /// Notes what would keep the job waiting. That is only advice, so a job is not held up for want of it.
+    async fn look_ahead(&self, request: &Request, plan: &mut Plan) {
+        let config = self.config();
+        let outlook = self.api.fetch(|facts| plan.outlook(&request.namespace, Some(&config), facts));
+        plan.obstacle =
+            tokio::time::timeout(TIME_FOR_ADVICE, outlook).await.ok().and_then(|read| read.ok()?);
     }
 
     fn config(&self) -> Arc<Config> {

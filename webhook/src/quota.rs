@@ -123,7 +123,7 @@ fn find_shortage(
 /// counted all the others, a burst would be refused as a whole.
 fn note_other_drivers(driver: &Value, ask: &mut Ask, facts: &Facts) -> Known<()> {
     let (namespace, own) = (object::namespace(driver), marking::member(driver).map(|own| own.age_order()));
-    let pending = Lookup::Fields(spark::ENGINE.first_pods, "status.phase=Pending".to_owned());
+    let pending = Lookup::Fields("spark-role=driver", "status.phase=Pending".to_owned());
     for other in facts.look_up(apis::POD, namespace, pending)?.map(object::list).unwrap_or_default() {
         let Some(member) =
             marking::member(other).filter(|other| other.waits() && other.marks.gang != ask.gang)

@@ -83,7 +83,11 @@ async fn route(
 /// A job on an existing cluster has no gang, and its submitter is left alone.
 async fn of_submitter(webhook: &Webhook, request: &Request, job: &str) -> Result<Inheritance> {
     let own_cluster = |facts: &Facts| -> Known<_> {
-        Ok(facts.get(ray::JOB.api, &request.namespace, job)?.and_then(ray::job::own_cluster))
+        // The batch Job of a RayJob that has ended may still try again. That pod would be held for ever.
+        let job = facts
+            .get(ray::JOB.api, &request.namespace, job)?
+            .filter(|job| !ray::job::progress(job).has_ended);
+        Ok(job.and_then(ray::job::own_cluster))
     };
     let Some(cluster) = webhook.api.fetch(own_cluster).await? else { return Ok(Inheritance::default()) };
     Ok(from_earlier_pod(webhook, request, &cluster, "").await?.unwrap_or_default())

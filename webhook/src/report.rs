@@ -1,8 +1,8 @@
 //! Report mode: nothing is changed or refused, and the job is told what would have been.
 
 use batchgate_model::{
-    gang::notice::{Notice, Reason},
     object::{self, Reference},
+    policy::Plan,
 };
 
 use crate::{
@@ -10,15 +10,17 @@ use crate::{
     review::{Allowed, Denied, Request, Verdict},
 };
 
-pub async fn instead_of(verdict: Verdict, webhook: &Webhook, request: &Request) -> Allowed {
+pub async fn instead_of(
+    verdict: Verdict,
+    if_elastic: Option<&Plan>,
+    webhook: &Webhook,
+    request: &Request,
+) -> Allowed {
     let (notice, mut warnings) = match verdict {
         Ok(Allowed { plan: Some(plan), warnings, .. }) => (plan.would_queue(), warnings),
         Ok(Allowed { warnings, .. }) => return Allowed { warnings, ..Allowed::default() },
         Err(Denied::Lookup(_)) => return Allowed::default(),
-        Err(why) => (
-            Notice::new(Reason::WouldRefuse, format!("In enforce mode this would be refused: {why}")),
-            Vec::new(),
-        ),
+        Err(why) => (Plan::would_refuse(&why, if_elastic), Vec::new()),
     };
     // A conf map speaks for its driver, and a Ray pod for its cluster. Neither has a uid yet.
     let job = match object::uid(&request.object) {

@@ -32,6 +32,8 @@ pub struct Request {
     pub dry_run: bool,
     /// Whether the namespace is in report mode.
     pub only_reports: bool,
+    /// Set to learn the size of a job that report mode would refuse for its dynamic allocation.
+    pub as_if_elastic: bool,
     lacks_containers: bool,
 }
 

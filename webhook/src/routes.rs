@@ -97,6 +97,17 @@ async fn decide(subject: Subject, webhook: &Webhook, request: &Request) -> Verdi
     }
 }
 
+/// Warns whoever submits a job that it cannot start. An operator, which makes the pods, reads no warnings.
+async fn decide_and_advise(subject: Subject, webhook: &Webhook, request: &Request) -> Verdict {
+    let mut allowed = decide(subject, webhook, request).await?;
+    let is_read = request.only_reports || matches!(subject, Subject::Job | Subject::ConfMap);
+    if let Some(plan) = allowed.plan.as_mut().filter(|_| is_read) {
+        Box::pin(webhook.look_ahead(request, plan)).await;
+        allowed.warnings.extend(plan.obstacle_ahead().filter(|_| !request.only_reports));
+    }
+    Ok(allowed)
+}
+
 /// Each route twice: under `/report` it only says what it would do.
 pub fn all() -> Router<Arc<Webhook>> {
     let mut router = Router::new();
@@ -146,13 +157,21 @@ async fn answer(subject: Subject, only_reports: bool, webhook: &Webhook, body: &
         request.only_reports = only_reports;
         let verdict = match past_a_limit {
             Some(denied) => Err(denied),
-            None => decide(subject, webhook, &request).await,
+            None => decide_and_advise(subject, webhook, &request).await,
         };
         if matches!(verdict, Err(Denied::Skimmed)) {
             continue;
         }
-        let verdict =
-            if only_reports { Ok(report::instead_of(verdict, webhook, &request).await) } else { verdict };
+        let mut if_elastic = None;
+        if only_reports && matches!(verdict, Err(Denied::Job(_))) {
+            request.as_if_elastic = true;
+            if_elastic =
+                Box::pin(decide_and_advise(subject, webhook, &request)).await.ok().and_then(|own| own.plan);
+        }
+        let verdict = match only_reports {
+            true => Ok(report::instead_of(verdict, if_elastic.as_deref(), webhook, &request).await),
+            false => verdict,
+        };
         let patch = patch(&request, &verdict);
         if unread.is_empty() || !skim::could_harm(&patch, &request.object) {
             let (outcome, review) = respond(&request, verdict, &patch);

@@ -223,7 +223,8 @@ async fn client_mode_marks(
     }
     let namespace = webhook.namespace(request).await?;
     let route = Faults::collect(|faults| {
-        Route::choose(&namespace, &Preferences::of_pod(&Field::new("", executor, faults)), faults)
+        let of_pod = Preferences::of_pod(&Field::new("", executor, faults));
+        Route::choose(&namespace, &Preferences { is_endless: true, ..of_pod }, faults)
     })?;
     let Some(route) = route else { return Ok(None) };
     let foreign =

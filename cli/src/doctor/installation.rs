@@ -15,11 +15,10 @@ use batchgate_model::{
 use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::version::Info, jiff::Timestamp};
 
 use super::{Checked, Finding, Installation};
-use crate::config_file::IN_FOLDER;
+use crate::config_file::{CONFIG_MAP, IN_FOLDER};
 
 const OLDEST_KUBERNETES: (u32, u32) = (1, 30);
 const CERT_MANAGER_SECRET: &str = "batchgate-webhook-issued";
-const CONFIG_MAP: &str = "batchgate-config";
 const POLICY_KINDS: [ApiKind; 2] = [
     ApiKind::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicies"),
     ApiKind::new("admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings"),

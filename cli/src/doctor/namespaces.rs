@@ -127,9 +127,7 @@ async fn resource_quotas(found: &Installation<'_>, namespace: &str) -> Checked {
 async fn unqueued(found: &Installation<'_>, namespace: &str) -> Checked {
     let mut names = Vec::new();
     for engine in ENGINES {
-        let live = ListParams::default()
-            .labels(&format!("{},!{}", engine.first_pods, names::GANG))
-            .fields("status.phase!=Succeeded,status.phase!=Failed");
+        let live = ListParams::default().labels(&engine.unqueued_first_pods()).fields(object::pod::NOT_ENDED);
         for pod in found.api.select(apis::POD, namespace, live).await?.unwrap_or_default() {
             let job = found.api.fetch(|facts| job_with_no_reservation(&pod, facts)).await?;
             names.extend(job.map(|job| format!("{}/{}", job.kind.to_lowercase(), job.name)));

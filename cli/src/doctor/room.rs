@@ -3,7 +3,7 @@
 use batchgate_model::{apis, names, object, queue::Backend, room::WAITING};
 
 use super::{Checked, Finding, Installation};
-use crate::status::Gatherer;
+use crate::survey::Survey;
 
 const MOST_SHOWN: usize = 10;
 
@@ -19,7 +19,7 @@ pub async fn check(found: &Installation<'_>, namespace: &str, backend: Backend) 
             format!("its jobs cannot start, because namespace {} is missing", names::ROOM_NAMESPACE);
         return Ok(vec![Finding::error(message, "run helm upgrade, or apply install.yaml again")]);
     }
-    let mut jobs = Gatherer::new(found.api, namespace, None).jobs().await?;
+    let mut jobs = Survey::new(found.api, namespace).jobs().await?.jobs;
     jobs.retain(|job| job.reason.starts_with(WAITING));
     let fix = "wait for other jobs to end, or add nodes";
     let shown = jobs

@@ -9,6 +9,7 @@ use batchgate_model::{
     gang::{
         Role,
         member::{Class, Priority},
+        notice::Reason,
         resources::Resources,
     },
     kind::input::Remark,
@@ -175,7 +176,7 @@ impl Entry {
             return Self { messages, spark_conf: plan.injection.conf, ..self }.with(of_quota);
         }
         let warnings = plan.warnings().into_iter().map(|notice| notice.note);
-        let Plan { route, gang, injection, preferences, caveats } = plan;
+        let Plan { route, gang, injection, preferences, caveats, .. } = plan;
         // The real name comes from an id that the job does not have until it runs.
         let marks = route.marks(names::derive(&job.name, &format!("{}/{}", job.kind, job.name)));
         let class = route.priority_class.clone().map_or(Class::None, Class::OfBackend);
@@ -193,6 +194,7 @@ impl Entry {
         if let Some(class) = &route.priority_class {
             messages.push(format!("the value of priority class {class} is looked up in the cluster"));
         }
+        messages.extend(route.time_limit.map(|limit| format!("it is stopped {limit} after its admission")));
         Self {
             verdict: Verdict::Queued,
             messages,
@@ -202,7 +204,7 @@ impl Entry {
             roles: request.gang.roles.iter().map(RoleSize::from).collect(),
             total: Total { pods: request.gang.pods(), requests: request.gang.requests() },
             objects: route.backend.object(&request).into_iter().collect(),
-            blocked: obstacle.is_some_and(|notice| notice.reason.blocks()),
+            blocked: obstacle.is_some_and(|notice| notice.reason.blocks() && notice.reason != Reason::Paused),
             ..self
         }
         .with(of_quota)

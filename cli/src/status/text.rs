@@ -1,44 +1,65 @@
 //! `status` for people.
 
-use batchgate_model::view::Job;
+use batchgate_model::view::{Job, Mode, Order};
+use k8s_openapi::jiff::Timestamp;
 
-use crate::output::{self, plain};
+use crate::output::{self, amounts, duration, plain};
 
-pub fn table(jobs: &[Job], with_namespaces: bool) -> String {
+pub fn table(jobs: &[Job], with_namespaces: bool, now: Timestamp) -> String {
     let from = usize::from(!with_namespaces);
     let row = |job: &Job| {
         let row = [
             job.namespace.clone(),
             format!("{}/{}", job.kind.to_lowercase(), job.name),
-            job.queue.clone(),
+            queue(job),
             format!("{:?}", job.state),
             job.running_pods.to_string(),
-            size(job),
+            job.held_pods.to_string(),
+            amounts(&job.requests),
             duration(job.waited_seconds),
+            place(job),
+            start(job, now),
             job.reason.clone(),
         ];
         row[from..].to_vec()
     };
-    let header = ["NAMESPACE", "JOB", "QUEUE", "STATE", "PODS", "SIZE", "WAITED", "REASON"];
+    let header = [
+        "NAMESPACE",
+        "JOB",
+        "QUEUE",
+        "STATE",
+        "RUNNING",
+        "HELD",
+        "SIZE",
+        "WAITED",
+        "PLACE",
+        "STARTS",
+        "REASON",
+    ];
     output::table("", &header[from..], jobs.iter().map(row))
 }
 
-pub fn details(job: &Job) -> String {
+pub fn details(job: &Job, now: Timestamp) -> String {
     let mut text = format!(
         "{} {}/{}: {:?} in {} on {}\n  gang {}, {}, waited {}\n",
         plain(&job.kind),
         job.namespace,
         plain(&job.name),
         job.state,
-        job.queue,
+        plain(&queue(job)),
         job.backend,
         job.gang,
-        size(job),
+        amounts(&job.requests),
         duration(job.waited_seconds),
     );
-    if !job.reason.is_empty() {
-        text += &format!("  {}\n", plain(&job.reason));
-    }
+    let lines = [
+        job.priority_class.as_ref().map(|class| format!("priority class {class}")),
+        job.time_limit_seconds.map(|seconds| format!("time limit {}", duration(Some(seconds.into())))),
+        job.waits().then(|| format!("expected start: {}", start(job, now))),
+        Some(job.reason.clone()).filter(|reason| !reason.is_empty()),
+        (!job.backend_reason.is_empty()).then(|| format!("In full: {}", job.backend_reason)),
+    ];
+    text.extend(lines.iter().flatten().map(|line| format!("  {}\n", plain(line))));
     let Some(details) = &job.details else { return text };
     let roles = details
         .roles
@@ -65,16 +86,30 @@ pub fn details(job: &Job) -> String {
     text
 }
 
-fn size(job: &Job) -> String {
-    if job.requests.is_empty() { "-".to_owned() } else { job.requests.to_string() }
+fn queue(job: &Job) -> String {
+    match job.cluster_queue.as_ref().filter(|shared| **shared != job.queue) {
+        Some(shared) => format!("{} ({shared})", job.queue),
+        None => job.queue.clone(),
+    }
 }
 
-fn duration(seconds: Option<i64>) -> String {
-    let Some(seconds) = seconds else { return "-".to_owned() };
-    match seconds {
-        ..120 => format!("{seconds}s"),
-        120..3600 => format!("{}m", seconds / 60),
-        3600..86400 => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
-        _ => format!("{}d{}h", seconds / 86400, seconds % 86400 / 3600),
+fn place(job: &Job) -> String {
+    match (job.position, job.order) {
+        _ if job.blocked => "blocked".to_owned(),
+        _ if job.mode == Mode::Report => "report".to_owned(),
+        (Some(position), Some(Order::Exact)) => position.to_string(),
+        (Some(position), _) => format!("~{position}"),
+        (None, _) => "-".to_owned(),
+    }
+}
+
+fn start(job: &Job, now: Timestamp) -> String {
+    let from_now =
+        |at: Timestamp| duration(Some(at.duration_since(now).as_secs_f64().ceil().max(0.0) as i64));
+    match job.expected_start.map(|range| (from_now(range.earliest), from_now(range.latest))) {
+        Some((earliest, latest)) if earliest == latest => format!("in {latest}"),
+        Some((earliest, latest)) => format!("in {earliest} to {latest}"),
+        None if job.waits() => "unknown".to_owned(),
+        None => "-".to_owned(),
     }
 }

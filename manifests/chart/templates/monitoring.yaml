@@ -8,7 +8,8 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: batchgate}
-  podMetricsEndpoints: [{port: metrics}]
+  # The label `namespace` of the queues' metrics is that of the jobs, and not that of batchgate's pod.
+  podMetricsEndpoints: [{port: metrics, honorLabels: true}]
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -25,11 +25,14 @@ spec:
     - expression: >-
         ['batchgate.io/gang', 'batchgate.io/queue', 'batchgate.io/backend', 'spark-role', 'spark-app-selector',
         'spark.operator/spark-cluster-name', 'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
-        ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'scheduling.k8s.io/group-name'].all(key,
+        ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'batchgate.io/time-limit', 'batchgate.io/admitted-at',
+        'scheduling.k8s.io/group-name'].all(key,
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) ||
         variables.exempt
       reason: Forbidden
-      message: a pod's gang, role, queue and priority class are fixed when it is created; submit the job again
+      message: >-
+        a pod's gang, role, queue, priority class and time limit are fixed when it is created;
+        use batchgate move for a job that waits, or submit the job again
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -37,6 +40,34 @@ metadata: {name: batchgate}
 spec:
   policyName: batchgate
   validationActions: [Deny]
+---
+# Whoever edits a label that was read only when the pod was created is told what to do instead.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-labels}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  validations:
+    - expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels ||
+        request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller' ||
+        ['batchgate.io/queue', 'batchgate.io/priority-class', 'batchgate.io/time-limit', 'kueue.x-k8s.io/priority-class',
+        'volcano.sh/queue-name'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
+      message: >-
+        editing a pod's labels is not the way to change its job's queue, priority class or time limit;
+        use batchgate move JOB --queue QUEUE --priority-class CLASS while the job waits
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-labels}
+spec:
+  policyName: batchgate-labels
+  validationActions: [Warn]
 ---
 # A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
 apiVersion: admissionregistration.k8s.io/v1

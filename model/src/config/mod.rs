@@ -4,7 +4,7 @@ mod site;
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 pub use site::{Scheduler, Site, is_plain_name, is_plain_path};
 
 use crate::{
@@ -28,18 +28,22 @@ const DRIVER_POD_KEYS: [&str; 4] =
 pub struct Config {
     version: u32,
     #[serde(default)]
-    queues: BTreeMap<String, Queue>,
+    pub queues: BTreeMap<String, Queue>,
     #[serde(default)]
     rapids_profiles: BTreeMap<String, Profile>,
     #[serde(default)]
     sites: BTreeMap<String, Site>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+/// A built-in queue.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Queue {
+pub struct Queue {
     #[serde(default)]
-    capacity: Resources,
+    pub capacity: Resources,
+    /// It admits no new gang.
+    #[serde(default)]
+    pub paused: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,8 +79,8 @@ impl Config {
         self.queues.get(queue).map(|queue| &queue.capacity)
     }
 
-    pub fn capacities(&self) -> impl Iterator<Item = (&str, &Resources)> {
-        self.queues.iter().map(|(name, queue)| (name.as_str(), &queue.capacity))
+    pub fn is_paused(&self, queue: &str) -> bool {
+        self.queues.get(queue).is_some_and(|queue| queue.paused)
     }
 
     pub fn rapids_profiles(&self) -> &BTreeMap<String, Profile> {
@@ -201,6 +205,7 @@ mod tests {
             ("version: 1\nqueues: {a: {capacty: {}}}", "unknown field `capacty`"),
             ("version: 1\nqueues: {a: {capacity: {memory: 4g}}}", "\"memory\" is \"4g\""),
             ("version: 1\nqueues: {a: {capacity: {gpu: 4}}}", "nvidia.com/gpu"),
+            ("version: 1\nqueues: {a: {paused: soon}}", "boolean"),
             ("version: 1\nqueues: {Team_A: {}}", "lower-case"),
             ("version: 1\nrapidsProfiles: {a: {tolerations: [{effect: Nope}]}}", "NoSchedule"),
             ("version: 1\nrapidsProfiles: {a: {nodeSelector: {a: b c}}}", "no node can have"),

@@ -41,6 +41,13 @@ impl Admission {
         matches!(self, Self::PodByPod | Self::Admitted(_) | Self::Delegated { .. })
     }
 
+    pub fn why_waiting(&self) -> Option<&Notice> {
+        match self {
+            Self::Evicted { waiting: why, .. } | Self::Waiting(why) => why.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The quota that the backend has granted.
     pub fn granted(&self) -> Resources {
         match self {
@@ -281,10 +288,7 @@ fn is_for_another_size(seen: &Situation) -> bool {
 fn wait<'a>(admission: &Admission, slot: Slot) -> Option<Step<'a>> {
     match admission {
         Admission::Evicted { waiting: None, .. } => Some(Step::Requeue(slot)),
-        Admission::Evicted { waiting: notice, .. } | Admission::Waiting(notice) => {
-            notice.clone().map(Step::Tell)
-        }
-        _ => None,
+        _ => admission.why_waiting().cloned().map(Step::Tell),
     }
 }
 

@@ -1,7 +1,9 @@
-//! What the webhook writes on a pod and the controller reads back. Fixed at a gang's first pod.
+//! What the webhook writes on a pod and the controller reads back. Fixed at a gang's first pod, unless
+//! the job is moved while it waits.
 
 use serde_json::Value;
 
+use super::time_limit::TimeLimit;
 use crate::{
     names,
     object::{annotation, label},
@@ -14,6 +16,7 @@ pub struct Marks {
     pub backend: String,
     pub queue: String,
     pub priority_class: Option<String>,
+    pub time_limit: Option<TimeLimit>,
     pub client_mode: bool,
 }
 
@@ -27,6 +30,7 @@ impl Marks {
             backend: text(names::BACKEND),
             queue: text(names::QUEUE),
             priority_class: class.map(str::to_owned),
+            time_limit: annotation(object, names::TIME_LIMIT).and_then(|limit| limit.parse().ok()),
             client_mode: annotation(object, names::CLIENT_MODE).is_some(),
         })
     }

@@ -20,6 +20,8 @@ use crate::{
 
 /// What a kubelet is given, after a pod's grace period, to kill it and to say so.
 const TIME_TO_KILL: Duration = Duration::from_secs(2);
+/// The start of a reason that we, and not a kubelet, have given a waiting container.
+pub const WARNING: &str = "batchgate: ";
 /// The reasons for which a container waits in the ordinary course of starting.
 const STARTING: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
 
@@ -100,6 +102,15 @@ pub enum Class {
     OfBackend(String),
 }
 
+impl Class {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::None => None,
+            Self::OfPods(name) | Self::OfBackend(name) => Some(name),
+        }
+    }
+}
+
 /// What an admission adds to a pod as its gate opens.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Placement {
@@ -133,12 +144,20 @@ pub struct Member {
     pub lost_at: Option<Timestamp>,
     /// Why it does not run: in its scheduler's words while it has no node, and then in its kubelet's.
     pub trouble: Option<Box<str>>,
+    /// The reason that we have given its containers.
+    pub warning: Option<Box<str>>,
+    /// The annotation that `batchgate move` writes.
+    pub asks_to_move: Option<Box<str>>,
     pub node: Option<String>,
     pub nomination: Option<Box<Nomination>>,
+    /// When its gate opened, if it has a time limit.
+    pub admitted: Option<Timestamp>,
     /// When it was given its node.
     pub placed: Option<Timestamp>,
     /// When its last container began to run.
     pub started: Option<Timestamp>,
+    /// When the last of its containers that have ended did so.
+    pub ended: Option<Timestamp>,
     /// The scheduling gates of others.
     pub other_gates: Vec<Named>,
     pub shape: PodShape,
@@ -184,10 +203,20 @@ impl Member {
                 .map(|said| said.message.clone())
                 .or_else(|| container_trouble(pod))
                 .map(Box::from),
+            warning: (status.container_statuses.first().and_then(|own| own.state.waiting.as_ref()))
+                .filter(|waiting| waiting.reason.starts_with(WARNING))
+                .map(|waiting| waiting.reason.as_str().into()),
+            asks_to_move: object::annotation(raw, names::MOVE).map(Box::from),
+            admitted: object::annotation(raw, names::ADMITTED_AT).and_then(|at| at.parse().ok()),
             node: spec.node_name.clone(),
             nomination: nomination.map(|(node, placeholder)| Nomination { node, placeholder }.into()),
             placed: scheduled.filter(|condition| condition.is_true()).and_then(|at| at.last_transition_time),
             started: status.container_statuses.iter().filter_map(|own| own.state.running.started_at).max(),
+            ended: status
+                .container_statuses
+                .iter()
+                .filter_map(|own| own.state.terminated.as_ref()?.finished_at)
+                .max(),
             other_gates,
             shape: PodShape::stored(raw),
             priority: class
@@ -281,8 +310,8 @@ fn lost_at(Pod { raw, spec, .. }: &Pod) -> Option<Timestamp> {
 
 fn container_trouble(Pod { status, .. }: &Pod) -> Option<String> {
     status.init_container_statuses.iter().chain(&status.container_statuses).find_map(|container| {
-        let waiting =
-            container.state.waiting.as_ref().filter(|waiting| !STARTING.contains(&&*waiting.reason))?;
+        let is_trouble = |reason: &str| !STARTING.contains(&reason) && !reason.starts_with(WARNING);
+        let waiting = container.state.waiting.as_ref().filter(|waiting| is_trouble(&waiting.reason))?;
         Some(format!("container {}: {}: {}", container.name, waiting.reason, waiting.message))
     })
 }

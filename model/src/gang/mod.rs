@@ -12,6 +12,7 @@ pub mod quantity;
 pub mod resources;
 mod seats;
 pub mod shape;
+pub mod time_limit;
 
 use std::collections::BTreeMap;
 

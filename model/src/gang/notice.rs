@@ -2,12 +2,17 @@
 
 use super::{marks::Marks, member::Member};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 pub enum Reason {
     Queued,
     Admitted,
     NoSuchQueue,
     NeverFits,
+    Paused,
+    Moved,
+    NotMoved,
+    TimeLimitReached,
+    TimeLimitIgnored,
     BackendNotInstalled,
     BackendUnreadable,
     PodUnreadable,
@@ -42,7 +47,7 @@ pub enum Reason {
 impl Reason {
     /// Whether somebody has to act before the job can go on.
     pub fn blocks(self) -> bool {
-        self.is_warning() && self != Self::Evicted
+        self.is_warning() && !matches!(self, Self::Evicted | Self::NotMoved | Self::TimeLimitReached)
     }
 
     /// Whether the job waits for its turn, which may take any time.
@@ -52,7 +57,7 @@ impl Reason {
 
     /// Whether it is true only once the writes that come with it have been made.
     pub fn tells_of_a_write(self) -> bool {
-        matches!(self, Self::Admitted | Self::LetGo)
+        matches!(self, Self::Admitted | Self::LetGo | Self::Moved)
     }
 
     /// Whether its Event has the type Warning.
@@ -61,6 +66,8 @@ impl Reason {
             self,
             Self::Queued
                 | Self::Admitted
+                | Self::Moved
+                | Self::TimeLimitIgnored
                 | Self::RapidsNotApplied
                 | Self::DevicesNotCounted
                 | Self::Unplaced
@@ -91,6 +98,21 @@ impl Notice {
 
     pub fn admitted(Marks { queue, gang, .. }: &Marks) -> Self {
         Self::new(Reason::Admitted, format!("Admitted by queue {queue} as gang {gang}."))
+    }
+
+    pub fn moved(Marks { queue, priority_class, .. }: &Marks) -> Self {
+        let class = priority_class.as_ref().map(|class| format!(", with priority class {class}"));
+        Self::new(
+            Reason::Moved,
+            format!("Moved: the job now waits in queue {queue}{}.", class.unwrap_or_default()),
+        )
+    }
+
+    /// `queue` is such as "Volcano queue etl".
+    pub fn paused(queue: &str) -> Self {
+        let note =
+            format!("Waiting: {queue} is paused. Wait for an admin to resume it, or use batchgate move.");
+        Self::new(Reason::Paused, note)
     }
 
     /// `why` is the API server's answer, or what is wrong with the data.

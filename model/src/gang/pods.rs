@@ -1,5 +1,7 @@
 //! What the pods of a gang say about it, taken together.
 
+use jiff::Timestamp;
+
 use super::{
     Share,
     member::{Member, Outcome, Phase},
@@ -24,6 +26,11 @@ pub fn outcome(pods: &[Member]) -> Option<Outcome> {
 
 pub fn has_started(pods: &[Member]) -> bool {
     pods.iter().any(Member::occupies)
+}
+
+/// When the first of these pods was admitted, or where that is not recorded, was given a node.
+pub fn started_at<'a>(pods: impl Iterator<Item = &'a Member>) -> Option<Timestamp> {
+    pods.filter_map(|pod| pod.admitted.or(pod.placed)).min()
 }
 
 pub fn running(pods: &[Member]) -> usize {

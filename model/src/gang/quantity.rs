@@ -31,6 +31,10 @@ impl Quantity {
         self.0 == 0
     }
 
+    pub fn as_milli(self) -> i128 {
+        self.0.try_into().unwrap_or(i128::MAX)
+    }
+
     pub fn part_of(self, whole: Self) -> f64 {
         self.0 as f64 / whole.0 as f64
     }

@@ -108,6 +108,12 @@ impl Resources {
         })
     }
 
+    /// Such as `6 cpu and 4Gi memory`.
+    pub fn in_words(&self) -> String {
+        let parts: Vec<_> = self.spelled().map(|(name, amount)| format!("{amount} {name}")).collect();
+        if parts.is_empty() { "nothing".to_owned() } else { parts.join(" and ") }
+    }
+
     fn merge(mut self, other: &Self, both: impl Fn(Quantity, Quantity) -> Quantity) -> Self {
         for (name, amount) in other.iter() {
             self.set(name, self.get(name).map_or(amount, |own| both(own, amount)));

@@ -1,6 +1,6 @@
 //! The size of a gang that is in the cluster. The controller reserves this, and `status` shows it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -88,12 +88,17 @@ fn of_orphans(Subject { pods, speaker, .. }: &Subject) -> Measured {
     Measured { job_owns_reservation: false, ..Measured::new(&speaker.job, Size::Current(gang)) }
 }
 
-/// For a job that has no pods. None if it is no job that has a gang.
-pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<Option<Measured>> {
-    // A cluster is the job's that made it, which may add pods of its own.
+/// A cluster is the job's that made it, which may add pods of its own. Returns that job as it is stored,
+/// and with the labels that it inherits.
+pub(super) fn whole_job<'a>(job: &'a Value, facts: &'a Facts) -> Known<(&'a Value, Cow<'a, Value>)> {
     let parent = super::parent(job).map(|parent| super::follow(facts, object::namespace(job), &parent));
     let job = parent.transpose()?.flatten().unwrap_or(job);
-    let labelled = ray::cron::with_its_labels(job, facts)?;
+    Ok((job, ray::cron::with_its_labels(job, facts)?))
+}
+
+/// For a job that has no pods. None if it is no job that has a gang.
+pub fn measure_manifest(job: &Value, context: Context, facts: &Facts) -> Known<Option<Measured>> {
+    let (job, labelled) = whole_job(job, facts)?;
     let read = Faults::collect(|faults| Some((JobKind::of(job)?.read)(&labelled, context, faults)));
     let (gang, preferences) = match read {
         Ok(Some(Reading::Gang(draft))) => {

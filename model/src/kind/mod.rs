@@ -10,21 +10,29 @@ pub mod ray;
 mod sidecars;
 pub mod spark;
 pub mod suspension;
+mod unqueued;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 pub use measure::{Measured, Subject, as_stored, measure, measure_manifest};
 pub use preferences::Preferences;
 use serde_json::Value;
+pub use unqueued::Unqueued;
 
 use crate::{
     apis::{self, ApiKind, Right},
     facts::{Facts, Known},
     fault::{Faults, Setting},
-    gang::{Gang, member::Identity, origin::Origin},
+    gang::{
+        Gang,
+        member::{Identity, Member},
+        origin::Origin,
+    },
     names, namespace,
     object::{self, Reference, pod::Pod},
     rapids::{self, Choice, Injection, Profile},
+    write::Write,
 };
 
 pub const ENGINES: [&Engine; 3] = [&spark::ENGINE, &ray::ENGINE, &spark::apache::ENGINE];
@@ -47,6 +55,13 @@ pub struct Engine {
     pub remakes_pods: fn(&Facts, &Value, &Origin) -> Known<bool>,
     /// For `explain`: an object that is none of `jobs`, such as a pod, given all the objects of the input.
     pub read_other: fn(&Value, &[Value], Context, &Faults) -> Option<Reading>,
+}
+
+impl Engine {
+    /// A label selector for one pod of each job that is in no gang.
+    pub fn unqueued_first_pods(&self) -> String {
+        format!("{},!{}", self.first_pods, names::GANG)
+    }
 }
 
 pub struct JobKind {
@@ -138,6 +153,19 @@ pub fn identify(pod: &Pod) -> Option<Identity> {
 /// For a job that has no pods yet: when its launcher gives up on it, and which setting changes that.
 pub fn timeout(job: &Preferences) -> Option<&'static str> {
     spark::launcher::timeout(|key| job.labels.contains_key(key))
+}
+
+/// For a gang with no driver: the writes that fail its job, and keep its pods from being made again. None if it
+/// has no job that can fail.
+pub fn fail_job(
+    namespace: &str,
+    leader: &Member,
+    why: &str,
+    now: Timestamp,
+    facts: &Facts,
+) -> Known<Option<Vec<Write>>> {
+    follow(facts, namespace, &leader.job)?
+        .map_or(Ok(None), |cluster| ray::job::fail(cluster, why, now, facts))
 }
 
 /// For a resource all of whose pods, over its whole life, are in one gang.

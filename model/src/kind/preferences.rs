@@ -16,6 +16,8 @@ pub struct Preferences {
     pub schedulers: Vec<Setting>,
     /// Each `nodeName` of a pod that does not exist yet.
     pub nodes: Vec<Setting>,
+    /// It is a cluster, a server or a notebook, which cannot be failed and so has no time limit.
+    pub is_endless: bool,
 }
 
 impl Preferences {
@@ -44,6 +46,7 @@ impl Preferences {
             queue: self.queue.or(parent.queue),
             priority_class: self.priority_class.or(parent.priority_class),
             class_of_pods: self.class_of_pods.or(parent.class_of_pods),
+            is_endless: self.is_endless || parent.is_endless,
             ..parent
         }
     }

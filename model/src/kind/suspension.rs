@@ -1,16 +1,22 @@
 //! Stops and resumes a job through `spec.suspend`, the one field of a job that we write.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{ENGINES, JobKind, parking};
 use crate::{
     edit,
     facts::{Facts, Known, Lookup},
-    gang::{Key, lifecycle::Comeback, origin::Origin},
+    gang::{Key, lifecycle::Comeback, member::Member, origin::Origin, pods},
     names,
     object::{self, annotation},
     write::{Verb, Write},
 };
+
+/// How long after creating its driver `spark-submit` may still be running.
+const SUBMISSION: Duration = Duration::from_secs(5);
 
 /// How far a job has come, as its status tells.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,6 +35,13 @@ pub struct Progress {
 pub fn progress(job: &Value) -> Progress {
     let own = JobKind::of(job).and_then(|kind| kind.progress).map(|read| read(job)).unwrap_or_default();
     Progress { has_ended: own.has_ended || object::is_terminating(job), ..own }
+}
+
+/// Whether its operator may be starting it just now, and would fail it if anybody else wrote to it.
+pub fn is_being_submitted(job: &Value, its_pods: &[Member], now: Timestamp) -> bool {
+    let driver_is_new = pods::leader(its_pods).is_some_and(|driver| driver.age(now) < SUBMISSION);
+    let Progress { is_being_submitted, may_be_new, .. } = progress(job);
+    is_being_submitted || (may_be_new && driver_is_new)
 }
 
 pub fn is_suspended(job: &Value) -> bool {

@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::{
-    Decision, Observed, demand, eviction, let_go, parked,
+    Decision, Observed, demand, eviction, let_go,
+    moving::{self, Moving},
+    overtime, parked,
     room::{self, Held},
+    submitter,
 };
 use crate::{
     apis::{self, ApiKind},
@@ -14,6 +17,7 @@ use crate::{
         Gang, Slot,
         elastic::Need,
         lifecycle::{Comeback, Size, Step},
+        marks::Marks,
         member::Member,
         notice::{Notice, Reason},
         origin::Origin,
@@ -30,6 +34,9 @@ pub fn decide(seen: &Observed) -> Decision {
     demand::shed(seen, &mut decision);
     decision.demand = seen.is_under_quota.then(|| demand::of(seen, &decision)).flatten();
     warn_of_timeout(seen, &mut decision);
+    submitter::warn(seen, &mut decision);
+    let time_left = overtime::deadline(seen.gang).and_then(|at| at.duration_since(seen.now).try_into().ok());
+    time_left.into_iter().for_each(|delay| decision.look_again(delay));
     Decision { backend: seen.backend, ..decision }
 }
 
@@ -54,6 +61,10 @@ fn writes_and_notices(seen: &Observed) -> Decision {
     }
     if let_go::is_due(seen) {
         let_go::decide(seen, &mut decision);
+        return decision;
+    }
+    if let Some(overtime) = &seen.overtime {
+        overtime.decide(&mut decision);
         return decision;
     }
     for pod in gang.unreadable.iter().filter(|pod| pod.waits()) {
@@ -109,7 +120,11 @@ struct Plan<'a> {
 impl Plan<'_> {
     fn follow_the_lifecycle(mut self) -> Decision {
         let seen = self.seen;
-        let steps = if self.has_moved() { vec![Step::Withdraw(Slot::First)] } else { seen.steps() };
+        let steps = match &seen.moving {
+            _ if self.has_changed_backend() => vec![Step::Withdraw(Slot::First)],
+            Some(moving) => return self.make_the_move(moving),
+            None => seen.steps(),
+        };
         if let Err(obstacle) = &seen.priority
             && seen.is_under_quota
             && !pods::has_started(&seen.gang.pods)
@@ -142,7 +157,7 @@ impl Plan<'_> {
                 Step::Shrink(kept) => self.change(&Slot::First, Change::Shrink(&kept)),
                 Step::Stop(why) => eviction::stop(seen, &why, &mut self.decision),
                 Step::Resume => eviction::resume(seen, &mut self.decision),
-                Step::Delete(pod) => self.decision.write([eviction::deletion(seen, pod)]),
+                Step::Delete(pod) => self.decision.write([eviction::deletion(seen.gang, pod)]),
                 Step::Requeue(slot) => self.change(&slot, Change::Requeue),
                 Step::Finish(outcome) => self.change(&Slot::First, Change::Finish(outcome)),
                 Step::Withdraw(slot) => {
@@ -173,18 +188,34 @@ impl Plan<'_> {
         self.decision
     }
 
-    /// Whether a parked job has been given another queue than the one in which it waits.
-    fn has_moved(&self) -> bool {
+    /// Whether a parked job has been given another backend than the one on which it waits.
+    fn has_changed_backend(&self) -> bool {
         let wanted = self.seen.measured.as_ref().and_then(|measured| measured.marks.as_ref());
-        let both = wanted
-            .zip(self.seen.gang.first())
-            .filter(|_| self.seen.evicted.comeback == Some(Comeback::WhenResumed));
-        both.is_some_and(|(wanted, first)| {
-            (&*wanted.backend, &wanted.queue) != (self.backend.name, &first.queue)
-        })
+        let waits =
+            self.seen.gang.first().is_some() && self.seen.evicted.comeback == Some(Comeback::WhenResumed);
+        waits && wanted.is_some_and(|wanted| wanted.backend != self.backend.name)
     }
 
-    fn tell(&mut self, mut notice: Notice) {
+    /// No gate opens in this look. A reservation that cannot be moved is withdrawn, and the next look makes another.
+    fn make_the_move(mut self, moving: &Moving) -> Decision {
+        let seen = self.seen;
+        match moving {
+            Moving::Asked(verdict) => moving::answer(seen, verdict, &mut self.decision),
+            Moving::Due(marks) => {
+                for own in seen.listing().reservations().filter(|own| moving::is_elsewhere(own, marks)) {
+                    let priority = seen.priority.as_ref().ok().filter(|_| own.waits());
+                    self.change(&own.id.1, priority.map_or(Change::Withdraw, |new| Change::Move(marks, new)));
+                }
+                self.decision.tell(Notice::moved(marks));
+            }
+        }
+        room::decide(seen, Held::default(), &mut self.decision);
+        self.decision
+    }
+
+    fn tell(&mut self, notice: Notice) {
+        let mut notice =
+            self.seen.paused.clone().filter(|_| notice.reason == Reason::NoSuchQueue).unwrap_or(notice);
         if let Some(measured) = self.seen.measured.as_ref().filter(|_| notice.reason == Reason::NeverFits) {
             notice.note += measured.advice;
         }
@@ -261,7 +292,14 @@ impl Plan<'_> {
                 admitted.pods.iter().filter(|pod| pod.occupies()).filter(has_no_extra).collect();
             let placements = (self.backend.placements)(&admitted, &placed, next);
             for (pod, placement) in next.iter().zip(placements.iter().flatten()) {
-                match pod.ungating_patch(placement) {
+                let mut placement = placement.clone();
+                // On a backend with a scheduler of its own, a pod still waits once its gate is open.
+                if pod.marks.time_limit.is_some() && !self.seen.is_delegated() {
+                    placement
+                        .annotations
+                        .insert(names::ADMITTED_AT.to_owned(), format!("{:.3}", self.seen.now));
+                }
+                match pod.ungating_patch(&placement) {
                     Ok(_) if hold.is_some_and(|hold| !hold.lets_go(pod, slot, &mut held)) => {}
                     Ok(patch) => patches.push(self.patch(pod, patch)),
                     Err(notice) => trouble = Some(notice),
@@ -298,8 +336,14 @@ impl Plan<'_> {
 }
 
 fn extra_request(seen: &Observed, leader: &Member, pod: &Member, need: Need) -> Request {
-    let first =
-        Request::new(&seen.gang.key.namespace, leader.marks.clone(), Some(pod.reference()), Gang::alone(pod));
+    // An admin can relabel a pod that runs.
+    let queue = seen.gang.first().map_or(&leader.marks.queue, |first| &first.queue).clone();
+    let first = Request::new(
+        &seen.gang.key.namespace,
+        Marks { queue, ..leader.marks.clone() },
+        Some(pod.reference()),
+        Gang::alone(pod),
+    );
     let annotations = seen.gang.first().map(|first| object::annotations(&first.object)).unwrap_or_default();
     let preferences = Preferences { annotations, ..Preferences::default() };
     Request { slot: Slot::Extra(pod.uid.clone()), need, preferences, ..first }

@@ -116,6 +116,6 @@ pub(super) fn shed(seen: &Observed, decision: &mut Decision) {
     for pod in seen.gang.pods.iter().filter(|pod| !pod.terminating && seen.shed.contains(&pod.uid)) {
         let why = "it is above the job's floor, and another job needs its room in the ResourceQuota.";
         decision.tell(Notice::new(Reason::Evicted, why).while_stopping(&format!("pod {}", pod.name)));
-        decision.write([eviction::deletion(seen, pod)]);
+        decision.write([eviction::deletion(seen.gang, pod)]);
     }
 }

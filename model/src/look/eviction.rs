@@ -32,8 +32,6 @@ use crate::{
     write::{Verb, Write},
 };
 
-/// How long after creating its driver `spark-submit` may still be running.
-const SUBMISSION: Duration = Duration::from_secs(5);
 const SUBMISSION_POLL: Duration = Duration::from_secs(1);
 const STOP_REASON: &str = "EvictedByQueue";
 
@@ -144,9 +142,7 @@ impl Evicted {
 
 /// Adds a write to a job, unless its operator is submitting it just now.
 pub(super) fn write_job(seen: &Observed, job: &Value, write: Option<Write>, decision: &mut Decision) {
-    let progress = suspension::progress(job);
-    let driver_is_new = pods::leader(&seen.gang.pods).is_some_and(|driver| driver.age(seen.now) < SUBMISSION);
-    if progress.is_being_submitted || (progress.may_be_new && driver_is_new) {
+    if suspension::is_being_submitted(job, &seen.gang.pods, seen.now) {
         decision.look_again(SUBMISSION_POLL);
     } else {
         decision.write(write);
@@ -163,29 +159,31 @@ pub(super) fn stop(seen: &Observed, why: &Notice, decision: &mut Decision) {
         }
         return;
     }
-    decision.write(driver.iter().flat_map(|driver| fail(&Pod::read(driver), &why.note, seen.now)));
+    decision
+        .write(driver.iter().flat_map(|driver| fail(&Pod::read(driver), STOP_REASON, &why.note, seen.now)));
     let is_replaceable = |pod: &&Member| matches!(pod.part, Part::Server | Part::Peer | Part::Managed);
     let running = seen.gang.pods.iter().filter(|pod| (pod.occupies() || gives_way) && !pod.terminating);
-    decision.write(running.filter(is_replaceable).map(|pod| deletion(seen, pod)));
+    decision.write(running.filter(is_replaceable).map(|pod| deletion(seen.gang, pod)));
 }
 
-pub(super) fn deletion(seen: &Observed, pod: &Member) -> Write {
-    Write::new(apis::POD, &seen.gang.key.namespace, &pod.name, Verb::DeleteUid(pod.uid.clone()))
+pub(super) fn deletion(gang: &Snapshot, pod: &Member) -> Write {
+    Write::new(apis::POD, &gang.key.namespace, &pod.name, Verb::DeleteUid(pod.uid.clone()))
 }
 
 /// A driver is never deleted: `spark-submit` and Airflow take one that is gone for one that succeeded.
 ///
 /// Its status says why it is stopped. If it has a node, a deadline that has passed makes the kubelet stop it.
 /// If not it is failed outright, with an exit code in each container, where those tools look for one.
-fn fail(Pod { raw, spec, .. }: &Pod, why: &str, now: Timestamp) -> Vec<Write> {
+pub(super) fn fail(Pod { raw, spec, .. }: &Pod, reason: &str, why: &str, now: Timestamp) -> Vec<Write> {
     // The cache may not know yet that it has ended by itself.
     if spec.active_deadline_seconds == Some(1) || marking::member(raw).is_none_or(|driver| driver.has_ended())
     {
         return Vec::new();
     }
-    let stopped = Condition::new(names::STOPPED, true, STOP_REASON, why, now);
-    let end = json!({"exitCode": 143, "reason": STOP_REASON, "message": why, "finishedAt": stopped.last_transition_time});
-    let mut status = json!({"reason": STOP_REASON, "message": why, "conditions": object::conditions_with(raw, &[stopped])});
+    let stopped = Condition::new(names::STOPPED, true, reason, why, now);
+    let end = json!({"exitCode": 143, "reason": reason, "message": why, "finishedAt": stopped.last_transition_time});
+    let mut status =
+        json!({"reason": reason, "message": why, "conditions": object::conditions_with(raw, &[stopped])});
     if spec.node_name.is_none() {
         let ended =
             |own: &Container| json!({"name": own.name, "image": own.image, "state": {"terminated": end}});

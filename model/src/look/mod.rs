@@ -7,10 +7,13 @@ mod decide;
 mod demand;
 mod eviction;
 pub mod let_go;
+mod moving;
 mod observe;
+mod overtime;
 pub mod parked;
 mod room;
 mod stuck;
+mod submitter;
 
 use std::time::Duration;
 

@@ -8,23 +8,25 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Checks, demand, eviction::Evicted, let_go, parked, room::Hold};
+use super::{
+    Checks, demand, eviction::Evicted, let_go, moving::Moving, overtime::Overtime, parked, room::Hold,
+};
 use crate::{
     apis,
     config::Config,
     facts::{Facts, Known},
     gang::{
-        Slot, elastic,
+        Gang, Slot, elastic,
         lifecycle::{Admission, Comeback, Room, Situation, Size, Step, next_steps},
         marks::Marks,
-        member::{Class, Member, Part, Priority},
+        member::{Member, Part, Priority},
         notice::{Notice, Reason},
         origin::Origin,
         pods,
         resources::Resources,
     },
     kind::{self, Measured, Subject},
-    namespace, object,
+    namespace,
     queue::{Backend, Listing, Reservation},
     quota::Standing,
     room,
@@ -57,6 +59,10 @@ pub struct Observed<'a> {
     /// None if it has no pod to go by, and is not a suspended job that has been edited.
     pub(super) measured: Option<Measured>,
     pub(super) evicted: Evicted,
+    pub(super) overtime: Option<Overtime>,
+    pub(super) moving: Option<Moving>,
+    /// Set if its backend calls its queue unusable only because that is paused.
+    pub(super) paused: Option<Notice>,
     /// For a new reservation, or what keeps one from being made.
     pub(super) priority: Result<Priority, Notice>,
     /// For each reservation of a gang whose gates may open.
@@ -129,6 +135,9 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
         hold: namespace.map_or(around.holds_room, namespace::holds_room).then(|| Hold::new(around.room)),
         measured: None,
         evicted,
+        overtime: None,
+        moving: None,
+        paused: None,
         priority: Ok(Priority::default()),
         related: BTreeMap::new(),
         checks: Checks::default(),
@@ -162,9 +171,12 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
         None => seen.evicted.measure_if_edited(gang, around.config, facts)?,
     };
     seen.charge = demand::observe_size(&seen, around, facts)?;
-    if !is_listed {
+    seen.overtime = Overtime::observe(gang, seen.now, facts)?;
+    if !is_listed || seen.overtime.is_some() {
         return Ok(seen);
     }
+    seen.moving = Moving::observe(&seen, backend, facts)?;
+    seen.paused = paused(&seen, backend, facts)?;
 
     let (mut reserves, mut stops) = (false, false);
     for step in seen.steps() {
@@ -175,7 +187,9 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings, facts: &Facts) -> K
         pods::leader(&gang.pods).is_some() || seen.evicted.comeback == Some(Comeback::WhenResumed);
     let may_start = gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some();
     let needs_room = seen.hold.is_some() && may_start && !pods::has_started(&gang.pods);
-    if reserves
+    if let Some(Moving::Due(marks)) = &seen.moving {
+        seen.priority = priority_with(marks, &seen, backend, facts)?;
+    } else if reserves
         || needs_room
         || (seen.is_under_quota
             && is_coming
@@ -220,13 +234,18 @@ fn priority_if_it_may_queue(
     backend: Backend,
     facts: &Facts,
 ) -> Known<Result<Priority, Notice>> {
-    crate::typed! {
-        struct PriorityClass { value: i64 }
-    }
     if let Some(priority) = seen.gang.first().and_then(|first| first.priority.clone()) {
         return Ok(Ok(priority));
     }
-    let Some(marks) = seen.marks() else { return Ok(Ok(Priority::default())) };
+    seen.marks().map_or(Ok(Ok(Priority::default())), |marks| priority_with(&marks, seen, backend, facts))
+}
+
+fn priority_with(
+    marks: &Marks,
+    seen: &Observed,
+    backend: Backend,
+    facts: &Facts,
+) -> Known<Result<Priority, Notice>> {
     if let Some(obstacle) = (backend.obstacle)(&marks.queue, facts)? {
         return Ok(Err(obstacle));
     }
@@ -239,15 +258,18 @@ fn priority_if_it_may_queue(
     let Some(name) = marks.priority_class.as_ref().or(of_manifest) else {
         return Ok(Ok(leader.map(|leader| leader.priority.clone()).unwrap_or_default()));
     };
-    let of_backend = backend.priority_classes.iter().map(|kind| (*kind, Class::OfBackend(name.clone())));
-    for (kind, class) in of_backend.chain([(apis::PRIORITY_CLASS, Class::OfPods(name.clone()))]) {
-        if let Some(found) = facts.get(kind, "", name)? {
-            return Ok(Ok(Priority { class, value: object::read::<PriorityClass>(found).value }));
-        }
-    }
     let note =
         format!("Waiting: priority class {name} does not exist. Create it, or submit the job with another.");
-    Ok(Err(Notice::new(Reason::NoSuchPriorityClass, note)))
+    Ok(backend.priority(name, facts)?.ok_or(Notice::new(Reason::NoSuchPriorityClass, note)))
+}
+
+fn paused(seen: &Observed, backend: Backend, facts: &Facts) -> Known<Option<Notice>> {
+    let is_unusable =
+        seen.gang.admission().why_waiting().is_some_and(|why| why.reason == Reason::NoSuchQueue);
+    let Some(marks) = seen.marks().filter(|_| is_unusable) else { return Ok(None) };
+    let outlook =
+        backend.outlook(&seen.gang.key.namespace, marks, Gang { roles: Vec::new() }, None, facts)?;
+    Ok(outlook.filter(|why| why.reason == Reason::Paused))
 }
 
 type Related<'a> = BTreeMap<&'a Slot, (&'a [Member], Vec<Value>)>;

@@ -6,6 +6,8 @@ use serde::Serialize;
 use super::{Condition, Object};
 
 pub const KIND: &str = "Pod";
+/// A field selector.
+pub const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 pub type Pod<'a> = Object<'a, PodSpec, PodStatus>;
 
@@ -38,5 +40,5 @@ crate::typed! {
     pub struct ContainerState { waiting: Option<Waiting>, running: Running, terminated: Option<Terminated> }
     pub struct Running { started_at: Option<Timestamp> }
     pub struct Waiting { reason: String, message: String }
-    pub struct Terminated { exit_code: i64 }
+    pub struct Terminated { exit_code: i64, finished_at: Option<Timestamp> }
 }

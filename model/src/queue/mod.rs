@@ -3,27 +3,31 @@
 //! Each backend fills in an [`Adapter`]: how a gang is spelled for it, and how its answer is read.
 
 pub mod builtin;
+mod catalog;
 pub mod kueue;
+mod moving;
 mod reservation;
 mod route;
 pub mod volcano;
 
 use std::{fmt, ops::Deref, str::FromStr, time::Duration};
 
+pub use catalog::{Catalog, LocalQueue, Queue, QueueState};
 use jiff::Timestamp;
-pub use reservation::{Action, Answer, Change, Id, Listing, Request, Reservation, slot_of};
-pub use route::{Route, chosen_queue};
+pub use moving::Move;
+pub use reservation::{Action, Answer, Change, Id, Listing, Request, Reservation, Times, slot_of};
+pub use route::{Route, chosen_queue, time_limit};
 use serde_json::Value;
 
 use crate::{
-    apis::{ApiKind, Right},
+    apis::{self, ApiKind, Right},
     config::Config,
     facts::{Facts, Known},
     fault::{Problem, Setting},
     gang::{
         Gang, Key,
         marks::Marks,
-        member::{Member, Placement},
+        member::{Class, Member, Placement, Priority},
         notice::{Notice, Reason},
         resources::Resources,
     },
@@ -73,6 +77,15 @@ pub struct Adapter {
     /// Its own kind of priority class, in each version. A name is looked up there first.
     pub priority_classes: &'static [ApiKind],
 
+    // Its queues.
+    /// Whether the queue that a job names is its namespace's own, and leads to a shared one.
+    pub has_local_queues: bool,
+    /// All of them, for a user in this namespace. The config is None if it cannot be read.
+    pub catalog: fn(&str, Option<&Config>, &Facts) -> Known<Catalog>,
+    pub describing: Describing,
+    /// One plain sentence in place of its own words for why a job waits, where those are hard to read.
+    pub in_plain_words: fn(&str) -> Option<String>,
+
     // Admitting a pod.
     /// Set if a scheduler of its own holds the pods, in place of our gate.
     pub scheduler: Option<Scheduler>,
@@ -100,6 +113,9 @@ pub struct Adapter {
     /// What the backend needs so that a gang which we let go of still starts. It is given one of the pods.
     pub let_go: fn(&Key, &Member) -> Option<Write>,
 }
+
+/// The objects that `obstacle_offline` needs for a namespace and a queue, or which of them is missing.
+pub type Describing = fn(&str, &str, &Facts) -> Known<Result<Vec<Value>, Notice>>;
 
 /// The marks of a gang's reservation, if that has been evicted and waits for its pods to return.
 pub type FindEvicted = fn(&Key, &Facts) -> Known<Option<Marks>>;
@@ -248,6 +264,37 @@ impl Backend {
     /// The kind of its reservations, in each version. Empty if it keeps no objects.
     pub fn versions(self) -> &'static [ApiKind] {
         self.objects().map_or(&[], |objects| objects.versions)
+    }
+
+    /// The priority class of this name, if there is one.
+    pub fn priority(self, name: &str, facts: &Facts) -> Known<Option<Priority>> {
+        crate::typed! {
+            struct PriorityClass { value: i64 }
+        }
+        let of_backend = self.priority_classes.iter().map(|kind| (*kind, Class::OfBackend(name.to_owned())));
+        for (kind, class) in of_backend.chain([(apis::PRIORITY_CLASS, Class::OfPods(name.to_owned()))]) {
+            if let Some(found) = facts.get(kind, "", name)? {
+                return Ok(Some(Priority { class, value: object::read::<PriorityClass>(found).value }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What would keep this gang waiting in its queue until somebody acts. For a gang with no roles, that is
+    /// only what is wrong with the queue.
+    pub fn outlook(
+        self,
+        namespace: &str,
+        marks: Marks,
+        gang: Gang,
+        config: Option<&Config>,
+        facts: &Facts,
+    ) -> Known<Option<Notice>> {
+        let objects = (self.describing)(namespace, &marks.queue, facts)?;
+        let request = Request::new(namespace, marks, None, gang);
+        Ok(objects.map_or_else(Some, |objects| {
+            (self.obstacle_offline)(&request, Offline { config, objects: &objects })
+        }))
     }
 
     /// A backend's own scheduler needs our gate only until the gang's reservation exists. Volcano even

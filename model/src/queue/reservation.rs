@@ -71,12 +71,10 @@ impl Request {
         let name = object_name(&self.marks.gang, &self.slot);
         let mut metadata =
             json!({"name": name, "namespace": self.namespace, "labels": BTreeMap::from(self.marks.labels())});
-        for (key, value) in self
-            .origin
-            .annotations()
-            .into_iter()
-            .chain([(names::EXTRA_FOR, self.slot.extra_for().map(str::to_owned))])
-        {
+        for (key, value) in self.origin.annotations().into_iter().chain([
+            (names::EXTRA_FOR, self.slot.extra_for().map(str::to_owned)),
+            (names::PRIORITY_CLASS, self.marks.priority_class.clone()),
+        ]) {
             if let Some(value) = value {
                 metadata["annotations"][key] = value.into();
             }
@@ -92,6 +90,10 @@ impl Request {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
     pub admission: Admission,
+    pub queue: String,
+    /// The name of its priority class.
+    pub class: Option<String>,
+    pub times: Times,
     /// What it asks of its queue.
     pub size: Resources,
     /// None if the backend does not record one.
@@ -100,13 +102,36 @@ pub struct Answer {
     pub was_evicted: bool,
 }
 
+/// As far as its backend records them.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Times {
+    /// Of two with the same priority, the one with the lower value goes first.
+    pub queued: (Timestamp, u64),
+    /// When it was given the quota that it has, or had at its end.
+    pub granted: Option<Timestamp>,
+    pub succeeded: Option<Timestamp>,
+}
+
+impl Times {
+    pub(super) fn of(object: &Value) -> Self {
+        let version = object::version(object).and_then(|version| version.parse().ok());
+        Self {
+            queued: (object::created(object).unwrap_or_default(), version.unwrap_or_default()),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reservation {
     pub id: Id,
     pub admission: Admission,
     pub queue: String,
+    /// The priority class that it was made with, or moved to.
+    pub class: Option<String>,
     pub size: Resources,
     pub priority: Option<Priority>,
+    pub times: Times,
     pub origin: Origin,
     pub kind: ApiKind,
     /// Null for an entry of the ledger.
@@ -116,6 +141,30 @@ pub struct Reservation {
 impl Reservation {
     pub fn owner(&self) -> Option<Reference> {
         object::controller(&self.object)
+    }
+
+    pub fn holds_quota(&self) -> bool {
+        match &self.admission {
+            Admission::Admitted(_) | Admission::Evicted { waiting: None, .. } => true,
+            Admission::Delegated { is_admitted, .. } => *is_admitted,
+            // Admission checks come after the quota.
+            Admission::Waiting(_) => self.times.granted.is_some(),
+            Admission::Absent | Admission::PodByPod | Admission::Evicted { .. } | Admission::Spent => false,
+        }
+    }
+
+    pub fn waits(&self) -> bool {
+        !self.holds_quota() && self.admission != Admission::Spent
+    }
+
+    /// The write that gives it these marks, and changes its spec so.
+    pub(super) fn moved(&self, marks: &Marks, spec: &Value) -> Action {
+        let metadata = json!({
+            "resourceVersion": object::version(&self.object),
+            "labels": {names::QUEUE: marks.queue},
+            "annotations": {names::PRIORITY_CLASS: marks.priority_class},
+        });
+        self.write(Verb::Patch(json!({"metadata": metadata, "spec": spec})))
     }
 
     pub(super) fn write(&self, verb: Verb) -> Action {
@@ -163,6 +212,8 @@ pub enum Change<'a> {
     Resize(&'a Request),
     /// Keep only this many pods of each of these roles.
     Shrink(&'a [(String, u32)]),
+    /// Wait in another queue or with another priority, at the same age. Only for one that holds no quota.
+    Move(&'a Marks, &'a Priority),
     /// Hand back the quota of an evicted reservation, and queue again.
     Requeue,
     Finish(Outcome),
@@ -198,12 +249,20 @@ impl Backend {
 
     /// None for an object that is no reservation of ours.
     pub fn read(self, kind: ApiKind, object: Value) -> Option<Reservation> {
-        let id = (Key::of(&object)?, slot_of(&object)?);
-        let Answer { admission, size, priority, was_evicted } = (self.objects()?.read)(&object);
+        let (id, marks) = ((Key::of(&object)?, slot_of(&object)?), Marks::read(&object)?);
+        let own = self.read_any(kind, object)?;
+        // Somebody may have edited the spec, and we do not undo that.
+        Some(Reservation { id, queue: marks.queue, class: marks.priority_class.or(own.class), ..own })
+    }
+
+    /// The same for one that another program has made. Its own name stands for its gang's.
+    pub fn read_any(self, kind: ApiKind, object: Value) -> Option<Reservation> {
+        let Answer { admission, queue, class, times, size, priority, was_evicted } =
+            (self.objects()?.read)(&object);
         let mut origin = Origin::read(&object);
         origin.was_evicted |= was_evicted;
-        let queue = Marks::read(&object)?.queue;
-        Some(Reservation { id, admission, queue, size, priority, origin, kind, object })
+        let id = (Key::new(object::namespace(&object), object::name(&object)), Slot::First);
+        Some(Reservation { id, admission, queue, class, size, priority, times, origin, kind, object })
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Backend, kueue, volcano};
 use crate::{
     fault::{Faults, Problem, Setting},
-    gang::marks::Marks,
+    gang::{marks::Marks, time_limit::TimeLimit},
     kind::Preferences,
     names, namespace,
     object::label,
@@ -20,6 +20,7 @@ pub struct Route {
     pub backend: Backend,
     pub queue: String,
     pub priority_class: Option<String>,
+    pub time_limit: Option<TimeLimit>,
 }
 
 impl Route {
@@ -43,12 +44,13 @@ impl Route {
             backend,
             queue: queue(backend, namespace, preferences, faults),
             priority_class: priority_class(namespace, preferences, faults),
+            time_limit: time_limit(namespace, preferences, faults).filter(|_| !preferences.is_endless),
         })
     }
 
     pub fn marks(&self, gang: String) -> Marks {
-        let Self { backend, queue, priority_class } = self.clone();
-        Marks { gang, backend: backend.to_string(), queue, priority_class, client_mode: false }
+        let Self { backend, queue, priority_class, time_limit } = self.clone();
+        Marks { gang, backend: backend.to_string(), queue, priority_class, time_limit, client_mode: false }
     }
 }
 
@@ -72,11 +74,29 @@ pub fn chosen_queue(
 
 fn queue(backend: Backend, namespace: &Value, preferences: &Preferences, faults: &Faults) -> String {
     let queue = chosen_queue(Some(backend), namespace, preferences, faults);
+    check_queue_name(&queue, faults);
+    queue.value
+}
+
+pub(super) fn check_queue_name(queue: &Setting, faults: &Faults) {
     if !names::is_queue_name(&queue.value) {
         let fix = "use at most 63 lower-case letters, digits, '-' and '.'";
         queue.refuse(Problem::new("no queue can have that name", fix), faults);
     }
-    queue.value
+}
+
+/// The shortest of the namespace's limit and the job's own, in either spelling.
+pub fn time_limit(namespace: &Value, preferences: &Preferences, faults: &Faults) -> Option<TimeLimit> {
+    let read = |setting: Option<Setting>, parse: fn(&str) -> Result<TimeLimit, Problem>| {
+        let setting = setting?;
+        parse(&setting.value).map_err(|problem| setting.refuse(problem, faults)).ok()
+    };
+    let limits = [
+        read(namespace::setting(namespace, names::TIME_LIMIT), str::parse),
+        read(preferences.label(names::TIME_LIMIT), str::parse),
+        read(preferences.label(kueue::TIME_LIMIT_LABEL), TimeLimit::from_seconds),
+    ];
+    limits.into_iter().flatten().min()
 }
 
 fn priority_class(namespace: &Value, preferences: &Preferences, faults: &Faults) -> Option<String> {
@@ -164,6 +184,30 @@ mod tests {
                 Err(refusal) => assert!(!allowed && refusal.contains("does not list it"), "{refusal}"),
             }
         }
+    }
+
+    #[test]
+    fn a_job_can_only_shorten_the_time_limit_of_its_namespace() {
+        let mut team = namespace("builtin");
+        team["metadata"]["labels"][names::TIME_LIMIT] = "1h".into();
+        let limit = |key: &str, value: &str, is_endless| {
+            let job = Preferences {
+                labels: [(key.into(), value.into())].into(),
+                is_endless,
+                ..Preferences::default()
+            };
+            route(&team, &job).map(|route| route.unwrap().time_limit.map(TimeLimit::seconds))
+        };
+        assert_eq!(limit(names::TIME_LIMIT, "10m", false), Ok(Some(600)));
+        assert_eq!(limit(names::TIME_LIMIT, "2h", false), Ok(Some(3600)));
+        assert_eq!(limit(kueue::TIME_LIMIT_LABEL, "90", false), Ok(Some(90)));
+        assert_eq!(limit(names::TIME_LIMIT, "10m", true), Ok(None));
+        assert!(
+            limit(names::TIME_LIMIT, "90", false)
+                .unwrap_err()
+                .contains("time-limit is \"90\": it is no length")
+        );
+        assert!(limit(kueue::TIME_LIMIT_LABEL, "1h", false).unwrap_err().contains("no number of seconds"));
     }
 
     #[test]

@@ -1,25 +1,24 @@
 //! One job as `status` shows it. Its JSON is a public format.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Snapshot, State};
+use super::{Details, Event, Snapshot, State, details::Role};
 use crate::{
     gang::{
         lifecycle::Admission,
         marks::Marks,
         member::{Member, Phase},
-        notice::Notice,
+        notice::{Notice, Reason},
         pods,
         resources::Resources,
     },
     kind::Measured,
     object::{self, Reference},
+    queue::Reservation,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
     pub kind: String,
@@ -28,47 +27,90 @@ pub struct Job {
     pub gang: String,
     pub backend: String,
     pub queue: String,
+    pub cluster_queue: Option<String>,
+    pub priority_class: Option<String>,
+    pub mode: Mode,
     pub state: State,
+    /// Somebody has to act before it, or a part of it, can go on.
+    pub blocked: bool,
     pub requests: Resources,
     pub running_pods: usize,
+    pub held_pods: usize,
     pub waited_seconds: Option<i64>,
+    pub time_limit_seconds: Option<u32>,
+    pub created_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    /// Its place in its queue's line, from 1.
+    pub position: Option<usize>,
+    pub order: Option<Order>,
+    /// The job that is in its way, as `NAMESPACE/NAME`.
+    pub behind: Option<String>,
+    /// What it needs beyond what its queue has free.
+    pub short: Resources,
+    pub expected_start: Option<Range>,
     pub reason: String,
+    /// The words of its backend or of its Event, if `reason` stands in for those.
+    pub backend_reason: String,
     #[serde(flatten)]
     pub details: Option<Details>,
+    #[serde(skip)]
+    pub basis: Basis,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Details {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Report,
+}
+
+/// How far a job's position can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    Exact,
+    /// It is our estimate of another program's order.
+    Estimated,
+    /// Only the jobs of its own namespace could be read.
+    Namespace,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Range {
+    pub earliest: Timestamp,
+    pub latest: Timestamp,
+}
+
+/// What is known of a job and is not printed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Basis {
+    pub job: Reference,
+    /// The other names by which a user may ask for it.
+    pub aliases: Vec<String>,
+    pub is_live: bool,
+    /// Another program has queued it, so it counts but has no row.
+    pub is_stranger: bool,
+    pub used: Resources,
+    /// The part of `used` that it gives up for a job that waits.
+    pub spare: Resources,
+    pub demand: Resources,
+    /// Set if its first reservation waits: its priority, and its order among equals.
+    pub turn: Option<(i64, (Timestamp, u64))>,
+    pub why: Option<Reason>,
+    /// Of a job that has no gang to be measured.
     pub roles: Vec<Role>,
-    pub pods: Vec<Pod>,
-    pub spark_conf: BTreeMap<String, String>,
-    pub events: Vec<Event>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Role {
-    pub name: String,
-    pub count: u32,
-    pub requests: Resources,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Pod {
-    pub name: String,
-    pub role: String,
-    pub state: String,
-    pub node: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Event {
-    pub time: String,
-    pub reason: String,
-    pub message: String,
 }
 
 impl Job {
+    /// With only what names it.
+    pub fn named(namespace: &str, job: Reference) -> Self {
+        let (kind, name) = (job.kind.clone(), job.name.clone());
+        let basis = Basis { job, is_live: true, ..Basis::default() };
+        Self { kind, name, namespace: namespace.to_owned(), basis, ..Self::default() }
+    }
+
     /// `events` are those of `job`, oldest first.
     pub fn new(
         gang: &Snapshot,
@@ -79,105 +121,156 @@ impl Job {
     ) -> Self {
         let unknown = || Marks { backend: gang.backend_name().to_owned(), ..Marks::default() };
         let marks = gang.marks().or_else(|| measured?.marks.clone()).unwrap_or_else(unknown);
+        let (first, is_live, state) = (gang.first(), gang.is_live(), gang.state());
         let declared = measured.and_then(|measured| measured.size.gang()).map(|gang| gang.requests());
-        let size = declared.or(gang.first().map(|first| first.size.clone())).unwrap_or_default();
+        let size = declared.or(first.map(|first| first.size.clone())).unwrap_or_default();
         let present = pods::present(&gang.pods).plus(&pods::present(&gang.unreadable));
         let is_whole = size.within(&present)
             && gang
                 .all_pods()
                 .all(|pod| pod.has_ended() || (pod.phase == Phase::Running && pod.trouble.is_none()));
+        let notice = notice(gang, is_whole, events);
+        let why = gang.admission().why_waiting().filter(|_| state == State::Evicted).or(notice.as_ref());
+        let (used, demand) = gang.usage(&size);
+        let extras = gang.reservations().filter(|own| own.id.1.extra_for().is_some() && own.holds_quota());
+        let is_elastic = first.is_some_and(|first| !first.origin.floors.is_empty());
+        let (created, times) = (created(gang), first.map(|first| first.times).unwrap_or_default());
+        let placed = gang.all_pods().filter_map(|pod| pod.placed).min();
+        let named = Self::named(&gang.key.namespace, job);
         Self {
-            kind: job.kind,
-            namespace: gang.key.namespace.clone(),
-            name: job.name,
             gang: gang.key.gang.clone(),
             backend: marks.backend,
-            queue: marks.queue,
-            state: gang.state(),
+            queue: first.map_or(marks.queue, |first| first.queue.clone()),
+            priority_class: first.and_then(|first| first.class.clone()).or(marks.priority_class),
+            state,
+            blocked: is_live && why.is_some_and(|why| why.reason.blocks()),
             requests: size.at_least(&present).without_pods(),
             running_pods: pods::running(&gang.pods) + pods::running(&gang.unreadable),
-            waited_seconds: Some(waited(gang, now)),
-            reason: reason(gang, is_whole, events).unwrap_or_default(),
-            details: None,
+            held_pods: gang
+                .all_pods()
+                .filter(|pod| pod.waits() || (pod.occupies() && gang.can_move()))
+                .count(),
+            waited_seconds: Some(
+                created.map_or(0, |at| placed.unwrap_or(now).duration_since(at).as_secs().max(0)),
+            ),
+            time_limit_seconds: marks.time_limit.map(|limit| limit.seconds()),
+            created_at: created,
+            started_at: pods::started_at(gang.all_pods()).or(times.granted.filter(|_| !is_live)),
+            ended_at: gang
+                .all_pods()
+                .filter_map(|pod| pod.ended)
+                .max()
+                .or(times.succeeded)
+                .filter(|_| !is_live),
+            basis: Basis {
+                aliases: gang.all_pods().flat_map(|pod| [pod.name.clone(), pod.job.name.clone()]).collect(),
+                is_live,
+                used,
+                spare: extras.filter(|_| is_elastic).map(|own| own.size.clone()).sum(),
+                demand,
+                turn: first.filter(|_| gang.can_move()).and_then(turn),
+                why: why.map(|why| why.reason),
+                ..named.basis
+            },
+            reason: notice.map(|notice| notice.note).unwrap_or_default(),
+            ..named
         }
+    }
+
+    /// For a Workload or a PodGroup that is not ours.
+    pub fn stranger(backend: &str, reservation: &Reservation) -> Self {
+        let job = reservation.owner().unwrap_or_else(|| Reference::to(&reservation.object));
+        let named = Self::named(&reservation.id.0.namespace, job);
+        let why = reservation.admission.why_waiting().map(|why| why.reason);
+        let size_if = |holds: bool| if holds { reservation.size.clone() } else { Resources::default() };
+        let (used, demand) = (size_if(reservation.holds_quota()), size_if(reservation.waits()));
+        Self {
+            backend: backend.to_owned(),
+            queue: reservation.queue.clone(),
+            priority_class: reservation.class.clone(),
+            state: if reservation.waits() { State::Waiting } else { State::Running },
+            blocked: why.is_some_and(Reason::blocks),
+            created_at: object::created(&reservation.object),
+            basis: Basis { is_stranger: true, used, demand, turn: turn(reservation), why, ..named.basis },
+            ..named
+        }
+    }
+
+    /// `name` is that of a job, a gang or a pod. The table prints a job as `KIND/NAME`.
+    pub fn is_called(&self, name: &str) -> bool {
+        let name = name.rsplit('/').next().unwrap_or(name);
+        [&self.name, &self.gang].into_iter().chain(&self.basis.aliases).any(|own| own == name)
+    }
+
+    /// Puts plainer words in place of its reason, and keeps the first.
+    pub(super) fn reword(&mut self, plain: String) {
+        let before = std::mem::replace(&mut self.reason, plain);
+        if self.backend_reason.is_empty() {
+            self.backend_reason = before;
+        }
+    }
+
+    /// A job that has ended may have no other record of its size than its roles.
+    pub fn add_details(&mut self, details: Details) {
+        let declared: Resources = details.roles.iter().map(|role| role.requests.times(role.count)).sum();
+        self.requests = std::mem::take(&mut self.requests).or(&declared);
+        self.details = Some(details);
+    }
+
+    pub fn waits(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Evicted)
     }
 
     /// The jobs without what changes by itself.
     pub fn timeless(jobs: &[Self]) -> Vec<Self> {
-        jobs.iter().map(|job| Self { waited_seconds: None, ..job.clone() }).collect()
+        jobs.iter().map(|job| Self { waited_seconds: None, expected_start: None, ..job.clone() }).collect()
     }
+}
+
+fn turn(first: &Reservation) -> Option<(i64, (Timestamp, u64))> {
+    first.waits().then(|| (first.priority.as_ref().map_or(0, |own| own.value), first.times.queued))
 }
 
 /// `is_whole` says that all the pods which the job is to have are running, with all their containers.
-fn reason(gang: &Snapshot, is_whole: bool, events: &[Event]) -> Option<String> {
+fn notice(gang: &Snapshot, is_whole: bool, events: &[Event]) -> Option<Notice> {
     let unreadable = gang.unreadable.iter().filter(|pod| !pod.has_ended()).find_map(Notice::pod_unreadable);
-    let last_said =
-        events.last().filter(|event| event.reason != "Admitted").map(|event| event.message.clone());
+    let last_said = Event::last(events).map(|(_, said)| said).filter(|said| said.reason != Reason::Admitted);
+    let said = |reason| last_said.clone().filter(|said| said.reason == reason);
     let own = match (gang.admission(), gang.state()) {
-        (Admission::Evicted { why, .. }, _) => Some(why.note.clone()),
-        (_, State::Stopping | State::Succeeded | State::Failed) => {
-            gang.is_live().then(|| why_still_here(gang))
+        (Admission::Evicted { why, .. }, _) => Some(why.clone()),
+        (_, State::Stopping | State::Succeeded | State::Failed) if gang.is_live() => {
+            Some(why_still_here(gang))
         }
-        (Admission::Waiting(Some(why)), _) => Some(why.note.clone()),
+        (_, State::Stopping | State::Succeeded | State::Failed) => said(Reason::TimeLimitReached),
+        // The controller has read the queue, which this user may not be allowed to.
+        (Admission::Waiting(Some(why)), _) if why.reason == Reason::NoSuchQueue => {
+            said(Reason::Paused).or(Some(why.clone()))
+        }
+        (Admission::Waiting(Some(why)), _) => Some(why.clone()),
         (_, State::Running) if is_whole => None,
         // A later Event, such as one for an admission that was seen late, must not hide a failing pod.
-        _ => pods::failing(&gang.pods).map(|notice| notice.note).or(last_said),
+        _ => pods::failing(&gang.pods).or(last_said),
     };
-    own.or(unreadable.map(|notice| notice.note))
+    own.or(unreadable)
 }
 
-fn why_still_here(gang: &Snapshot) -> String {
+fn why_still_here(gang: &Snapshot) -> Notice {
     let left = |is_left: fn(&Member) -> bool| gang.pods.iter().find(|pod| is_left(pod));
-    match (left(Member::occupies), left(Member::waits)) {
-        (Some(pod), _) => {
+    let note = match (left(Member::occupies), left(Member::waits)) {
+        (Some(Member { name, .. }), _) => {
             format!(
-                "The job is over, but pod {} has not stopped. Its quota goes back when all its pods have.",
-                pod.name
+                "The job is over, but pod {name} has not stopped. Its quota goes back when all its pods have."
             )
         }
-        (None, Some(pod)) => Notice::left_held(pod).note,
+        (None, Some(pod)) => return Notice::left_held(pod),
         (None, None) => "The job is over, and its quota has not been given back yet.".to_owned(),
-    }
+    };
+    Notice::new(Reason::Completed, note)
 }
 
-/// Until a pod was given a node, and failing that until `now`.
-fn waited(gang: &Snapshot, now: Timestamp) -> i64 {
+/// When it began to wait.
+fn created(gang: &Snapshot) -> Option<Timestamp> {
     let reserved = gang.first().and_then(|first| object::created(&first.object));
-    let created = gang
-        .all_pods()
-        .map(|pod| pod.created)
-        .chain(reserved)
-        .chain(gang.parked_job().map(|(_, since)| since))
-        .min();
-    let placed = gang.all_pods().filter_map(|pod| pod.placed).min();
-    created.map_or(0, |created| placed.unwrap_or(now).duration_since(created).as_secs().max(0))
-}
-
-impl Details {
-    pub fn new(gang: &Snapshot, measured: Option<&Measured>, events: &[Event]) -> Self {
-        let roles =
-            measured.and_then(|measured| measured.size.gang()).into_iter().flat_map(|gang| &gang.roles);
-        let pod = |pod: &Member| Pod {
-            name: pod.name.clone(),
-            role: pod.role.clone(),
-            state: match pod.phase {
-                Phase::Ended(outcome) => format!("{outcome:?}"),
-                _ if pod.terminating => "Terminating".to_owned(),
-                phase => format!("{phase:?}"),
-            },
-            node: pod.node.clone(),
-        };
-        Self {
-            roles: roles
-                .map(|role| Role {
-                    name: role.name.clone(),
-                    count: role.count,
-                    requests: role.shape.requests(),
-                })
-                .collect(),
-            pods: gang.all_pods().map(pod).collect(),
-            spark_conf: measured.map(|measured| measured.added_conf.clone()).unwrap_or_default(),
-            events: events.to_vec(),
-        }
-    }
+    let parked = gang.parked_job().map(|(_, since)| since);
+    gang.all_pods().map(|pod| pod.created).chain(reserved).chain(parked).min()
 }

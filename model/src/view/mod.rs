@@ -1,11 +1,24 @@
-//! A job as people see it. `status` and the metrics both read from here, so they count the same gangs.
+//! Jobs and queues as people see them. `status`, `queues`, the web page and the metrics all read from here, so
+//! they count the same gangs.
 
+mod board;
+mod details;
+mod forecast;
+mod history;
 mod job;
+mod ledger;
+mod line;
+mod published;
+mod report;
 
 use std::{sync::Arc, time::Duration};
 
+pub use board::{Board, Queue, Report, Setting};
+pub use details::{Details, Event, Events};
 use jiff::Timestamp;
-pub use job::{Details, Event, Job};
+pub use job::{Job, Mode, Order, Range};
+pub use published::Published;
+pub use report::{Peak, reported};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -17,6 +30,7 @@ use crate::{
         member::{Member, Outcome, Phase},
         notice::{Notice, Reason},
         pods,
+        resources::Resources,
     },
     kind::{Measured, parking, suspension},
     object::{self, Reference},
@@ -50,16 +64,26 @@ impl Suspended {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum State {
     Running,
     /// Its driver or cluster has been deleted, and some of its pods have not stopped yet.
     Stopping,
     Starting,
+    #[default]
     Waiting,
     Evicted,
     Succeeded,
     Failed,
+}
+
+/// An amount of a queue that the metrics sum up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Measure {
+    Used,
+    Demand,
+    /// What a job in report mode would ask for.
+    Reported,
 }
 
 /// A gang's state in the metrics.
@@ -74,6 +98,8 @@ pub enum Tally {
 /// The controller's series in which jobs on a site are counted too. Each `&str` is a backend's name.
 pub struct Metrics {
     pub gang: fn(&str, Tally) -> Counted,
+    /// Given a backend, a queue and a namespace.
+    pub usage: fn(Measure, [&str; 3], &Resources) -> Counted,
     pub waited: fn(&str, Duration),
     pub event: fn(Reason),
 }
@@ -195,12 +221,47 @@ impl Snapshot {
             _ if is_leaderless && self.parked_job().is_some() => State::Waiting,
             Some(Outcome::Succeeded) => State::Succeeded,
             Some(Outcome::Failed) => State::Failed,
+            None if !self.is_live() && self.has_succeeded() => State::Succeeded,
+            None if !self.is_live() => State::Failed,
             None if is_leaderless && self.pods.iter().any(|pod| !pod.has_ended()) => State::Stopping,
             // Its reservation cannot be read, or has been deleted.
             None if is_leaderless && self.evicted_job().is_some() && self.first().is_none() => State::Evicted,
             None if self.all_pods().any(|pod| pod.phase == Phase::Running) => State::Running,
             None if is_admitted => State::Starting,
             None => State::Waiting,
+        }
+    }
+
+    /// For a gang of which only a RayJob's submitter, or a finished reservation, is left.
+    fn has_succeeded(&self) -> bool {
+        pods::speaker(&self.pods).is_some_and(|pod| pod.outcome() == Some(Outcome::Succeeded))
+            || self.first().is_some_and(|first| first.times.succeeded.is_some())
+    }
+
+    /// Whether it waits, with no pod on a node or on its way to one.
+    pub fn can_move(&self) -> bool {
+        match self.state() {
+            State::Waiting => true,
+            State::Evicted => !pods::has_started(&self.pods),
+            _ => false,
+        }
+    }
+
+    /// The quota that it holds, and the quota for which it waits. `size` is for a gang with no reservation.
+    pub fn usage(&self, size: &Resources) -> (Resources, Resources) {
+        let sum = |is_it: fn(&Reservation) -> bool| {
+            self.reservations().filter(|own| is_it(own)).map(|own| own.size.clone()).sum::<Resources>()
+        };
+        let (present, none) = (pods::present(&self.pods), Resources::default());
+        match self.first().map(|first| &first.admission) {
+            // Such a reservation is only the least that the gang takes.
+            Some(Admission::Delegated { reserved, is_admitted: true }) => (present.at_least(reserved), none),
+            _ if self.reservations().next().is_some() => {
+                (sum(Reservation::holds_quota), sum(Reservation::waits))
+            }
+            _ if self.can_move() => (none, present.at_least(size)),
+            _ if pods::leader(&self.pods).is_some() => (present.at_least(size), none),
+            _ => (present, none),
         }
     }
 

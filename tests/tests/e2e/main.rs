@@ -27,6 +27,7 @@ mod real_spark;
 mod room;
 mod samples;
 mod status;
+mod steering;
 mod volcano;
 
 use std::sync::LazyLock;

@@ -52,7 +52,11 @@ fn every_panel_has_data_and_the_alerts_notice_what_they_should() {
     cluster.set_capacity("team", &json!({"cpu": 4}));
     let (first, second) = (team.running(&team.submit("first")), team.submit("second"));
     team.told(&second, "Queued");
+    let trial = Team::on(&cluster, "trial", "builtin");
+    trial.switch_to_report_mode();
+    trial.submit("unqueued");
     for (expr, value) in [
+        (r#"batchgate_queue_used{queue="team",namespace="team",resource="memory"}"#, "4429185024"),
         (r#"batchgate_gangs{backend="builtin",state="running"}"#, "1"),
         (r#"batchgate_gangs{backend="builtin",state="waiting"}"#, "1"),
         (r#"batchgate_builtin_queue_used_ratio{queue="team",resource="cpu"}"#, "0.75"),
@@ -65,7 +69,9 @@ fn every_panel_has_data_and_the_alerts_notice_what_they_should() {
         serde_json::from_str(&fs::read_to_string(manifest("chart/monitoring/dashboard.json")).unwrap())
             .unwrap();
     for expr in list(&dashboard["panels"]).iter().map(|panel| text(&panel["targets"][0]["expr"])) {
-        eventually(expr, || list(&query(expr)).first().map(drop));
+        // Grafana's variables, and a step that a test can wait for.
+        let expr = expr.replace("$resource", "cpu").replace("$__range:1m", "1h:1s");
+        eventually(&expr, || list(&query(&expr)).first().map(drop));
     }
     let rules = get("/api/v1/rules");
     for rule in list(&rules["groups"][0]["rules"]) {

@@ -35,10 +35,13 @@ fn the_table_says_who_runs_who_waits_and_why_and_watch_follows_it() {
         .lines()
         .map(|line| line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect())
         .collect();
-    assert_eq!(rows[0], ["JOB", "QUEUE", "STATE", "PODS", "SIZE", "WAITED", "REASON"]);
-    assert_eq!(rows[1][..5], ["pod/first-driver", "status", "Running", "1", "cpu 3, memory 4224Mi"]);
-    assert_eq!(rows[2][..5], ["rayjob/train", "status", "Waiting", "0", "cpu 2500m, memory 2248Mi"]);
-    assert!(rows[2][6].starts_with("Waiting in built-in queue status for quota"), "{table}");
+    assert_eq!(
+        rows[0],
+        ["JOB", "QUEUE", "STATE", "RUNNING", "HELD", "SIZE", "WAITED", "PLACE", "STARTS", "REASON"]
+    );
+    assert_eq!(rows[1][..6], ["pod/first-driver", "status", "Running", "1", "0", "cpu 3, memory 4224Mi"]);
+    assert_eq!(rows[2][..6], ["rayjob/train", "status", "Waiting", "0", "1", "cpu 2500m, memory 2248Mi"]);
+    assert!(rows[2][7..9] == ["1", "unknown"] && rows[2][9].starts_with("1st in queue status."), "{table}");
     assert!(
         team.batchgate(&["status", "-A"])
             .lines()
@@ -51,7 +54,7 @@ fn the_table_says_who_runs_who_waits_and_why_and_watch_follows_it() {
     let arguments = ["status", "--watch", "-n", team.name, "--context", "local", "--kubeconfig"];
     let mut watch =
         Process::spawn(team.command(&binary()).args(arguments).arg(user), &team.folder().join("watch.log"));
-    watch.wait_until("the first table", |watch| watch.log().contains("Waiting in built-in queue"));
+    watch.wait_until("the first table", |watch| watch.log().contains("1st of this namespace's jobs"));
     team.end(&first, "Succeeded");
     watch.wait_until("the change", |watch| {
         watch.log().lines().any(|line| line.contains("train") && line.contains("Running"))
@@ -68,20 +71,28 @@ fn one_job_is_shown_with_its_roles_pods_conf_and_events() {
     let application = team.create(&application);
     let driver = team.submit_with(&team.operators_driver(&application, "1"), "");
     let workload = team.reservation(kinds::WORKLOAD, &driver);
-    let waits = kueue::condition("QuotaReserved", "False", "Pending", "insufficient unused quota for cpu");
+    let waits = kueue::condition(
+        "QuotaReserved",
+        "False",
+        "Pending",
+        "insufficient unused quota for cpu in flavor a, 2 more needed",
+    );
     team.set_status(&workload, &json!({"conditions": [waits]}));
     team.told_that(&application, "Queued", "insufficient");
 
     let job = status(&team, &["etl"]).remove(0);
     assert_eq!([&job["kind"], &job["state"], &job["gang"]], ["SparkApplication", "Waiting", gang(&driver)]);
-    assert!(job["reason"].to_string().contains("insufficient unused quota for cpu"));
+    assert_eq!(job["reason"], "Probably 1st in queue status-job. Flavor a is short of 2 cpu.");
+    assert!(job["backendReason"].to_string().contains("insufficient unused quota for cpu"));
     assert_eq!(job["requests"], status(&team, &[])[0]["requests"]);
     assert_eq!((&job["requests"]["nvidia.com/gpu"], &job["roles"][1]["count"]), (&json!("2"), &json!(2)));
     assert_eq!(job["pods"], json!([{"name": "etl-driver", "role": "driver", "state": "Held", "node": null}]));
     assert_eq!(job["sparkConf"]["spark.plugins"], "com.nvidia.spark.SQLPlugin");
     let text = team.batchgate(&["status", "etl", "-n", team.name]);
     assert!(
-        ["ROLE", "etl-driver", "spark.plugins", "Queued"].iter().all(|word| text.contains(word)),
+        ["insufficient unused", "ROLE", "etl-driver", "spark.plugins", "Queued"]
+            .iter()
+            .all(|word| text.contains(word)),
         "{text}"
     );
 

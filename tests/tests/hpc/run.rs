@@ -29,6 +29,7 @@ on_each_scheduler!(
     ctrl_c_cancels_a_running_job,
     ctrl_c_cancels_a_waiting_job,
     a_job_ends_at_its_time_limit,
+    a_label_shortens_the_time_limit,
     a_rapids_job_gets_a_gpu_for_each_executor,
     a_node_without_spark_fails_the_job_and_says_so,
     a_job_that_loses_every_worker_fails_and_does_not_hang,
@@ -184,6 +185,14 @@ fn a_job_ends_at_its_time_limit(site: Site) {
     let mut run = Run::manifest(site, &jobs::python("endless", "/never"), &["--time-limit", "1"]);
     run.exits(124);
     run.says("err", "failed: it reached its time limit");
+    site.assert_clean();
+}
+
+fn a_label_shortens_the_time_limit(site: Site) {
+    let mut job = jobs::python("labelled", "/never");
+    job["metadata"]["labels"] = json!({"batchgate.io/time-limit": "20s"});
+    let mut run = Run::manifest(site, &job, &["--time-limit", "600"]);
+    run.exits(124);
     site.assert_clean();
 }
 

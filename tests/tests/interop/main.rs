@@ -9,6 +9,7 @@ mod launchers;
 mod ordinary_site;
 mod orphans;
 mod preemption;
+mod time_limit;
 mod unedited;
 
 use batchgate_model::{

@@ -36,6 +36,7 @@ pub const ENGINE: Engine = Engine {
         Right::of_controller(CLUSTER.api, &["get", "list", "watch", "patch"]),
         Right::of_controller(SERVICE.api, &["get"]),
         Right::of_controller(JOB.api, &["get", "list", "watch", "patch"]),
+        Right::to_patch_status(JOB.api),
     ],
     identify: pod::identify,
     measure,

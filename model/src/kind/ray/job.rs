@@ -2,18 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
-use super::JOB;
+use super::{CLUSTER, JOB};
 use crate::{
     facts::{Facts, Known},
-    kind::{self, suspension::Progress},
+    kind::{
+        self,
+        suspension::{self, Progress},
+    },
     object::{self, Object},
+    write::{Verb, Write},
 };
 
 crate::typed! {
     struct Spec { shutdown_after_job_finishes: bool, cluster_selector: BTreeMap<String, Value> }
-    struct Status { job_deployment_status: String, ray_cluster_name: String }
+    struct Status { job_deployment_status: String, ray_cluster_name: String, message: String }
 }
 
 pub fn progress(job: &Value) -> Progress {
@@ -47,4 +52,29 @@ pub fn of_cluster<'a>(cluster: &Value, facts: &'a Facts) -> Known<Option<&'a Val
         Some(job) => kind::follow(facts, object::namespace(cluster), &job),
         None => Ok(None),
     }
+}
+
+/// Ends a cluster's RayJob as KubeRay does at `activeDeadlineSeconds`. That leaves the cluster running unless the
+/// job asks for its deletion, so it is suspended too. None for a cluster with no RayJob, or whose RayJob has
+/// ended in another way.
+pub fn fail(cluster: &Value, why: &str, now: Timestamp, facts: &Facts) -> Known<Option<Vec<Write>>> {
+    let Some(job) = of_cluster(cluster, facts)? else { return Ok(None) };
+    let has_ended = progress(job).has_ended;
+    if has_ended && object::read::<Status>(&job["status"]).message != why {
+        return Ok(None);
+    }
+    let status = json!({
+        "jobDeploymentStatus": "Failed",
+        "jobStatus": "FAILED",
+        "reason": "DeadlineExceeded",
+        "message": why,
+        "endTime": format!("{now:.0}"),
+    });
+    let fail = json!({"metadata": {"resourceVersion": object::version(job)}, "status": status});
+    let suspend = json!({"metadata": {"uid": object::uid(cluster)}, "spec": {"suspend": true}});
+    let writes = [
+        (!has_ended).then(|| Write::to(JOB.api, job, Verb::PatchStatus(fail))),
+        (!suspension::is_suspended(cluster)).then(|| Write::to(CLUSTER.api, cluster, Verb::Patch(suspend))),
+    ];
+    Ok(Some(writes.into_iter().flatten().collect()))
 }

@@ -125,6 +125,7 @@ impl<'a> Cluster<'a> {
                 .chain(of_submitter)
                 .filter_map(|own| field(&own, "nodeName"))
                 .collect(),
+            is_endless: self.job.is_none(),
             ..Preferences::of_object(&self.object)
         };
         preferences.priority_class = preferences.label("ray.io/priority-class-name");

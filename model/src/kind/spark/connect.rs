@@ -211,7 +211,8 @@ fn read(connect: &Field, server: &Field, conf: Conf, context: Context, faults: &
                 .to_owned(),
         );
     }
-    let preferences = job.preferences().or(Preferences::of_object(connect));
+    let preferences =
+        job.preferences().or(Preferences { is_endless: true, ..Preferences::of_object(connect) });
     let draft = job.draft(preferences, context, context.namespace_profile(), caveats, faults);
     Draft { gang: with_server(draft.gang, server, faults), ..draft }.into()
 }

@@ -35,7 +35,7 @@ pub const ENGINE: Engine = Engine {
     operator: "spark-operator",
     suspends_from: "2.4",
     jobs: &[application::APPLICATION, application::SCHEDULED, CONNECT],
-    first_pods: "spark-role=driver",
+    first_pods: "spark-role in (driver,connect-server)",
     rights: &[
         Right::of_webhook(application::API, &["get"]),
         Right::of_controller(application::API, &["get", "list", "watch", "patch"]),

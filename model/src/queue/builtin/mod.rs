@@ -1,22 +1,31 @@
 //! The built-in queue. Its line is rebuilt from held pods at each start. Its admissions are kept in one
 //! ConfigMap, the ledger, and no gate opens before that has been written.
 
+mod in_line;
 mod ledger;
 mod order;
 mod state;
 
+pub use in_line::InLine;
 use jiff::Timestamp;
 pub use ledger::Stored;
 use ledger::{Claim, Spare};
 use order::Ticket;
 pub use state::{Edit, Queues, Round};
 
-use super::{Action, Adapter, Change, FollowUp, Request, Reservation, Store};
-use crate::gang::{
-    elastic::Need,
-    member::{Member, Placement},
-    pods,
+use super::{
+    Action, Adapter, Backend, Catalog, Change, FollowUp, Queue, QueueState, Request, Reservation, Store,
 };
+use crate::{
+    config::{self, Config},
+    gang::{
+        elastic::Need,
+        member::{Member, Placement},
+        pods,
+    },
+};
+
+pub const BACKEND: Backend = Backend::Builtin;
 
 pub(super) static ADAPTER: Adapter = Adapter {
     name: "builtin",
@@ -28,6 +37,10 @@ pub(super) static ADAPTER: Adapter = Adapter {
     queue_of_pods: |_| None,
     queue_of_namespace: |_| None,
     priority_classes: &[],
+    has_local_queues: false,
+    catalog: |_, config, _| Ok(config.map(catalog).unwrap_or_default()),
+    describing: |_, _, _| Ok(Ok(Vec::new())),
+    in_plain_words: |_| None,
     scheduler: None,
     foreign: |_, _| Ok(None),
     foreign_offline: |_| None,
@@ -44,6 +57,17 @@ pub(super) static ADAPTER: Adapter = Adapter {
     let_go: |_, _| None,
 };
 
+fn catalog(config: &Config) -> Catalog {
+    let queue = |(name, config::Queue { capacity, paused }): (&String, &config::Queue)| Queue {
+        name: name.clone(),
+        quota: capacity.clone(),
+        state: if *paused { QueueState::Paused } else { QueueState::Open },
+        reason: if *paused { "It is paused in the config." } else { "" }.to_owned(),
+        is_strict: true,
+    };
+    Catalog { queues: config.queues.iter().map(queue).collect(), is_whole: true, ..Catalog::default() }
+}
+
 fn claim(Request { marks, gang, origin, .. }: &Request) -> Claim {
     let (driver, floors) = (origin.driver.clone(), origin.floors.clone());
     Claim { queue: marks.queue.clone(), shares: gang.shares(), driver, floors, spare: None }
@@ -59,6 +83,7 @@ pub(super) fn join(request: &Request, gang_pods: &[Member]) -> Edit {
     let ticket = Ticket {
         claim: Claim { spare, ..claim(request) },
         priority,
+        class: request.marks.priority_class.clone(),
         age_order,
         started: own_pod.map_or(runs, Member::occupies),
         extra: own_pod.filter(|_| runs).map(|_| request.need),
@@ -71,6 +96,7 @@ fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Act
     Some(Action::Ledger(match change {
         Change::Resize(request) => Edit::Resize(id, request.gang.clone()),
         Change::Shrink(kept) => Edit::Shrink(id, kept.to_vec()),
+        Change::Move(marks, priority) => Edit::Move(id, marks.clone(), priority.value),
         Change::Requeue | Change::Finish(_) | Change::Withdraw => Edit::Leave(id),
     }))
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::ledger::{self, Claim, Ledger, Spare};
 use crate::{
-    config::Config,
+    config::{self, Config},
     gang::{
         Key, Share,
         elastic::Need,
@@ -33,6 +33,7 @@ const PATIENCE_OF_GROWTH: Duration = Duration::from_secs(300);
 pub struct Ticket {
     pub claim: Claim,
     pub priority: i64,
+    pub class: Option<String>,
     pub age_order: (Timestamp, u64),
     /// Its pods already run, which happens only if the ledger was lost.
     pub started: bool,
@@ -74,6 +75,7 @@ pub fn admit<'a>(
     now: Timestamp,
 ) -> Turn<'a> {
     let mut line: Vec<_> = waiting.iter().filter(|(id, _)| !ledger.contains_key(id)).collect();
+    line.retain(|(_, own)| own.started || own.extra.is_some() || !config.is_paused(&own.claim.queue));
     line.sort_by_cached_key(|(_, ticket)| ticket.place());
     let mut usage = Usage::default();
     ledger.iter().take_while(|_| !line.is_empty()).for_each(|((key, _), claim)| usage.add(key, claim));
@@ -172,9 +174,12 @@ impl<'a> Usage<'a> {
 /// Each limit of each queue, as the queue, the resource and the part of it that is admitted.
 pub fn use_of_capacity(config: &Config, ledger: &Ledger) -> Vec<(String, String, f64)> {
     let mut ratios = Vec::new();
-    for (queue, capacity) in config.capacities() {
-        let used: Resources =
-            ledger.values().filter(|claim| claim.queue == queue).map(|claim| Share::sum(&claim.shares)).sum();
+    for (queue, config::Queue { capacity, .. }) in &config.queues {
+        let used: Resources = ledger
+            .values()
+            .filter(|claim| claim.queue == *queue)
+            .map(|claim| Share::sum(&claim.shares))
+            .sum();
         for (name, limit) in capacity.iter().filter(|(_, limit)| !limit.is_zero()) {
             ratios.push((
                 queue.to_owned(),
@@ -190,7 +195,8 @@ pub fn use_of_capacity(config: &Config, ledger: &Ledger) -> Vec<(String, String,
 pub fn obstacle(config: &Config, claim: &Claim) -> Option<Notice> {
     let queue = format!("built-in queue {}", claim.queue);
     match config.capacity(&claim.queue) {
-        Some(capacity) => never_fits(&queue, &Share::sum(&claim.shares), capacity),
+        Some(capacity) => never_fits(&queue, &Share::sum(&claim.shares), capacity)
+            .or_else(|| config.is_paused(&claim.queue).then(|| Notice::paused(&queue))),
         None => Some(Notice::new(
             Reason::NoSuchQueue,
             format!(
@@ -201,9 +207,11 @@ pub fn obstacle(config: &Config, claim: &Claim) -> Option<Notice> {
 }
 
 /// The notice names no place in the line, because that would be a new Event for every job at every admission.
-pub fn why_waiting(config: &Config, id: &Id, claim: &Claim, is_full: bool) -> Notice {
+pub fn why_waiting(config: &Config, id: &Id, Ticket { claim, extra, .. }: &Ticket, is_full: bool) -> Notice {
     let waiting = format!("Waiting in built-in queue {}", claim.queue);
-    obstacle(config, claim).unwrap_or_else(|| match () {
+    // A gang that runs still gets extras from a paused queue.
+    let obstacle = obstacle(config, claim).filter(|why| why.reason != Reason::Paused || extra.is_none());
+    obstacle.unwrap_or_else(|| match () {
         () if ledger::bytes(id, claim) > LARGEST_ENTRY => {
             let roles = claim.shares.len();
             Notice::new(Reason::NeverFits, format!("{waiting}: its {roles} roles are too many to record. Use fewer."))
@@ -248,6 +256,7 @@ mod tests {
             let ticket = Ticket {
                 claim: claim(queue, cpu),
                 priority,
+                class: None,
                 age_order: (Timestamp::default(), place),
                 started: false,
                 extra: None,
@@ -286,6 +295,20 @@ mod tests {
         let mut waiting = line(&[("a", 6, 9), ("a", 6, 0)]);
         waiting.get_mut(&id("1")).unwrap().started = true;
         assert_eq!(admitted(0, &waiting), "1");
+    }
+
+    #[test]
+    fn a_paused_queue_admits_only_extras_and_stops_no_spare_pod() {
+        let config = Config::parse("version: 1\nqueues: {a: {capacity: {cpu: 10}, paused: true}}").unwrap();
+        let spare = Some(Spare { priority: 0, age_order: Default::default() });
+        let ledger = Ledger::from([(id("elastic"), Claim { spare, ..claim("a", 6) })]);
+        let mut waiting = line(&[("a", 6, 0), ("a", 1, 0)]);
+        let (extra, worker) = (Some(Need::Growth), (id("ray").0, Slot::Extra("pod".into())));
+        waiting.insert(worker.clone(), Ticket { extra, ..waiting[&id("1")].clone() });
+        let turn = admit(&config, &ledger, &waiting, ledger::PAGE_BYTES, Timestamp::default());
+        assert_eq!((turn.admitted, turn.evicted.len()), (vec![&worker], 0));
+        let reason = |id: &Id| why_waiting(&config, id, &waiting[id], false).reason;
+        assert_eq!([reason(&id("1")), reason(&worker)], [Reason::Paused, Reason::Queued]);
     }
 
     #[test]

@@ -21,10 +21,12 @@ use crate::{
     gang::{
         Gang, Key, Share, Slot,
         lifecycle::Admission,
+        marks::Marks,
+        member::Priority,
         notice::{Notice, Reason},
         origin::Origin,
     },
-    queue::{Id, Listing, Reservation},
+    queue::{Id, Listing, Reservation, Times},
 };
 
 /// A round reads the whole line. So after a gang joins, the round is put off by this much for each gang
@@ -38,6 +40,8 @@ pub enum Edit {
     Resize(Id, Gang),
     /// Keep only this many pods of each of these roles.
     Shrink(Id, Vec<(String, u32)>),
+    /// A waiting gang gets the queue and the class of these marks, and this priority.
+    Move(Id, Marks, i64),
     Leave(Id),
 }
 
@@ -105,9 +109,13 @@ impl Queues {
     }
 
     pub fn listing(&self, key: &Key, config: &Config) -> Listing {
-        let waiting = of_gang(&self.waiting, key).map(|(id, Ticket { claim, .. })| {
-            let why = (!self.new.contains(id)).then(|| order::why_waiting(config, id, claim, self.is_full));
-            reservation(id, claim, Admission::Waiting(self.trouble.clone().or(why)))
+        let waiting = of_gang(&self.waiting, key).map(|(id, ticket)| {
+            let why = (!self.new.contains(id)).then(|| order::why_waiting(config, id, ticket, self.is_full));
+            let (slot, own) =
+                reservation(id, &ticket.claim, Admission::Waiting(self.trouble.clone().or(why)));
+            let priority = Some(Priority { value: ticket.priority, ..Priority::default() });
+            let times = Times { queued: ticket.age_order, ..own.times };
+            (slot, Reservation { class: ticket.class.clone(), priority, times, ..own })
         });
         let admitted = of_gang(self.stored.ledger(), key)
             .chain(of_gang(&self.shrunk, key))
@@ -152,6 +160,11 @@ impl Queues {
                     }
                 }
                 self.shrunk.insert(id, claim);
+            }
+            Edit::Move(id, Marks { queue, priority_class, .. }, priority) => {
+                let ticket = self.waiting.get_mut(&id)?;
+                (ticket.claim.queue, ticket.class, ticket.priority) = (queue, priority_class, priority);
+                self.new.insert(id);
             }
             Edit::Leave(id) => {
                 self.waiting.remove(&id);
@@ -228,13 +241,24 @@ impl Queues {
     }
 }
 
+impl Stored {
+    /// For a reader other than the controller.
+    pub fn admissions(&self) -> impl Iterator<Item = Reservation> {
+        self.ledger()
+            .iter()
+            .map(|(id, claim)| reservation(id, claim, Admission::Admitted(claim.shares.clone())).1)
+    }
+}
+
 fn reservation(id: &Id, claim: &Claim, admission: Admission) -> (Slot, Reservation) {
     let reservation = Reservation {
         id: id.clone(),
         admission,
         queue: claim.queue.clone(),
         size: Share::sum(&claim.shares),
+        class: None,
         priority: None,
+        times: Times::default(),
         origin: Origin { driver: claim.driver.clone(), floors: claim.floors.clone(), ..Origin::default() },
         kind: apis::CONFIG_MAP,
         object: Value::Null,

@@ -5,6 +5,7 @@ mod pod_sets;
 mod queues;
 mod status;
 mod typed;
+mod words;
 mod workload;
 
 use jiff::Timestamp;
@@ -31,11 +32,13 @@ pub const API_VERSION: &str = "kueue.x-k8s.io/v1beta2";
 pub const OLDER_API_VERSION: &str = "kueue.x-k8s.io/v1beta1";
 pub const WORKLOADS: [ApiKind; 2] = versions("workloads");
 pub const LOCAL_QUEUES: [ApiKind; 2] = versions("localqueues");
+const CLUSTER_QUEUES: [ApiKind; 2] = versions("clusterqueues");
 const PRIORITY_CLASSES: [ApiKind; 2] = versions("workloadpriorityclasses");
 const FLAVORS: &str = "resourceflavors";
 
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
+pub const TIME_LIMIT_LABEL: &str = "kueue.x-k8s.io/max-exec-time-seconds";
 /// On a Workload that Kueue made itself: the uid of the job.
 pub const JOB_UID_LABEL: &str = "kueue.x-k8s.io/job-uid";
 const MANAGED: &str = "kueue.x-k8s.io/managed";
@@ -54,6 +57,10 @@ pub(super) static ADAPTER: Adapter = Adapter {
         Right::to_patch_status(WORKLOADS[0]),
         Right::of_controller(ApiKind::new(API_VERSION, FLAVORS), &["get"]),
         Right::of_controller(PRIORITY_CLASSES[0], &["get"]),
+        Right::of_webhook(LOCAL_QUEUES[0], &["get"]),
+        Right::of_webhook(CLUSTER_QUEUES[0], &["get"]),
+        Right::of_controller(LOCAL_QUEUES[0], &["get"]),
+        Right::of_controller(CLUSTER_QUEUES[0], &["get"]),
     ],
     // Not `default`: a LocalQueue of that name makes Kueue claim every pod itself.
     default_queue: "batchgate",
@@ -61,6 +68,10 @@ pub(super) static ADAPTER: Adapter = Adapter {
     queue_of_pods: |_| None,
     queue_of_namespace: |_| None,
     priority_classes: &PRIORITY_CLASSES,
+    has_local_queues: true,
+    catalog: queues::catalog,
+    describing: queues::describing,
+    in_plain_words: words::plain,
     scheduler: None,
     foreign,
     // Whether Kueue claims a job depends on its own settings.
@@ -136,6 +147,11 @@ fn change(reservation: &Reservation, change: Change, now: Timestamp) -> Option<A
             Some(reservation.write(Verb::Patch(workload::resize(&reservation.object, request)?)))
         }
         Change::Shrink(kept) => report(Report::Keeps(kept)),
+        Change::Move(marks, priority) => {
+            let mut spec = workload::priority_fields(priority, reservation.kind);
+            spec["queueName"] = marks.queue.as_str().into();
+            Some(reservation.moved(marks, &spec))
+        }
         Change::Requeue => report(Report::Requeued),
         // A finished Workload stays as a record.
         Change::Finish(outcome) => report(Report::Finished(outcome)),

@@ -1,10 +1,11 @@
-//! What LocalQueues and ClusterQueues tell of a job's chances, when they are in `explain`'s input.
+//! LocalQueues and ClusterQueues: their quota, their state, and what they tell of a job's chances.
 
 use serde_json::Value;
 
-use super::{API_VERSION, LOCAL_QUEUES};
+use super::{CLUSTER_QUEUES, LOCAL_QUEUES, why_inactive};
 use crate::{
-    apis::ApiKind,
+    config::Config,
+    facts::{Facts, Known, Lookup},
     field::Field,
     gang::{
         Share,
@@ -13,54 +14,123 @@ use crate::{
         resources::{PODS, Resources},
     },
     object,
-    queue::{Offline, Request, never_fits},
+    queue::{Catalog, LocalQueue, Offline, Queue, QueueState, Request, never_fits},
 };
 
-const CLUSTER_QUEUES: ApiKind = ApiKind::new(API_VERSION, "clusterqueues");
-
 crate::typed! {
-    struct LocalSpec { cluster_queue: String }
-    /// v1beta1 has `cohort`, and v1beta2 `cohortName`.
-    struct ClusterSpec { cohort: String, cohort_name: String, namespace_selector: Value, resource_groups: Vec<Group> }
+    /// Of either kind. v1beta1 has `cohort`, and v1beta2 `cohortName`.
+    struct Spec {
+        stop_policy: String,
+        cluster_queue: String,
+        cohort: String,
+        cohort_name: String,
+        queueing_strategy: String,
+        namespace_selector: Value,
+        resource_groups: Vec<Group>,
+    }
     struct Group { flavors: Vec<Flavor> }
     struct Flavor { resources: Vec<Quota> }
     struct Quota { name: String, nominal_quota: Value, borrowing_limit: Value }
 }
 
-pub fn obstacle(request: &Request, known: Offline) -> Option<Notice> {
-    let cluster_queue = || match known.queue(
-        LOCAL_QUEUES[0],
-        "LocalQueue",
-        Some(&request.namespace),
-        &request.marks.queue,
-    )? {
-        Some(local) => {
-            let name = object::read::<LocalSpec>(object::spec(local)).cluster_queue;
-            known.queue(CLUSTER_QUEUES, "ClusterQueue", None, &name)
-        }
-        None => Ok(None),
+impl Spec {
+    fn of(queue: &Value) -> Self {
+        object::read(object::spec(queue))
+    }
+
+    fn is_paused(&self) -> bool {
+        !matches!(&*self.stop_policy, "" | "None")
+    }
+
+    /// Each flavor, with this amount of each of its quotas.
+    fn flavors(&self, amount: impl Fn(&Quota) -> Quantity) -> Vec<Resources> {
+        let flavors = self.resource_groups.iter().flat_map(|group| &group.flavors);
+        flavors
+            .map(|flavor| flavor.resources.iter().map(|own| (own.name.as_str(), amount(own))).collect())
+            .collect()
+    }
+}
+
+fn amount(value: &Value) -> Option<Quantity> {
+    Field::stored(value, |field| field.parse(str::parse))
+}
+
+/// A user may be allowed to list only their own namespace's LocalQueues, and no ClusterQueue.
+pub fn catalog(namespace: &str, _: Option<&Config>, facts: &Facts) -> Known<Catalog> {
+    let all = Lookup::Labelled(String::new());
+    let local = match facts.first_of(&LOCAL_QUEUES, "", &all)? {
+        None => facts.first_of(&LOCAL_QUEUES, namespace, &all)?,
+        everywhere => everywhere,
     };
-    cluster_queue().map_or_else(Some, |queue| never_admits(queue?, &request.gang.shares()))
+    let shared = facts.first_of(&CLUSTER_QUEUES, "", &all)?;
+    let read_local = |queue: &Value| {
+        let (spec, name) = (Spec::of(queue), (object::namespace(queue).into(), object::name(queue).into()));
+        (name, LocalQueue { is_paused: spec.is_paused(), leads_to: spec.cluster_queue })
+    };
+    let read_shared = |queue: &Value| {
+        let spec = Spec::of(queue);
+        let (state, reason) = match why_inactive(queue) {
+            _ if spec.is_paused() => (QueueState::Paused, format!("Its stopPolicy is {}.", spec.stop_policy)),
+            Some(why) => (QueueState::Inactive, why),
+            None => (QueueState::Open, String::new()),
+        };
+        let quota = spec.flavors(|own| amount(&own.nominal_quota).unwrap_or_default()).into_iter().sum();
+        let is_strict = spec.queueing_strategy == "StrictFIFO";
+        Queue { name: object::name(queue).to_owned(), quota, state, reason, is_strict }
+    };
+    Ok(Catalog {
+        queues: shared.into_iter().flat_map(object::list).map(read_shared).collect(),
+        local: local.into_iter().flat_map(object::list).map(read_local).collect(),
+        is_whole: local.is_some() && shared.is_some(),
+    })
+}
+
+pub fn describing(namespace: &str, queue: &str, facts: &Facts) -> Known<Result<Vec<Value>, Notice>> {
+    let missing = |what: String| {
+        let note = format!("Waiting: {what} does not exist. Create it, or submit the job to another queue.");
+        Ok(Err(Notice::new(Reason::NoSuchQueue, note)))
+    };
+    let Some(local) = facts.first_of(&LOCAL_QUEUES, namespace, &Lookup::Named(queue.to_owned()))? else {
+        return missing(format!("LocalQueue {queue}"));
+    };
+    let name = Spec::of(local).cluster_queue;
+    match facts.first_of(&CLUSTER_QUEUES, "", &Lookup::Named(name.clone()))? {
+        Some(shared) => Ok(Ok(vec![local.clone(), shared.clone()])),
+        None => missing(format!("ClusterQueue {name}, to which LocalQueue {queue} leads,")),
+    }
+}
+
+pub fn obstacle(request: &Request, known: Offline) -> Option<Notice> {
+    let name = &request.marks.queue;
+    let local = known.queue(LOCAL_QUEUES[0], "LocalQueue", Some(&request.namespace), name);
+    local.map_or_else(Some, |local| {
+        let local = Spec::of(local?);
+        known.queue(CLUSTER_QUEUES[0], "ClusterQueue", None, &local.cluster_queue).map_or_else(
+            Some,
+            |shared| {
+                let is_paused = local.is_paused() || shared.is_some_and(|own| Spec::of(own).is_paused());
+                let paused = is_paused.then(|| Notice::paused(&format!("Kueue queue {name}")));
+                shared.and_then(|shared| never_admits(shared, &request.gang.shares())).or(paused)
+            },
+        )
+    })
 }
 
 /// Says nothing where another queue of the cohort may lend what is missing.
 fn never_admits(queue: &Value, shares: &[Share]) -> Option<Notice> {
-    let spec: ClusterSpec = object::read(object::spec(queue));
+    let spec = Spec::of(queue);
     let (name, size) = (format!("ClusterQueue {}", object::name(queue)), Share::sum(shares).without_zeros());
     if spec.namespace_selector.is_null() {
         let note =
             format!("{name} has no namespaceSelector, so it admits no job. Write {{}} for all namespaces.");
         return Some(Notice::new(Reason::NoSuchQueue, note));
     }
-    let amount = |value: &Value| Field::stored(value, |field| field.parse(str::parse::<Quantity>));
     let can_borrow = !spec.cohort.is_empty() || !spec.cohort_name.is_empty();
     let most = |quota: &Quota| {
         let borrowed = can_borrow.then(|| amount(&quota.borrowing_limit).unwrap_or(Quantity::MAX));
         amount(&quota.nominal_quota).unwrap_or_default().plus(borrowed.unwrap_or_default())
     };
-    let flavors: Vec<Resources> = (spec.resource_groups.iter().flat_map(|group| &group.flavors))
-        .map(|flavor| flavor.resources.iter().map(|quota| (quota.name.as_str(), most(quota))).collect())
-        .collect();
+    let flavors = spec.flavors(most);
     let all = flavors.iter().cloned().sum::<Resources>();
     // All the pods of a role get the same flavor.
     let largest = flavors.iter().fold(Resources::default(), Resources::at_least);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     placement, pod_sets,
     typed::{Reclaimable, Status, Workload},
-    workload,
+    words, workload,
 };
 use crate::{
     gang::{
@@ -17,7 +17,7 @@ use crate::{
         resources::Resources,
     },
     object::{self, Condition, Object},
-    queue::Answer,
+    queue::{Answer, Times},
 };
 
 pub fn answer(stored: &Value) -> Answer {
@@ -29,7 +29,10 @@ pub fn answer(stored: &Value) -> Answer {
     let admission = if workload.holds("Finished") || object::is_terminating(stored) {
         Admission::Spent
     } else if workload.holds("Evicted") {
-        let why = Notice::new(Reason::Evicted, format!("Kueue evicted it: {}.", workload.says("Evicted").1));
+        let (reason, said) = workload.says("Evicted");
+        let is_overtime = reason.ends_with("MaximumExecutionTimeExceeded");
+        let reason = if is_overtime { Reason::TimeLimitReached } else { Reason::Evicted };
+        let why = Notice::new(reason, format!("Kueue evicted it: {said}."));
         Admission::Evicted { why, waiting: (!workload.has_quota()).then(|| why_waiting(&workload, &size)) }
     } else if workload.holds("Admitted") {
         Admission::Admitted(shares)
@@ -37,7 +40,20 @@ pub fn answer(stored: &Value) -> Answer {
         Admission::Waiting(Some(why_waiting(&workload, &size)))
     };
     let was_evicted = workload.condition("Evicted").is_some();
-    Answer { admission, size, priority: Some(workload::priority(&workload)), was_evicted }
+    let since = |kind| workload.condition(kind).filter(|own| own.is_true())?.last_transition_time;
+    let succeeded = since("Finished").filter(|_| workload.says("Finished").0 == "Succeeded");
+    let times = Times { granted: since("QuotaReserved"), succeeded, ..Times::of(stored) };
+    let priority = workload::priority(&workload);
+    let class = priority.class.name().map(str::to_owned);
+    Answer {
+        admission,
+        queue: workload.spec.queue_name,
+        class,
+        times,
+        size,
+        priority: Some(priority),
+        was_evicted,
+    }
 }
 
 fn why_waiting(workload: &Workload, size: &Resources) -> Notice {
@@ -53,33 +69,19 @@ fn why_waiting(workload: &Workload, size: &Resources) -> Notice {
         (Reason::Deactivated, "its Workload is deactivated")
     } else if said.is_empty() {
         (Reason::Queued, "Kueue has not admitted it yet")
+    } else if words::is_paused(said) {
+        return Notice::paused(&format!("Kueue queue {}", workload.spec.queue_name));
     } else if matches!(kueues_reason, "Inadmissible" | "Misconfigured" | "Suspended") {
         (Reason::NoSuchQueue, said)
     } else {
-        (hopeless(said).unwrap_or(Reason::Queued), said)
+        (words::hopeless(said).unwrap_or(Reason::Queued), said)
     };
     Notice::new(reason, format!("Waiting in Kueue queue {} for {size}: {why}.", workload.spec.queue_name))
 }
 
-/// Kueue gives the reason `Pending` even where time will not help, so only its words tell. They have a part for
-/// each flavor, and one that is merely full is enough to hope for. Follows `pkg/scheduler` in Kueue 0.19.2.
-fn hopeless(said: &str) -> Option<Reason> {
-    let says = |any: &[&str]| any.iter().any(|words| said.contains(words));
-    match () {
-        () if says(&["unused quota", "allow to fit", "allows to fit", "Pending the preemption"]) => None,
-        () if says(&["maximum capacity", "unavailable in ClusterQueue"]) => Some(Reason::NeverFits),
-        () if says(&["untolerated taint", "doesn't match node affinity"]) => Some(Reason::CannotPlace),
-        () if says(&["LimitRange constraints", "resources validation failed"]) => Some(Reason::CannotSize),
-        () if says(&["match ClusterQueue selector"]) || said.starts_with("ClusterQueue ") => {
-            Some(Reason::NoSuchQueue)
-        }
-        () => None,
-    }
-}
-
-/// Kueue's words for why a LocalQueue admits nothing. None if it does admit.
-pub fn why_inactive(local_queue: &Value) -> Option<String> {
-    let conditions = Object::<(), Status>::read(local_queue).status.conditions;
+/// Kueue's words for why a LocalQueue or a ClusterQueue admits nothing. None if it does admit.
+pub fn why_inactive(queue: &Value) -> Option<String> {
+    let conditions = Object::<(), Status>::read(queue).status.conditions;
     Condition::find(&conditions, "Active")
         .filter(|active| active.status == "False")
         .map(|no| no.message.clone())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{OLDER_API_VERSION, WORKLOADS, pod_sets, typed::Workload};
+use super::{OLDER_API_VERSION, TIME_LIMIT_LABEL, WORKLOADS, pod_sets, typed::Workload};
 use crate::{
     apis::ApiKind,
     edit,
@@ -21,38 +21,22 @@ use crate::{
 /// On a Workload of ours: how many running pods make it `PodsReady`.
 const MUST_START: &str = "batchgate.io/must-start";
 const GROUP: &str = "kueue.x-k8s.io";
-const TIME_LIMIT_LABEL: &str = "kueue.x-k8s.io/max-exec-time-seconds";
 /// Annotations that start with this are parameters of a ProvisioningRequest.
 const FOR_PROVISIONING: &str = "provreq.kueue.x-k8s.io/";
 /// Below that of any job. One that was only just below its own job's would preempt less urgent jobs.
 const SPARE_PRIORITY: i64 = -(1 << 30);
 
-pub fn make(request: &Request, ApiKind { api_version, .. }: ApiKind) -> Value {
+pub fn make(request: &Request, kind: ApiKind) -> Value {
     let (pod_sets, folded) = pod_sets::of(&request.gang);
-    let mut spec = json!({"queueName": request.marks.queue, "podSets": pod_sets});
-    let is_spare = matches!(request.need, Need::Spare { .. });
-    if is_spare {
-        spec["priority"] = SPARE_PRIORITY.into();
-    }
+    let mut spec = match request.need {
+        Need::Spare { .. } => json!({"priority": SPARE_PRIORITY}),
+        _ => priority_fields(&request.priority, kind),
+    };
+    (spec["queueName"], spec["podSets"]) = (request.marks.queue.as_str().into(), pod_sets.into());
     let Preferences { labels, annotations, .. } = &request.preferences;
     let time_limit = labels.get(TIME_LIMIT_LABEL).and_then(|seconds| seconds.parse::<i32>().ok());
     if let Some(seconds) = time_limit.filter(|seconds| *seconds > 0) {
         spec["maximumExecutionTimeSeconds"] = seconds.into();
-    }
-    let class = match &request.priority.class {
-        _ if is_spare => None,
-        Class::None => None,
-        Class::OfBackend(name) => Some((GROUP, "WorkloadPriorityClass", name)),
-        Class::OfPods(name) => Some(("scheduling.k8s.io", "PriorityClass", name)),
-    };
-    if let Some((group, kind, name)) = class {
-        spec["priority"] = request.priority.value.into();
-        if api_version == OLDER_API_VERSION {
-            spec["priorityClassName"] = name.as_str().into();
-            spec["priorityClassSource"] = format!("{group}/{}", kind.to_lowercase()).into();
-        } else {
-            spec["priorityClassRef"] = json!({"group": group, "kind": kind, "name": name});
-        }
     }
     let mut metadata = request.metadata();
     metadata["annotations"][MUST_START] = request.gang.must_start().to_string().into();
@@ -66,7 +50,21 @@ pub fn make(request: &Request, ApiKind { api_version, .. }: ApiKind) -> Value {
     if let Some(folded) = folded {
         metadata["annotations"][pod_sets::FOLDED] = folded.into();
     }
-    json!({"apiVersion": api_version, "kind": "Workload", "metadata": metadata, "spec": spec})
+    json!({"apiVersion": kind.api_version, "kind": "Workload", "metadata": metadata, "spec": spec})
+}
+
+/// The fields of a spec that state this priority.
+pub fn priority_fields(Priority { class, value }: &Priority, version: ApiKind) -> Value {
+    let (group, kind, name) = match class {
+        Class::None => return json!({}),
+        Class::OfBackend(name) => (GROUP, "WorkloadPriorityClass", name),
+        Class::OfPods(name) => ("scheduling.k8s.io", "PriorityClass", name),
+    };
+    if version.api_version == OLDER_API_VERSION {
+        let source = format!("{group}/{}", kind.to_lowercase());
+        return json!({"priority": value, "priorityClassName": name, "priorityClassSource": source});
+    }
+    json!({"priority": value, "priorityClassRef": {"group": group, "kind": kind, "name": name}})
 }
 
 /// The merge patch that gives a Workload which holds no quota the size of `request`, if it differs.
@@ -90,7 +88,7 @@ pub fn priority(Workload { spec, .. }: &Workload) -> Priority {
     let (name, source) = match (&spec.priority_class_ref, &spec.priority_class_name) {
         (Some(class), _) => (class.name.clone(), &class.group),
         (None, Some(name)) => (name.clone(), &spec.priority_class_source),
-        (None, None) => return Priority::default(),
+        (None, None) => return Priority { class: Class::None, value: spec.priority },
     };
     let class = if source.starts_with(GROUP) { Class::OfBackend(name) } else { Class::OfPods(name) };
     Priority { class, value: spec.priority }

@@ -9,16 +9,16 @@ pub use pod_group::{why_closed, why_waiting};
 use serde_json::{Value, json};
 
 use super::{
-    Action, Adapter, Admitted, Arrival, Change, FollowUp, Foreign, Objects, Offline, Request, Reservation,
-    Scheduler, Store,
+    Action, Adapter, Admitted, Arrival, Catalog, Change, FollowUp, Foreign, Objects, Offline, Request,
+    Reservation, Scheduler, Store,
 };
 use crate::{
     apis::{ApiKind, Right},
-    facts::{Facts, Known},
+    facts::{Facts, Known, Lookup},
     fault::Setting,
     gang::{Gang, Key, lifecycle::Admission, member::Member, notice::Notice, pods},
     names,
-    object::{annotation, label},
+    object::{self, annotation, label},
     write::{Verb, Write},
 };
 
@@ -52,6 +52,19 @@ pub(super) static ADAPTER: Adapter = Adapter {
         Some(Setting::new(format!("namespace annotation {QUEUE_ANNOTATION}"), queue))
     },
     priority_classes: &[],
+    has_local_queues: false,
+    catalog: |_, _, facts| {
+        let queues = facts.look_up(QUEUE, "", Lookup::Labelled(String::new()))?.map(object::list);
+        let described = queues.into_iter().flatten().map(pod_group::describe).collect();
+        Ok(Catalog { queues: described, is_whole: queues.is_some(), ..Catalog::default() })
+    },
+    describing: |_, name, facts| {
+        Ok(facts
+            .get(QUEUE, "", name)?
+            .map(|queue| vec![queue.clone()])
+            .ok_or_else(|| pod_group::missing(name)))
+    },
+    in_plain_words: |_| None,
     scheduler: Some(Scheduler {
         name: SCHEDULER,
         gang_annotation: GROUP_ANNOTATION,
@@ -125,6 +138,10 @@ fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Act
         // A group has no seats. It is asked only to go down to its floor, and otherwise shrinks by `Resize`.
         Change::Shrink(_) => {
             Some(reservation.write(Verb::Patch(pod_group::shrink_to_floor(&reservation.object)?)))
+        }
+        Change::Move(marks, priority) => {
+            let spec = json!({"queue": marks.queue, "priorityClassName": priority.class.name()});
+            Some(reservation.moved(marks, &spec))
         }
         // The PodGroup of a finished gang is deleted too: Volcano would otherwise queue it again.
         Change::Requeue | Change::Finish(_) | Change::Withdraw => reservation.deletion().map(Action::Write),

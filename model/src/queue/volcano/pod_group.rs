@@ -10,12 +10,11 @@ use crate::{
     gang::{
         Gang,
         lifecycle::Admission,
-        member::Class,
         notice::{Notice, Reason},
         resources::Resources,
     },
     object::{self, Object},
-    queue::{Answer, Request, never_fits},
+    queue::{self, Answer, QueueState, Request, Times, never_fits},
 };
 
 /// On the group of an elastic job: the `minResources` of its floor.
@@ -25,7 +24,13 @@ type PodGroup<'a> = Object<'a, GroupSpec, GroupStatus>;
 type Queue<'a> = Object<'a, QueueSpec, QueueStatus>;
 
 crate::typed! {
-    struct GroupSpec { queue: String, min_member: u32, min_task_member: BTreeMap<String, u32>, min_resources: Value }
+    struct GroupSpec {
+        queue: String,
+        priority_class_name: Option<String>,
+        min_member: u32,
+        min_task_member: BTreeMap<String, u32>,
+        min_resources: Value,
+    }
     struct GroupStatus { phase: String }
     struct QueueSpec { capability: Value }
     struct QueueStatus { state: String }
@@ -70,8 +75,8 @@ pub fn make(request: &Request, _: ApiKind) -> Value {
     if !by_role.is_empty() {
         spec["minTaskMember"] = json!(by_role);
     }
-    if let Class::OfPods(class) | Class::OfBackend(class) = &request.priority.class {
-        spec["priorityClassName"] = class.as_str().into();
+    if let Some(class) = request.priority.class.name() {
+        spec["priorityClassName"] = class.into();
     }
     let mut metadata = request.metadata();
     if let Some(floor) = floor(&request.gang) {
@@ -126,7 +131,8 @@ pub fn answer(stored: &Value) -> Answer {
     let group = PodGroup::read(stored);
     let size = Minimums::stored(&group).resources;
     let admission = Admission::Delegated { reserved: size.clone(), is_admitted: is_admitted(&group) };
-    Answer { admission, size, priority: None, was_evicted: false }
+    let GroupSpec { queue, priority_class_name: class, .. } = group.spec;
+    Answer { admission, queue, class, times: Times::of(stored), size, priority: None, was_evicted: false }
 }
 
 pub fn queue(group: &Value) -> String {
@@ -138,20 +144,38 @@ pub fn why_closed(queue: &Value) -> Option<String> {
     Some(Queue::read(queue).status.state).filter(|state| !matches!(state.as_str(), "" | "Open"))
 }
 
+pub fn describe(stored: &Value) -> queue::Queue {
+    let (state, reason) = match why_closed(stored) {
+        None => (QueueState::Open, String::new()),
+        Some(state) if state.starts_with("Clos") => (QueueState::Paused, format!("It is {state}.")),
+        Some(state) => (QueueState::Inactive, format!("Its state is {state}.")),
+    };
+    let quota = Resources::stored(&Queue::read(stored).spec.capability);
+    queue::Queue { name: object::name(stored).to_owned(), quota, state, reason, is_strict: false }
+}
+
+pub fn missing(name: &str) -> Notice {
+    let fix = "Create it, or submit the job to another queue";
+    Notice::new(Reason::NoSuchQueue, format!("Waiting: Volcano queue {name} does not exist. {fix}."))
+}
+
 /// What stops every group from entering the Queue `name`, if anything does.
 pub fn queue_trouble(name: &str, queue: Option<&Value>) -> Option<Notice> {
-    let why = match queue {
-        None => "does not exist. Create it, or submit the job to another queue",
-        Some(queue) => why_closed(queue).map(|_| "is not open")?,
-    };
-    Some(Notice::new(Reason::NoSuchQueue, format!("Waiting: Volcano queue {name} {why}.")))
+    match queue.map(|queue| describe(queue).state) {
+        None => Some(missing(name)),
+        Some(QueueState::Open) => None,
+        Some(QueueState::Paused) => Some(Notice::paused(&format!("Volcano queue {name}"))),
+        Some(_) => {
+            Some(Notice::new(Reason::NoSuchQueue, format!("Waiting: Volcano queue {name} is not open.")))
+        }
+    }
 }
 
 /// Volcano leaves a group that can never fit as Pending, just like one that only waits its turn.
 pub fn why_waiting(group: &Value, queue: Option<&Value>) -> Notice {
     let group = PodGroup::read(group);
     let (name, size) = (&group.spec.queue, Minimums::stored(&group).resources);
-    let capability = queue.map(|queue| Resources::stored(&Queue::read(queue).spec.capability));
+    let capability = queue.map(|queue| describe(queue).quota);
     queue_trouble(name, queue)
         .or_else(|| never_fits(&format!("Volcano queue {name}"), &size, &capability.unwrap_or_default()))
         .unwrap_or_else(|| {

@@ -11,6 +11,7 @@ pub mod orphans;
 mod players;
 mod quotas;
 mod sidecars;
+pub mod steering;
 mod stuck;
 pub mod tenant;
 mod waiting;

@@ -1,5 +1,5 @@
 //! Kueue and Volcano, played for one namespace and its one queue. Both keep a real quota of cpu, and
-//! admit whatever fits, oldest first. Kueue goes by priority before age, and preempts what has a negative one.
+//! admit whatever fits, by priority and then by age. Kueue preempts what has a negative priority.
 
 use std::{
     sync::{
@@ -68,6 +68,11 @@ impl Drop for Player {
     }
 }
 
+/// The name of a second queue, which admits everything.
+pub fn idle_queue(namespace: &str) -> String {
+    format!("{namespace}-idle")
+}
+
 /// What a Workload asks of its queue, less the pods that it has given back.
 pub fn workload_size(workload: &Value) -> Resources {
     let of_set = |set: &Value| {
@@ -123,7 +128,13 @@ impl Queue {
 
     fn kueue(&mut self) -> Result<()> {
         let live = self.oldest_first(kinds::WORKLOAD)?.into_iter().filter(|it| !holds(it, "Finished"));
-        let (admitted, mut waiting): (Vec<_>, Vec<_>) = live.partition(|it| holds(it, "QuotaReserved"));
+        let (idle, live): (Vec<_>, Vec<_>) =
+            live.partition(|it| it["spec"]["queueName"] == idle_queue(self.name));
+        for workload in idle.iter().filter(|it| !holds(it, "QuotaReserved")) {
+            write_status(&self.client, workload, playing::admitted(workload, &json!({"cpu": self.name})))?;
+        }
+        let (admitted, mut waiting): (Vec<_>, Vec<_>) =
+            live.into_iter().partition(|it| holds(it, "QuotaReserved"));
         let priority = |workload: &Value| workload["spec"]["priority"].as_i64().unwrap_or(0);
         waiting.sort_by_key(|workload| -priority(workload));
         let mut used: Resources = admitted.iter().map(workload_size).sum();
@@ -180,8 +191,12 @@ impl Queue {
         // The pods are read first, or one could be bound for a group that was replaced before its gate opened.
         let pods = self.client.try_list(kinds::POD, self.name, "")?;
         let groups = self.oldest_first(kinds::POD_GROUP)?;
-        let (admitted, waiting): (Vec<_>, Vec<_>) =
+        let (admitted, mut waiting): (Vec<_>, Vec<_>) =
             groups.iter().partition(|group| group["status"]["phase"] == "Inqueue");
+        waiting.sort_by_key(|group| group["spec"]["priorityClassName"].is_null());
+        let is_idle = |group: &Value| group["spec"]["queue"] == idle_queue(self.name);
+        let group_size =
+            |group: &Value| if is_idle(group) { Resources::default() } else { group_size(group) };
         let mut used: Resources = admitted.iter().copied().map(group_size).sum();
         for group in waiting {
             let with_it = group_size(group).plus(&used);

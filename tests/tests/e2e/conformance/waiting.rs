@@ -46,7 +46,8 @@ fn the_next_job_is_told_why_it_waits_and_is_shown_at_its_true_size(backend: Back
     let (why, queue) = (next.is_held_with("Queued"), format!("queue {}", tenant.name));
     assert!(why.contains(&queue) && why.contains(&format!("cpu 3, memory {}", kind.memory())), "{why}");
 
-    let shown = row(&tenant, next.gang(), "waiting for quota", |row| text(&row["reason"]).contains("quota"));
+    let shown =
+        row(&tenant, next.gang(), "waiting for quota", |row| text(&row["backendReason"]).contains("quota"));
     assert_eq!(
         json!([shown["state"], shown["requests"], shown["runningPods"]]),
         json!(["Waiting", {"cpu": "3", "memory": kind.memory()}, 0])

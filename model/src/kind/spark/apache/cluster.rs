@@ -71,6 +71,7 @@ pub(super) fn read(object: &Value, context: Context, faults: &Faults) -> Reading
             super::spark_conf(&spec).setting("spark.kubernetes.scheduler.name").cloned(),
         ),
         nodes: templates.iter().filter_map(|own| own.get("spec").get("nodeName").setting()).collect(),
+        is_endless: true,
         ..Preferences::of_object(&cluster).or(Preferences::of_object(&templates[0]))
     };
     let choice = context.choose_profile(&preferences, context.namespace_profile(), faults);

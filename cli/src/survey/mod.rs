@@ -1,0 +1,171 @@
+//! Reads the cluster into a [`Board`], with the user's own rights, for `status`, `queues`, `move` and `ui`.
+
+mod lists;
+mod reported;
+mod setting;
+mod sites;
+
+use std::collections::HashMap;
+
+use batchgate_api::{Api, Error, Result};
+use batchgate_model::{
+    config::Config,
+    gang::{Key, lifecycle::Size, member::Part, pods},
+    kind::{self, Measured, Subject},
+    look::parked,
+    names,
+    view::{Board, Details, Events, Job, Setting, Snapshot},
+};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::jiff::Timestamp;
+use lists::Listed;
+pub use lists::if_allowed;
+pub use setting::Home;
+
+const PARALLEL_JOBS: usize = 16;
+const ONLY_ONE_NAMESPACE: &str =
+    "you may not list pods in every namespace, so places and use count only this namespace's jobs";
+
+pub struct Survey<'a> {
+    api: &'a Api,
+    /// Empty for all of them.
+    namespace: &'a str,
+    /// What need not be measured again at the next refresh, by the uid of the gang's first pod.
+    sized: HashMap<String, Measured>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(api: &'a Api, namespace: &'a str) -> Self {
+        Self { api, namespace, sized: HashMap::new() }
+    }
+
+    pub async fn board(&mut self) -> Result<Board> {
+        self.read(|_| true).await
+    }
+
+    /// The same, but the queues' use is right only if a job waits. That spares reading the other namespaces.
+    pub async fn jobs(&mut self) -> Result<Board> {
+        self.read(|jobs| jobs.iter().any(|job| job.basis.turn.is_some())).await
+    }
+
+    async fn read(&mut self, needs_all: impl Fn(&[Job]) -> bool) -> Result<Board> {
+        let home = Home::read(self.api).await?;
+        let setting = home.setting(self.api, self.namespace).await?;
+        let (mut jobs, mut notes) = self.rows(self.namespace, &home, &setting).await?;
+        let mut sees_all = self.namespace.is_empty();
+        if !sees_all && needs_all(&jobs) {
+            match self.rows("", &home, &setting).await {
+                Ok(all) => ((jobs, notes), sees_all) = (all, true),
+                Err(error) if error.is_forbidden() => notes.push(ONLY_ONE_NAMESPACE.to_owned()),
+                Err(error) => return Err(error),
+            }
+        }
+        let mut board = Board { notes, ..Board::new(jobs, &setting, sees_all, Timestamp::now()) };
+        if !self.namespace.is_empty() {
+            board.narrow_to(self.namespace);
+        }
+        Ok(board)
+    }
+
+    /// The jobs of one namespace or of all, and what could not be read.
+    async fn rows(&mut self, scope: &str, home: &Home, setting: &Setting) -> Result<(Vec<Job>, Vec<String>)> {
+        let (api, config) = (self.api, home.config.as_ref());
+        let (Listed { gangs, strangers: mut jobs, notes }, events, reported) = tokio::try_join!(
+            Listed::read(api, scope, None),
+            lists::events(api, scope, None),
+            reported::jobs(api, scope, config),
+        )?;
+        let sized = futures::stream::iter(gangs.into_values()).map(async |mut gang| {
+            home.admissions.get(&gang.key).into_iter().for_each(|own| gang.add_to_ledger(own.clone()));
+            let job = events.job_of(&gang.key).filter(|_| gang.may_be_in_line());
+            job.and_then(|job| gang.entry_as_told(events.of(job)))
+                .into_iter()
+                .for_each(|own| gang.add_to_ledger(vec![own]));
+            Ok::<_, Error>((self.measure_if_needed(&gang, &events, config).await?, gang))
+        });
+        let sized: Vec<_> = sized.buffered(PARALLEL_JOBS).try_collect().await?;
+
+        let now = Timestamp::now();
+        self.sized.retain(|_, _| !scope.is_empty());
+        for (measured, mut gang) in sized {
+            let told = events.job_of(&gang.key).cloned().filter(|_| measured.is_none());
+            let Some(job) = told.or_else(|| gang.job(measured.as_ref())) else { continue };
+            let events = events.of(&job);
+            let fixed = |own: &Measured| matches!(own.size, Size::Fixed(_)) || gang.first().is_some();
+            self.sized.extend(
+                pods::speaker(&gang.pods).map(|pod| pod.uid.clone()).zip(measured.clone().filter(fixed)),
+            );
+            // Its reservation has the size that counts, and what was measured may be old.
+            let measured = measured.filter(|_| gang.first().is_none());
+            let entry = measured.as_ref().filter(|_| gang.may_be_in_line());
+            let entry = entry.and_then(|own| gang.entry_as_measured(own, events, &setting.classes, config));
+            entry.into_iter().for_each(|own| gang.add_to_ledger(vec![own]));
+            jobs.push(Job::new(&gang, job, measured.as_ref(), events, now));
+        }
+        jobs.extend(reported);
+        jobs.extend(sites::jobs(api, scope, &events, now).await?);
+        Ok((jobs, notes))
+    }
+
+    /// None where its reservation or its Events say enough.
+    async fn measure_if_needed(
+        &self,
+        gang: &Snapshot,
+        events: &Events,
+        config: Option<&Config>,
+    ) -> Result<Option<Measured>> {
+        let speaker = pods::speaker(&gang.pods);
+        // A driver names its job. Any other pod's may have a parent, which only measuring finds.
+        let is_named = gang.first().is_some_and(|first| first.owner().is_some())
+            || events.job_of(&gang.key).is_some()
+            || speaker.is_some_and(|pod| pod.part == Part::Driver);
+        if !gang.is_live() || (gang.first().is_some() && is_named) {
+            return Ok(None);
+        }
+        match speaker.and_then(|pod| self.sized.get(&pod.uid)) {
+            Some(known) => Ok(Some(known.clone())),
+            None => measure(self.api, gang, config).await,
+        }
+    }
+}
+
+/// Sizes a job as the controller does.
+async fn measure(api: &Api, gang: &Snapshot, config: Option<&Config>) -> Result<Option<Measured>> {
+    let (namespace, no_config) = (&gang.key.namespace, Config::default());
+    let measure = |facts: &_| match (gang.parked_job(), pods::speaker(&gang.pods)) {
+        (Some((job, _)), _) if pods::leader(&gang.pods).is_none() => kind::follow(facts, namespace, job)?
+            .map_or(Ok(None), |job| parked::measure(&gang.key, job, config.unwrap_or(&no_config), facts)),
+        (_, Some(speaker)) => {
+            let subject =
+                Subject { namespace, pods: &gang.pods, speaker, is_reserved: false, now: Timestamp::now() };
+            kind::measure(&subject, facts).map(Some)
+        }
+        (_, None) => Ok(None),
+    };
+    api.fetch_what_is_allowed(measure).await
+}
+
+/// What a job has in the cluster now. None for one that has no gang, as on a site or in report mode.
+pub async fn gang(api: &Api, job: &Job) -> Result<Option<Snapshot>> {
+    if !names::is_dns_label(&job.gang) {
+        return Ok(None);
+    }
+    Ok(Listed::read(api, &job.namespace, Some(&job.gang))
+        .await?
+        .gangs
+        .remove(&Key::new(&job.namespace, &job.gang)))
+}
+
+pub async fn details(api: &Api, job: &Job) -> Result<Details> {
+    let reference = &job.basis.job;
+    let (gang, events) =
+        tokio::try_join!(gang(api, job), lists::events(api, &job.namespace, Some(&reference.uid)))?;
+    Ok(match gang {
+        Some(gang) => Details::new(&gang, measure(api, &gang, None).await?.as_ref(), events.of(reference)),
+        None => Details {
+            roles: job.basis.roles.clone(),
+            events: events.of(reference).to_vec(),
+            ..Details::default()
+        },
+    })
+}

@@ -1,0 +1,59 @@
+//! Finds the jobs of the namespaces in report mode, whose pods have no marks.
+
+use std::collections::HashMap;
+
+use batchgate_api::{Api, Result};
+use batchgate_model::{
+    apis,
+    config::Config,
+    kind::{self, ENGINES},
+    names, namespace,
+    object::{self, pod::Pod},
+    view::{self, Job},
+};
+use futures::{StreamExt, TryStreamExt};
+use kube::api::ListParams;
+use serde_json::Value;
+
+use super::{PARALLEL_JOBS, lists::if_allowed};
+
+pub async fn jobs(api: &Api, scope: &str, config: Option<&Config>) -> Result<Vec<Job>> {
+    let namespaces = match scope {
+        "" => if_allowed(api.list(apis::NAMESPACE, "", names::BACKEND, None)).await?,
+        own => Vec::from_iter(if_allowed(api.get(apis::NAMESPACE, "", own)).await?),
+    };
+    let mut jobs = Vec::new();
+    for namespace in namespaces.iter().filter(|own| namespace::only_reports(own)) {
+        jobs.extend(in_namespace(api, namespace, config).await?);
+    }
+    Ok(jobs)
+}
+
+async fn in_namespace(api: &Api, namespace: &Value, config: Option<&Config>) -> Result<Vec<Job>> {
+    let pods = async |labels: &str, fields| {
+        let selection = ListParams::default().labels(labels).fields(fields);
+        api.select(apis::POD, object::name(namespace), selection).await.map(Option::unwrap_or_default)
+    };
+    // Each pod names what made it: its driver, its cluster or its job.
+    let maker = |pod: &Value| kind::identify(&Pod::read(pod)).map(|own| own.job.uid);
+    let mut running = HashMap::<_, usize>::new();
+    for uid in pods(&format!("!{}", names::GANG), "status.phase=Running").await?.iter().filter_map(maker) {
+        *running.entry(uid).or_default() += 1;
+    }
+    let mut firsts = Vec::new();
+    for engine in ENGINES {
+        firsts.extend(pods(&engine.unqueued_first_pods(), object::pod::NOT_ENDED).await?);
+    }
+    let row = async |first: &Value| {
+        let mut job = api.fetch(|facts| view::reported(first, namespace, config, facts)).await;
+        if job.as_ref().is_err_and(batchgate_api::Error::is_forbidden) {
+            job = api.fetch_what_is_allowed(|facts| view::reported(first, namespace, config, facts)).await;
+        }
+        let makers =
+            [Some(object::uid(first).to_owned()), maker(first).filter(|uid| uid != object::uid(first))];
+        let running_pods = makers.iter().flatten().filter_map(|uid| running.get(uid)).sum();
+        job.map(|job| job.map(|job| Job { running_pods, ..job }))
+    };
+    let rows: Vec<_> = futures::stream::iter(&firsts).map(row).buffered(PARALLEL_JOBS).try_collect().await?;
+    Ok(rows.into_iter().flatten().collect())
+}

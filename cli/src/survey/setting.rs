@@ -1,0 +1,74 @@
+//! Reads what is not of any one namespace: the queues, the priority classes and batchgate's own ConfigMaps.
+
+use std::collections::BTreeMap;
+
+use batchgate_api::{Api, Result};
+use batchgate_model::{
+    apis,
+    config::Config,
+    facts::{Facts, Known},
+    gang::Key,
+    names,
+    object::{self, webhooks::webhooks},
+    queue::{Backend, Reservation, builtin::Stored},
+    view::{Published, Setting},
+};
+use futures::future::join_all;
+
+use super::lists::if_allowed;
+use crate::config_file::{CONFIG_MAP, IN_FOLDER};
+
+/// What batchgate keeps in its own namespace, as far as the user may read it.
+#[derive(Default)]
+pub struct Home {
+    pub config: Option<Config>,
+    pub admissions: BTreeMap<Key, Vec<Reservation>>,
+    published: Option<Published>,
+}
+
+impl Home {
+    pub async fn read(api: &Api) -> Result<Self> {
+        api.fetch_what_is_allowed(Self::fetch).await
+    }
+
+    fn fetch(facts: &Facts) -> Known<Self> {
+        let registered = facts.get(apis::VALIDATING_WEBHOOKS, "", names::CONFIGURATION)?;
+        let service = registered.into_iter().flat_map(webhooks).find_map(|own| own.client_config.service);
+        let home = service.map_or(names::HOME.to_owned(), |service| service.namespace);
+        let published = Published::fetch(&home, facts)?;
+        let file =
+            facts.get(apis::CONFIG_MAP, &home, CONFIG_MAP)?.and_then(|map| object::data(map, IN_FOLDER));
+        let stored = Stored::fetch(&home, facts)?;
+
+        let mut config = file.and_then(|file| Config::parse(file).ok());
+        if let Some(Published { queues, .. }) = &published {
+            config.get_or_insert_default().queues.clone_from(queues);
+        }
+        let mut admissions = BTreeMap::<_, Vec<_>>::new();
+        for own in stored.iter().flat_map(Stored::admissions) {
+            admissions.entry(own.id.0.clone()).or_default().push(own);
+        }
+        Ok(Self { config, admissions, published })
+    }
+
+    /// `namespace` is for a user who may list local queues only there.
+    pub async fn setting(&self, api: &Api, namespace: &str) -> Result<Setting> {
+        batchgate_model::typed! {
+            struct PriorityClass { value: i64 }
+        }
+        // A backend that cannot be read has been reported with its reservations.
+        let catalog = async |backend: Backend| {
+            let read =
+                api.fetch_what_is_allowed(|facts| (backend.catalog)(namespace, self.config.as_ref(), facts));
+            (backend, read.await.unwrap_or_default())
+        };
+        let classes = if_allowed(api.list(apis::PRIORITY_CLASS, "", "", None));
+        let (catalogs, classes) = tokio::join!(join_all(Backend::ALL.map(catalog)), classes);
+        let value = |class: &_| (object::name(class).to_owned(), object::read::<PriorityClass>(class).value);
+        Ok(Setting {
+            catalogs: catalogs.into_iter().collect(),
+            classes: classes?.iter().map(value).collect(),
+            peaks: self.published.iter().flat_map(|own| own.peaks.clone()).collect(),
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! The jobs that run on Slurm or HTCondor, which have no pods.
+
+use batchgate_api::{Api, Result};
+use batchgate_hpc::{self as hpc, Record, SITE_LABEL};
+use batchgate_model::{
+    apis,
+    config::{Config, Scheduler},
+    kind::spark::application,
+    object::{self, Reference},
+    policy::Policy,
+    view::{Event, Events, Job, State},
+};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::if_allowed;
+
+pub async fn jobs(api: &Api, scope: &str, events: &Events, now: Timestamp) -> Result<Vec<Job>> {
+    let (mut jobs, mut namespace) = (Vec::new(), Value::Null);
+    for application in if_allowed(api.list(application::API, scope, SITE_LABEL, None)).await? {
+        let home = object::namespace(&application);
+        if object::name(&namespace) != home {
+            namespace = if_allowed(api.get(apis::NAMESPACE, "", home)).await?.unwrap_or_default();
+        }
+        jobs.extend(job(&application, &namespace, events.of(&Reference::to(&application)), now));
+    }
+    Ok(jobs)
+}
+
+/// `namespace` is null if the user may not read it. The size is then unknown, as it is for a job
+/// whose RAPIDS profile is in the admin's config.
+fn job(application: &Value, namespace: &Value, events: &[Event], now: Timestamp) -> Option<Job> {
+    let record = Record::read(application)?;
+    let state = match record.state {
+        hpc::State::Pending | hpc::State::Queued => State::Waiting,
+        hpc::State::Running => State::Running,
+        hpc::State::Completed => State::Succeeded,
+        hpc::State::Failed => State::Failed,
+    };
+    let scheduler = Scheduler::of(namespace);
+    let size = |scheduler| {
+        hpc::Job::of_manifest(Policy::new(namespace, &Config::default()), scheduler, application).ok()?
+    };
+    let time_of =
+        |reasons: &[&str]| events.iter().find(|event| reasons.contains(&&*event.reason))?.time.parse().ok();
+    let (created, started) = (object::created(application)?, time_of(&["Admitted"]));
+    let sized = scheduler.and_then(size);
+    let mut job = Job {
+        gang: record.job_id.map_or(record.site.clone(), |id| format!("{}/{id}", record.site)),
+        backend: scheduler.map_or("site", Scheduler::name).to_owned(),
+        queue: record.queue,
+        state,
+        blocked: state == State::Waiting && Event::last(events).is_some_and(|(_, said)| said.reason.blocks()),
+        requests: sized.as_ref().map(|job| job.allocation.requests()).unwrap_or_default(),
+        waited_seconds: started
+            .or((state == State::Waiting).then_some(now))
+            .map(|end| end.duration_since(created).as_secs()),
+        time_limit_seconds: sized.and_then(|job| Some(job.time_limit?.seconds())),
+        created_at: Some(created),
+        started_at: started,
+        ended_at: time_of(&["Completed", "Failed"]),
+        reason: record.reason,
+        ..Job::named(object::namespace(application), Reference::to(application))
+    };
+    job.basis.is_live = state < State::Succeeded;
+    *(if job.waits() { &mut job.basis.demand } else { &mut job.basis.used }) = job.requests.clone();
+    Some(job)
+}

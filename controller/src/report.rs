@@ -1,0 +1,139 @@
+//! Counts the jobs of the namespaces in report mode, and publishes their peaks with the built-in queues' limits.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Mutex,
+    time::Duration,
+};
+
+use batchgate_api::{
+    watch::{Event, Selection},
+    work::Failure,
+};
+use batchgate_model::{
+    apis,
+    kind::ENGINES,
+    object,
+    view::{self, Job, Measure, Peak, Published},
+};
+use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+use tokio::{sync::watch, time::Instant};
+
+use crate::{Controller, Work, lock, usage::Part};
+
+/// A driver's conf map comes a moment after it, and a cluster can be scaled at any time.
+const SOONEST_RECOUNT: Duration = Duration::from_secs(1);
+const LATEST_RECOUNT: Duration = Duration::from_secs(300);
+
+pub struct Report {
+    home: String,
+    /// None until they have been listed.
+    namespaces: watch::Sender<Option<BTreeMap<String, Value>>>,
+    /// The first pod of each job, by its uid.
+    pods: Mutex<HashMap<String, First>>,
+}
+
+struct First {
+    pod: Value,
+    seen: Instant,
+    due: Instant,
+    counted: Option<(Job, Part)>,
+}
+
+impl Report {
+    pub fn new(home: &str) -> Self {
+        Self { home: home.to_owned(), namespaces: watch::Sender::default(), pods: Mutex::default() }
+    }
+
+    pub fn set_namespaces(&self, now: &BTreeMap<String, Value>) {
+        self.namespaces.send_if_modified(|known| known.replace(now.clone()).as_ref() != Some(now));
+    }
+
+    /// Pods with no marks are watched only while some namespace is in report mode.
+    pub async fn watch(&self, controller: &Controller) {
+        let mut namespaces = self.namespaces.subscribe();
+        loop {
+            let reporting = namespaces.borrow_and_update().clone().unwrap_or_default();
+            lock(&self.pods).clear();
+            controller.waker.wake(Work::Publish);
+            let follow = async |labels: String| {
+                let mut own = Vec::new();
+                let handle = |event| {
+                    let mut pods = lock(&self.pods);
+                    match event {
+                        Event::Init => own.drain(..).for_each(|uid| drop(pods.remove(&uid))),
+                        Event::Apply(pod) | Event::InitApply(pod)
+                            if reporting.contains_key(object::namespace(&pod)) =>
+                        {
+                            let (uid, now) = (object::uid(&pod).to_owned(), Instant::now());
+                            own.retain(|known| *known != uid && pods.contains_key(known));
+                            own.push(uid.clone());
+                            pods.entry(uid).or_insert(First { pod, seen: now, due: now, counted: None });
+                            controller.waker.wake(Work::Publish);
+                        }
+                        Event::Delete(pod) => drop(pods.remove(object::uid(&pod))),
+                        _ => {}
+                    }
+                };
+                let live = Selection::default().labels(&labels).fields(object::pod::NOT_ENDED);
+                controller.api.watch(apis::POD, "", live, handle).await;
+            };
+            let watches =
+                ENGINES.iter().filter(|_| !reporting.is_empty()).map(|own| follow(own.unqueued_first_pods()));
+            tokio::select! {
+                _ = async { tokio::join!(join_all(watches), std::future::pending::<()>()) } => {}
+                _ = namespaces.changed() => {}
+            }
+        }
+    }
+
+    pub async fn round(&self, controller: &Controller) -> Result<(), Failure> {
+        let (config, namespaces, now) =
+            (controller.config(), self.namespaces.borrow().clone(), Instant::now());
+        let due: Vec<_> =
+            lock(&self.pods).values().filter(|own| own.due <= now).map(|own| own.pod.clone()).collect();
+        for pod in due {
+            let Some(namespace) = namespaces.as_ref().and_then(|all| all.get(object::namespace(&pod))) else {
+                continue;
+            };
+            let read =
+                controller.api.fetch(|facts| view::reported(&pod, namespace, Some(&config), facts)).await;
+            let mut pods = lock(&self.pods);
+            let Some(first) = pods.get_mut(object::uid(&pod)) else { continue };
+            // A job that cannot be read just now keeps its count, and holds up no other.
+            if let Ok(job) = read.inspect_err(|error| tracing::warn!("sizing a job in report mode: {error}"))
+            {
+                let part = |job: &Job| {
+                    Part::new(
+                        Measure::Reported,
+                        [&job.backend, &job.queue, &job.namespace],
+                        &job.basis.demand,
+                    )
+                };
+                first.counted = job.map(|job| (job.clone(), part(&job)));
+            }
+            first.due = now + first.seen.elapsed().clamp(SOONEST_RECOUNT, LATEST_RECOUNT);
+        }
+        let next = lock(&self.pods).values().map(|own| own.due.duration_since(now)).min();
+        next.into_iter()
+            .for_each(|delay| controller.waker.wake_after(delay.max(SOONEST_RECOUNT), Work::Publish));
+
+        let jobs: Vec<_> =
+            lock(&self.pods).values().filter_map(|own| Some(own.counted.as_ref()?.0.clone())).collect();
+        let stored = controller.api.fetch(|facts| Published::fetch(&self.home, facts)).await?;
+        let reports = |name: &str| namespaces.as_ref().is_none_or(|all| all.contains_key(name));
+        let peaks = Peak::raise(
+            stored.as_ref().map_or(&[], |own| &own.peaks),
+            jobs.iter(),
+            reports,
+            Timestamp::now(),
+        );
+        let published = Published { queues: config.queues.clone(), peaks };
+        if stored.as_ref() != Some(&published) {
+            controller.api.write(&published.write(&self.home)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! The job behind a pod that has no marks, as in a namespace in report mode.
+
+use serde_json::Value;
+
+use super::{
+    Context, JobKind, Reading, measure,
+    spark::{apache, pod, submitted::Submitted},
+};
+use crate::{
+    apis, edit,
+    facts::{Facts, Known},
+    fault::Faults,
+    gang::member::Part,
+    names,
+    object::{self, Reference, pod::Pod},
+};
+
+pub enum Unqueued {
+    Submitted(Box<Submitted>),
+    Resource(&'static JobKind, Value),
+}
+
+impl Unqueued {
+    /// `first` matches its engine's `first_pods`. None while what states the job's size is missing.
+    pub fn of(first: &Value, context: Context, facts: &Facts) -> Known<Option<Self>> {
+        let (namespace, read) = (object::namespace(first), Pod::read(first));
+        let Some(identity) = super::identify(&read) else { return Ok(None) };
+        if identity.part == Part::Driver {
+            let conf_map =
+                facts.get(apis::CONFIG_MAP, namespace, pod::conf_map(&read).unwrap_or_default())?;
+            let Some(conf_map) = conf_map else { return Ok(None) };
+            let mut job = Submitted::gather(first, conf_map, facts)?;
+            edit::annotate(
+                &mut job.driver,
+                names::NAMESPACE_RAPIDS,
+                object::label(context.namespace, names::RAPIDS),
+            );
+            return Ok(Some(Self::Submitted(job.into())));
+        }
+        let owner = match identity.job.group_kind() {
+            ("apps", "StatefulSet") => (facts.get(apis::STATEFUL_SET, namespace, &identity.job.name)?)
+                .and_then(|set| object::owner(set, |owner| apache::CLUSTER.is(owner))),
+            _ => Some(identity.job),
+        };
+        let job = owner.map(|owner| super::follow(facts, namespace, &owner)).transpose()?.flatten();
+        let job = job.map(|job| measure::whole_job(job, facts)).transpose()?;
+        Ok(job.and_then(|(_, job)| Some(Self::Resource(JobKind::of(&job)?, job.into_owned()))))
+    }
+
+    pub fn job(&self) -> Reference {
+        match self {
+            Self::Submitted(job) => Reference::to(job.application.as_ref().unwrap_or(&job.driver)),
+            Self::Resource(_, job) => Reference::to(job),
+        }
+    }
+
+    pub fn read(&self, context: Context, faults: &Faults) -> Reading {
+        match self {
+            Self::Submitted(job) => job.read(context, faults),
+            Self::Resource(kind, job) => (kind.read)(job, context, faults),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Moves a waiting gang in two steps: its pods get the new marks, and then its reservations follow the marks.
+
+use serde_json::json;
+
+use super::{Decision, Observed};
+use crate::{
+    apis,
+    facts::{Facts, Known},
+    gang::{
+        lifecycle::{Admission, Comeback},
+        marks::Marks,
+        member::Member,
+        notice::{Notice, Reason},
+        pods,
+    },
+    names, object,
+    queue::{Action, Backend, Move, Reservation},
+    write::{Verb, Write},
+};
+
+pub(super) enum Moving {
+    /// A pod carries a request. These are the marks that it comes to, or why it is refused.
+    Asked(Result<Marks, String>),
+    /// Some reservations are not where these marks say.
+    Due(Marks),
+}
+
+impl Moving {
+    pub fn observe(seen: &Observed, backend: Backend, facts: &Facts) -> Known<Option<Self>> {
+        let gang = seen.gang;
+        let Some(marks) = wanted(seen) else { return Ok(None) };
+        let Some(request) = gang.pods.iter().find_map(|pod| pod.asks_to_move.as_deref()) else {
+            let is_due =
+                gang.can_move() && seen.listing().reservations().any(|own| is_elsewhere(own, &marks));
+            return Ok(is_due.then_some(Self::Due(marks)));
+        };
+        let Ok(request) = serde_json::from_str::<Move>(request) else {
+            return Ok(Some(Self::Asked(Err(format!("its annotation {} cannot be read", names::MOVE)))));
+        };
+        let moved = request.applied_to(&marks);
+        let refusal = match facts.get(apis::NAMESPACE, "", &gang.key.namespace)? {
+            _ if moved == marks => None,
+            Some(namespace) if gang.can_move() => request.refusal(namespace, backend, facts)?,
+            _ => Some("it no longer waits".to_owned()),
+        };
+        Ok(Some(Self::Asked(refusal.map_or(Ok(moved), Err))))
+    }
+}
+
+/// A job that we keep suspended has no pod to carry marks, so its own labels count.
+fn wanted(seen: &Observed) -> Option<Marks> {
+    let marks = seen.marks()?;
+    if pods::leader(&seen.gang.pods).is_some() {
+        return Some(marks);
+    }
+    let job = seen.evicted.job.as_ref().filter(|_| seen.evicted.comeback == Some(Comeback::WhenResumed))?;
+    let label = |key| object::label(job, key).filter(|name| names::is_queue_name(name)).map(str::to_owned);
+    let of_evicted = Move { queue: label(names::QUEUE), priority_class: label(names::PRIORITY_CLASS) };
+    Some(if seen.gang.parked_job().is_some() { marks } else { of_evicted.applied_to(&marks) })
+}
+
+/// A priority class no longer matters to a reservation that has its quota.
+pub(super) fn is_elsewhere(reservation: &Reservation, marks: &Marks) -> bool {
+    let has_other_class = marks.priority_class.is_some() && reservation.class != marks.priority_class;
+    // An evicted one first has to hand its quota back.
+    !matches!(reservation.admission, Admission::Spent | Admission::Evicted { waiting: None, .. })
+        && (reservation.queue != marks.queue || (has_other_class && !reservation.holds_quota()))
+}
+
+/// The request is taken off last, so that a move which is cut short is made again.
+pub(super) fn answer(seen: &Observed, verdict: &Result<Marks, String>, decision: &mut Decision) {
+    let patch = |pod: &Member, mut metadata: serde_json::Value| {
+        metadata["uid"] = pod.uid.as_str().into();
+        Write::new(apis::POD, &seen.gang.key.namespace, &pod.name, Verb::Patch(json!({"metadata": metadata})))
+    };
+    let pods = seen.gang.pods.iter();
+    if let Ok(Marks { queue, priority_class, .. }) = verdict {
+        let marks =
+            json!({"labels": {names::QUEUE: queue}, "annotations": {names::PRIORITY_CLASS: priority_class}});
+        let live = pods.clone().filter(|pod| !pod.has_ended());
+        decision.actions.push(Action::Together(live.map(|pod| patch(pod, marks.clone())).collect()));
+    }
+    let asking = pods.filter(|pod| pod.asks_to_move.is_some());
+    decision.write(asking.map(|pod| patch(pod, json!({"annotations": {names::MOVE: null}}))));
+    decision.tell(match verdict {
+        Ok(marks) => Notice::moved(marks),
+        Err(why) => Notice::new(Reason::NotMoved, format!("The job was not moved: {why}.")),
+    });
+}

@@ -1,0 +1,268 @@
+//! All the jobs and queues at one moment, as `status`, `queues` and the web page show them.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Job, Mode, Order, Peak, State, history::History, line::Line};
+use crate::{
+    gang::{
+        notice::{Notice, Reason},
+        resources::Resources,
+    },
+    queue::{self, Backend, Catalog, QueueState},
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Board {
+    pub now: Timestamp,
+    /// Those that run come first, then those that wait in the order of their starts, then those with no place.
+    pub jobs: Vec<Job>,
+    /// The newest first.
+    pub ended: Vec<Job>,
+    pub queues: Vec<Queue>,
+    /// What could not be read.
+    pub notes: Vec<String>,
+}
+
+/// One row of `queues`. Its JSON is a public format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Queue {
+    pub backend: String,
+    pub name: String,
+    pub state: QueueState,
+    pub reason: String,
+    pub quota: Resources,
+    pub used: Resources,
+    pub demand: Resources,
+    pub running_jobs: usize,
+    pub waiting_jobs: usize,
+    pub blocked_jobs: usize,
+    pub oldest_wait_seconds: Option<i64>,
+    pub report: Option<Report>,
+    /// Those that have a job in it, or a way into it.
+    #[serde(skip)]
+    pub namespaces: BTreeSet<String>,
+}
+
+/// What the jobs of namespaces in report mode would ask of a queue.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Report {
+    pub jobs: usize,
+    pub demand: Resources,
+    pub peak: Resources,
+    /// Since when the peak has been kept.
+    pub since: Option<Timestamp>,
+}
+
+/// What has been read besides the jobs.
+#[derive(Debug, Default)]
+pub struct Setting {
+    pub catalogs: BTreeMap<Backend, Catalog>,
+    /// The value of each PriorityClass.
+    pub classes: BTreeMap<String, i64>,
+    pub peaks: Vec<Peak>,
+}
+
+/// A backend and a queue of it.
+type Id = (String, String);
+
+impl Board {
+    /// `sees_all` says that the jobs are those of every namespace.
+    pub fn new(jobs: Vec<Job>, setting: &Setting, sees_all: bool, now: Timestamp) -> Self {
+        let (mut jobs, mut ended): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.basis.is_live);
+        ended.retain(|job| !job.basis.is_stranger);
+        ended.sort_by_key(|job| Reverse(job.ended_at));
+        let history = History::of(&ended);
+
+        let described = setting.described();
+        let mut groups: BTreeMap<Id, Vec<&mut Job>> =
+            described.keys().map(|id| (id.clone(), Vec::new())).collect();
+        for job in &mut jobs {
+            let id = setting.id(&job.backend, &job.namespace, &job.queue);
+            setting.complete(job, described.get(&id).copied());
+            groups.entry(id).or_default().push(job);
+        }
+        let mut peaks = BTreeMap::<Id, Vec<&Peak>>::new();
+        for peak in &setting.peaks {
+            let id =
+                setting.id(&peak.backend, peak.namespaces.first().map_or("", String::as_str), &peak.queue);
+            groups.entry(id.clone()).or_default();
+            peaks.entry(id).or_default().push(peak);
+        }
+
+        let mut queues = Vec::new();
+        for (id, jobs) in groups {
+            let backend = id.0.parse::<Backend>().ok();
+            let queue = described.get(&id).map_or_else(|| setting.undescribed(backend), |own| (*own).clone());
+            let peaks = peaks.remove(&id).unwrap_or_default();
+            queues.push(setting.with_ways_in(Queue::new(id, &queue, &jobs, &peaks, now)));
+            let order = match backend.is_some_and(|own| own.objects().is_none()) {
+                _ if !sees_all => Order::Namespace,
+                true => Order::Exact,
+                false => Order::Estimated,
+            };
+            Line { queue: &queue, order, history: &history, now }.arrange(jobs);
+        }
+        // A pod whose marks cannot be read is in no queue.
+        queues.retain(|queue| !queue.name.is_empty());
+        jobs.retain(|job| !job.basis.is_stranger);
+        jobs.sort_by_cached_key(row_order);
+        Self { now, jobs, ended, queues, notes: Vec::new() }
+    }
+
+    /// Keeps only what concerns this namespace.
+    pub fn narrow_to(&mut self, namespace: &str) {
+        self.jobs.retain(|job| job.namespace == namespace);
+        self.ended.retain(|job| job.namespace == namespace);
+        self.queues.retain(|queue| queue.namespaces.contains(namespace));
+    }
+}
+
+fn row_order(job: &Job) -> impl Ord + use<> {
+    let stage = match job.position {
+        _ if !job.waits() => 0,
+        // It is admitted, and waits for room.
+        None if !job.basis.used.is_empty() => 1,
+        Some(_) => 2,
+        None => 3,
+    };
+    let place = job.position.map(|position| {
+        (job.cluster_queue.as_ref().unwrap_or(&job.queue).clone(), job.backend.clone(), position)
+    });
+    (stage, place, job.namespace.clone(), job.state, job.created_at, job.name.clone())
+}
+
+impl Setting {
+    fn described(&self) -> BTreeMap<Id, &queue::Queue> {
+        let queues = self
+            .catalogs
+            .iter()
+            .flat_map(|(backend, own)| own.queues.iter().map(move |queue| (backend, queue)));
+        queues.map(|(backend, queue)| ((backend.to_string(), queue.name.clone()), queue)).collect()
+    }
+
+    fn local(&self, backend: &str, namespace: &str, queue: &str) -> Option<&queue::LocalQueue> {
+        self.catalogs.get(&backend.parse().ok()?)?.local.get(&(namespace.to_owned(), queue.to_owned()))
+    }
+
+    /// A local queue that leads nowhere is called `NAMESPACE/NAME`.
+    fn id(&self, backend: &str, namespace: &str, queue: &str) -> Id {
+        let name = match self.local(backend, namespace, queue) {
+            Some(local) => local.leads_to.clone(),
+            None if backend.parse::<Backend>().is_ok_and(|own| own.has_local_queues) => {
+                format!("{namespace}/{queue}")
+            }
+            None => queue.to_owned(),
+        };
+        (backend.to_owned(), name)
+    }
+
+    fn undescribed(&self, backend: Option<Backend>) -> queue::Queue {
+        let (state, reason) = match backend.and_then(|own| self.catalogs.get(&own)) {
+            Some(Catalog { is_whole: true, .. }) => {
+                (QueueState::Missing, "Jobs name it, but it does not exist.")
+            }
+            _ => (QueueState::Unknown, "Its quota cannot be read."),
+        };
+        queue::Queue { state, reason: reason.to_owned(), ..queue::Queue::default() }
+    }
+
+    /// Adds to a job what only its queue, or another object of the whole cluster, can tell.
+    fn complete(&self, job: &mut Job, queue: Option<&queue::Queue>) {
+        let Ok(backend) = job.backend.parse::<Backend>() else { return };
+        let local = self.local(&job.backend, &job.namespace, &job.queue);
+        job.cluster_queue = local.map(|local| local.leads_to.clone());
+        if let Some(plain) = (backend.in_plain_words)(&job.reason) {
+            job.reword(plain);
+        }
+        let Some((priority, _)) = &mut job.basis.turn else { return };
+        // A scheduler records only the name of the class.
+        if let Some(class) = job.priority_class.as_ref().filter(|_| backend.scheduler.is_some()) {
+            *priority = self.classes.get(class).copied().unwrap_or_default();
+        }
+        // A job's Event can be a minute behind its queue.
+        let state = if local.is_some_and(|own| own.is_paused) {
+            Some(QueueState::Paused)
+        } else {
+            queue.map(|own| own.state)
+        };
+        match (state, job.basis.why) {
+            (Some(QueueState::Paused), None | Some(Reason::Queued | Reason::NoSuchQueue)) => {
+                job.reword(Notice::paused(&format!("queue {}", job.queue)).note);
+                (job.blocked, job.basis.why) = (true, Some(Reason::Paused));
+            }
+            (Some(QueueState::Open), Some(Reason::Paused)) => job.blocked = false,
+            _ => {}
+        }
+    }
+
+    /// A queue is as good as paused if all the local queues that lead to it are.
+    fn with_ways_in(&self, mut queue: Queue) -> Queue {
+        let catalog = queue.backend.parse().ok().and_then(|backend| self.catalogs.get(&backend));
+        let ways: Vec<_> =
+            catalog.iter().flat_map(|own| &own.local).filter(|(_, way)| way.leads_to == queue.name).collect();
+        queue.namespaces.extend(ways.iter().map(|((namespace, _), _)| namespace.clone()));
+        let paused = ways
+            .iter()
+            .filter(|(_, way)| way.is_paused)
+            .map(|((namespace, name), _)| format!("{namespace}/{name}"));
+        let paused = Vec::from_iter(paused.collect::<BTreeSet<_>>());
+        if !paused.is_empty() && matches!(queue.state, QueueState::Open | QueueState::Unknown) {
+            queue.reason = format!("Paused LocalQueues: {}.", paused.join(", "));
+            queue.state = if paused.len() == ways.len() { QueueState::Paused } else { queue.state };
+        }
+        queue
+    }
+}
+
+impl Queue {
+    fn new(
+        (backend, name): Id,
+        queue: &queue::Queue,
+        jobs: &[&mut Job],
+        peaks: &[&Peak],
+        now: Timestamp,
+    ) -> Self {
+        let (reported, queued): (Vec<&Job>, Vec<_>) =
+            jobs.iter().map(|job| &**job).partition(|job| job.mode == Mode::Report);
+        let waiting = || queued.iter().filter(|job| job.waits());
+        let sum = |jobs: &[&Job], part: fn(&Job) -> &Resources| {
+            jobs.iter().map(|job| part(job).clone()).sum::<Resources>()
+        };
+        let demand = sum(&reported, |job| &job.basis.demand);
+        let report = (!reported.is_empty() || !peaks.is_empty()).then(|| Report {
+            jobs: reported.len(),
+            peak: peaks.iter().map(|own| own.peak.clone()).sum::<Resources>().at_least(&demand),
+            since: peaks.iter().map(|own| own.since).min(),
+            demand,
+        });
+        let of_peaks = peaks.iter().flat_map(|own| &own.namespaces);
+        Self {
+            backend,
+            name,
+            state: queue.state,
+            reason: queue.reason.clone(),
+            quota: queue.quota.clone(),
+            used: sum(&queued, |job| &job.basis.used),
+            demand: sum(&queued, |job| &job.basis.demand),
+            running_jobs: queued
+                .iter()
+                .filter(|job| !matches!(job.state, State::Waiting | State::Evicted))
+                .count(),
+            waiting_jobs: waiting().count(),
+            blocked_jobs: jobs.iter().filter(|job| job.blocked).count(),
+            oldest_wait_seconds: waiting()
+                .filter_map(|job| job.created_at)
+                .min()
+                .map(|at| now.duration_since(at).as_secs().max(0)),
+            report,
+            namespaces: jobs.iter().map(|job| &job.namespace).chain(of_peaks).cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The ConfigMap in which the controller says what only it knows of the queues. It names no job, and no decision
+//! rests on it.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::Peak;
+use crate::{
+    apis, config,
+    facts::{Facts, Known},
+    names, object,
+    write::{Verb, Write},
+};
+
+const QUEUES_KEY: &str = "builtin";
+const PEAKS_KEY: &str = "peaks";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Published {
+    /// The built-in queues that are in force, which the config's own ConfigMap may be ahead of.
+    pub queues: BTreeMap<String, config::Queue>,
+    pub peaks: Vec<Peak>,
+}
+
+impl Published {
+    pub fn fetch(home: &str, facts: &Facts) -> Known<Option<Self>> {
+        let map = facts.get(apis::CONFIG_MAP, home, names::QUEUES)?;
+        let text = |key| object::data(map?, key);
+        let peaks = text(PEAKS_KEY).and_then(|peaks| serde_json::from_str(peaks).ok()).unwrap_or_default();
+        Ok(text(QUEUES_KEY)
+            .and_then(|queues| Some(Self { queues: serde_json::from_str(queues).ok()?, peaks })))
+    }
+
+    pub fn write(&self, home: &str) -> Write {
+        let data =
+            json!({QUEUES_KEY: json!(self.queues).to_string(), PEAKS_KEY: json!(self.peaks).to_string()});
+        let metadata = json!({"name": names::QUEUES, "namespace": home});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        Write::new(
+            apis::CONFIG_MAP,
+            home,
+            names::QUEUES,
+            Verb::PatchOrCreate { patch: json!({"data": data}), object },
+        )
+    }
+}

@@ -1,0 +1,299 @@
+//! The line as `status` shows it, beside the real built-in queue, in simulated time.
+
+use std::collections::BTreeMap;
+
+use batchgate_model::{
+    apis,
+    config::Config,
+    facts::Facts,
+    gang::{Gang, Key, Slot, member::Priority},
+    marking, names,
+    queue::{
+        Action, Backend, Request,
+        builtin::{Edit, Queues},
+    },
+    view::{Board, Job, Peak, Setting, Snapshot},
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+fn at(seconds: i64) -> Timestamp {
+    Timestamp::from_second(seconds).unwrap()
+}
+
+/// A job of one pod.
+#[derive(Clone, Default)]
+struct Run {
+    name: String,
+    cpu: u32,
+    priority: i64,
+    seconds: i64,
+    limit: Option<&'static str>,
+    created: i64,
+    started: Option<i64>,
+}
+
+fn run(name: &str, cpu: u32, seconds: i64) -> Run {
+    Run { name: name.to_owned(), cpu, seconds, ..Run::default() }
+}
+
+struct Site {
+    config: Config,
+    queues: Queues,
+    runs: Vec<Run>,
+    now: i64,
+}
+
+impl Site {
+    fn new(cpu: u32) -> Self {
+        let config = Config::parse(&format!("version: 1\nqueues: {{shared: {{capacity: {{cpu: {cpu}}}}}}}"));
+        Self { config: config.unwrap(), queues: Queues::default(), runs: Vec::new(), now: 0 }
+    }
+
+    fn key(&self, number: usize) -> Key {
+        Key::new("team", &names::derive(&self.runs[number].name, &number.to_string()))
+    }
+
+    fn end(&self, number: usize) -> Option<i64> {
+        self.runs[number].started.map(|start| start + self.runs[number].seconds)
+    }
+
+    fn pod(&self, number: usize) -> Value {
+        let Run { name, cpu, limit, created, started, .. } = &self.runs[number];
+        let labels = json!({
+            names::GANG: self.key(number).gang, names::QUEUE: "shared", names::BACKEND: "builtin",
+            "spark-role": "driver", "spark-app-selector": "a",
+        });
+        let mut pod = json!({
+            "metadata": {
+                "name": name, "uid": number.to_string(), "resourceVersion": number.to_string(),
+                "creationTimestamp": at(*created), "labels": labels, "annotations": {names::TIME_LIMIT: limit},
+            },
+            "spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]},
+        });
+        let Some((start, end)) = started.zip(self.end(number)) else {
+            pod["spec"]["schedulingGates"] = json!([{"name": names::GATE}]);
+            return pod;
+        };
+        let placed = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": at(start)});
+        pod["status"] = json!({"phase": "Running", "conditions": [placed]});
+        if end <= self.now {
+            pod["status"]["phase"] = "Succeeded".into();
+            pod["status"]["containerStatuses"] = json!([{"state": {"terminated": {"finishedAt": at(end)}}}]);
+        }
+        pod
+    }
+
+    fn submit(&mut self, run: Run) -> usize {
+        let (number, priority) = (self.runs.len(), Priority { value: run.priority, ..Priority::default() });
+        self.runs.push(Run { created: self.now, ..run });
+        let pod = marking::member(&self.pod(number)).unwrap();
+        let request =
+            Request { priority, ..Request::new("team", pod.marks.clone(), None, Gang::alone(&pod)) };
+        let Action::Ledger(join) = Backend::Builtin.reserve(&request, apis::CONFIG_MAP, &[pod]) else {
+            unreachable!()
+        };
+        self.queues.edit(join);
+        self.admit();
+        number
+    }
+
+    fn admit(&mut self) {
+        let woken = self.queues.commit(self.queues.plan(&self.config, at(self.now)).unwrap());
+        for number in 0..self.runs.len() {
+            let key = Some(number).filter(|own| self.runs[*own].started.is_none()).map(|own| self.key(own));
+            let Some(key) = key.filter(|key| woken.contains(key)) else { continue };
+            if self.queues.listing(&key, &self.config).get(&Slot::First).is_some_and(|own| own.holds_quota())
+            {
+                self.runs[number].started = Some(self.now);
+            }
+        }
+    }
+
+    fn go_on_until(&mut self, time: i64) {
+        let ends = |site: &Self| -> Vec<_> {
+            (0..site.runs.len()).filter_map(|own| Some((site.end(own)?, own))).collect()
+        };
+        while let Some(next) =
+            ends(self).iter().map(|(end, _)| *end).filter(|end| *end > self.now && *end <= time).min()
+        {
+            self.now = next;
+            for (_, number) in ends(self).into_iter().filter(|(end, _)| *end == next) {
+                self.queues.edit(Edit::Leave((self.key(number), Slot::First)));
+            }
+            self.admit();
+        }
+        self.now = time;
+    }
+
+    fn board(&self) -> Board {
+        let row = |number| {
+            let (key, pod) = (self.key(number), marking::member(&self.pod(number)).unwrap());
+            let (job, listings) =
+                (pod.reference(), vec![(Backend::Builtin, self.queues.listing(&key, &self.config))]);
+            Job::new(
+                &Snapshot { pods: vec![pod].into(), listings, ..Snapshot::new(key) },
+                job,
+                None,
+                &[],
+                at(self.now),
+            )
+        };
+        let catalog = (Backend::Builtin.catalog)("", Some(&self.config), &Facts::default()).unwrap();
+        let setting = Setting { catalogs: [(Backend::Builtin, catalog)].into(), ..Setting::default() };
+        Board::new((0..self.runs.len()).map(row).collect(), &setting, true, at(self.now))
+    }
+
+    fn shown(&self, number: usize) -> Job {
+        self.board().jobs.into_iter().find(|job| job.gang == self.key(number).gang).unwrap()
+    }
+
+    /// In seconds from the start of time.
+    fn expected(&self, number: usize) -> Option<(i64, i64)> {
+        self.shown(number).expected_start.map(|range| (range.earliest.as_second(), range.latest.as_second()))
+    }
+}
+
+#[test]
+fn a_job_is_told_its_place_who_is_in_its_way_and_what_is_short() {
+    let mut site = Site::new(18);
+    for (name, cpu) in [("small", 2), ("large", 12), ("etl", 6), ("huge", 19), ("tiny", 1)] {
+        site.submit(run(name, cpu, 100));
+    }
+    let board = site.board();
+    let rows: Vec<_> = board.jobs.iter().map(|job| (&*job.name, job.position, job.blocked)).collect();
+    let waiting = [("etl", Some(1), false), ("tiny", Some(2), false), ("huge", None, true)];
+    assert_eq!((&rows[2..], rows.len()), (&waiting[..], 5));
+    assert_eq!(
+        [&*board.jobs[2].reason, &board.jobs[3].reason],
+        [
+            "1st in queue shared. It needs 6 cpu. 4 of 18 cpu are free, 2 cpu too little. team/large holds the most.",
+            "2nd in queue shared, behind team/etl, which needs 6 cpu. 4 of 18 cpu are free, 2 cpu too little.",
+        ]
+    );
+    let queue = json!(board.queues.iter().find(|queue| queue.name == "shared"));
+    assert_eq!(
+        json!([queue["used"]["cpu"], queue["demand"]["cpu"], queue["waitingJobs"], queue["blockedJobs"]]),
+        json!(["14", "26", 3, 1])
+    );
+}
+
+#[test]
+fn the_order_that_is_shown_is_the_order_of_the_starts() {
+    for seed in 0..20 {
+        let (mut dice, mut site) = (fastrand::Rng::with_seed(seed), Site::new(8));
+        site.submit(run("first", 8, 100));
+        for number in 0..25 {
+            site.now += dice.i64(0..2);
+            site.submit(Run {
+                priority: dice.i64(0..3),
+                ..run(&format!("j{number}"), dice.u32(5..=8), dice.i64(1..50))
+            });
+        }
+        let shown: Vec<_> = site.board().jobs.into_iter().map(|job| job.name).collect();
+        site.go_on_until(10_000);
+        site.runs.sort_by_key(|run| run.started.unwrap());
+        assert_eq!(shown, Vec::from_iter(site.runs.into_iter().map(|run| run.name)), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_start_is_expected_only_where_a_limit_or_an_earlier_run_gives_a_basis() {
+    let mut site = Site::new(4);
+    site.submit(run("nightly-20260101", 4, 1000));
+    let next = site.submit(Run { limit: Some("1h"), ..run("limited", 4, 3000) });
+    assert_eq!(site.expected(next), None);
+
+    site.go_on_until(1600);
+    let next = site.submit(run("nightly-20260102", 4, 9000));
+    let (earliest, latest) = site.expected(next).unwrap();
+    assert!(earliest == 1600 && (4600..4700).contains(&latest), "{earliest} to {latest}");
+
+    site.go_on_until(4000);
+    let next = site.submit(run("last", 4, 1));
+    let (earliest, latest) = site.expected(next).unwrap();
+    assert!((4500..4900).contains(&earliest) && (5100..5500).contains(&latest), "{earliest} to {latest}");
+    // A run that has taken far longer than the earlier ones is no longer like them.
+    site.go_on_until(7000);
+    assert_eq!(site.expected(next), None);
+}
+
+/// Eight recurring jobs, each of which has run three times, submit 200 runs in bursts to a queue that is always
+/// nearly full. Returns the part of the starts that fell in the range first shown, and the median of that range's
+/// width over the wait.
+fn replay(seed: u64, vary: fn(&mut fastrand::Rng) -> f64) -> (f64, f64) {
+    let (mut dice, mut site) = (fastrand::Rng::with_seed(seed), Site::new(16));
+    let jobs: Vec<_> =
+        (b'a'..=b'h').map(|letter| (letter as char, dice.u32(2..=8), dice.i64(300..1800))).collect();
+    let mut submit = |site: &mut Site, job: Option<usize>| {
+        let (letter, cpu, seconds) = jobs[job.unwrap_or_else(|| dice.usize(..jobs.len()))];
+        site.submit(run(
+            &format!("job-{letter}-{}", site.runs.len()),
+            cpu,
+            (seconds as f64 * vary(&mut dice)) as i64,
+        ))
+    };
+    (0..24).for_each(|number| _ = submit(&mut site, Some(number % 8)));
+    site.go_on_until(100_000);
+    let mut first_shown = BTreeMap::new();
+    for _ in 0..40 {
+        let burst: Vec<_> = (0..5).map(|_| submit(&mut site, None)).collect();
+        let board = site.board();
+        for number in burst.into_iter().filter(|own| site.runs[*own].started.is_none()) {
+            let row = board.jobs.iter().find(|job| job.gang == site.key(number).gang).unwrap();
+            first_shown.insert(
+                number,
+                row.expected_start.map(|own| (own.earliest.as_second(), own.latest.as_second())),
+            );
+        }
+        let waiting = |site: &Site| site.runs.iter().filter(|run| run.started.is_none()).count();
+        while waiting(&site) > 4 {
+            site.go_on_until(site.now + 120);
+        }
+    }
+    site.go_on_until(i64::from(i32::MAX));
+    assert!(first_shown.len() > 190, "only {} had to wait", first_shown.len());
+    let (mut hits, mut widths) = (0, Vec::new());
+    for (number, range) in &first_shown {
+        let (start, created) = (site.runs[*number].started.unwrap(), site.runs[*number].created);
+        hits += u32::from(range.is_some_and(|(earliest, latest)| (earliest..=latest).contains(&start)));
+        widths.push(range.map_or(f64::INFINITY, |(earliest, latest)| {
+            (latest - earliest) as f64 / (start - created) as f64
+        }));
+    }
+    widths.sort_by(f64::total_cmp);
+    (f64::from(hits) / widths.len() as f64, widths[widths.len() / 2])
+}
+
+#[test]
+fn most_starts_of_recurring_jobs_fall_in_a_range_narrower_than_half_their_wait() {
+    for seed in 0..3 {
+        let (inside, width) = replay(seed, |dice| 0.8 + 0.4 * dice.f64());
+        println!(
+            "seed {seed}: {inside:.2} of the starts were in range, and the median range was {width:.2} of the wait"
+        );
+        assert!(inside >= 0.8 && width < 0.5, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_peak_is_the_most_of_each_resource_and_goes_with_its_last_namespace() {
+    let job = |backend: &str, namespace: &str, size: Value| {
+        let mut job =
+            Job { backend: backend.into(), queue: "q".into(), namespace: namespace.into(), ..Job::default() };
+        job.basis.demand = serde_json::from_value(size).unwrap();
+        job
+    };
+    let shown =
+        |peaks: &[Peak]| peaks.iter().map(|own| format!("{} {}", own.backend, own.peak)).collect::<Vec<_>>();
+    let first =
+        ["builtin", "kueue"].map(|backend| ["a", "b"].map(|team| job(backend, team, json!({"cpu": 2}))));
+    let peaks = Peak::raise(&[], first.iter().flatten(), |_| true, at(1));
+    assert_eq!(shown(&peaks), ["builtin cpu 4", "kueue cpu 2", "kueue cpu 2"]);
+    let later = job("builtin", "a", json!({"cpu": 1, "memory": "1Gi"}));
+    let peaks = Peak::raise(&peaks, [&later].into_iter(), |team| team == "a", at(2));
+    assert_eq!(
+        (shown(&peaks), peaks[0].since),
+        (vec!["builtin cpu 4, memory 1Gi".to_owned(), "kueue cpu 2".to_owned()], at(1))
+    );
+}
