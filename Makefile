@@ -1,4 +1,4 @@
-.PHONY: test lint manifests image dist chaos bench interop test-node test-outage test-rapids test-upgrade demo cluster build tools
+.PHONY: test lint manifests image dist chaos bench interop test-node test-outage test-rapids test-ui test-upgrade demo cluster build tools
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
@@ -8,7 +8,7 @@ RELEASED := 07880c12327775252a2fa0d0418e72b13e87de6a
 ARCHITECTURE := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 
 # The scenarios of the end-to-end suite that `make interop` runs again, on the real Kueue and Volcano.
-ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars stuck)
+ON_AN_ORDINARY_SITE := $(addprefix conformance::,elastic quotas sidecars steering stuck)
 
 TSC := .tools/web/bin/node .tools/web/lib/node_modules/typescript/bin/tsc
 
@@ -47,6 +47,9 @@ chaos: build ## The long fault run; SEED repeats one
 test-upgrade: build ## Upgrades from the released commit while jobs run; RECORD=1 records its objects again
 	tests/scripts/build-released.sh $(RELEASED) target/released/$(RELEASED)
 	BATCHGATE_RELEASED=target/released/$(RELEASED) cargo test --workspace --locked --test upgrade -- --ignored
+
+test-ui: build ## The web page in a real Chromium, with screenshots in target/screenshots; ONLY picks tests
+	cargo test --workspace --locked --test ui -- --ignored --test-threads=1 $(ONLY)
 
 # Needs root, and asks sudo for it. The tests share the node, so they take turns.
 test-node: build image ## The image and the chart as real pods, on a real kubelet; ONLY picks tests

@@ -11,7 +11,7 @@ use batchgate_model::{
     object::{self, label, text},
     queue::Backend,
 };
-use batchgate_tests::{Cluster, Process, interrupted, kinds, spark};
+use batchgate_tests::{Cluster, Process, binary, interrupted, kinds, spark};
 use serde_json::{Value, json};
 
 const NAMESPACE: &str = "team-a";
@@ -42,6 +42,7 @@ fn run(cluster: &Cluster, backend: Backend, screen: &mut Screen) -> Result<()> {
     cluster.create_queue(backend, NAMESPACE, backend.default_queue, &json!({"cpu": "4", "memory": "4Gi"}));
     screen.say("cluster", &format!("{backend} queue {} has cpu 4, memory 4Gi", backend.default_queue));
     screen.say("cluster", &format!("namespace {NAMESPACE} is labelled batchgate.io/backend={backend}"));
+    let _page = serve_page(cluster, screen);
 
     let mut submits = BTreeMap::new();
     for job in JOBS {
@@ -71,6 +72,14 @@ fn run(cluster: &Cluster, backend: Backend, screen: &mut Screen) -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(400));
     }
+}
+
+fn serve_page(cluster: &Cluster, screen: &mut Screen) -> Process {
+    let mut command = cluster.command(&binary());
+    let mut ui = Process::spawn(command.args(["ui", "--port=0"]), &cluster.folder().join("ui.log"));
+    ui.wait_until("the page's address", |ui| ui.log().contains('\n'));
+    screen.say("ui", ui.log().lines().next().unwrap_or_default());
+    ui
 }
 
 fn show_refusal(submit: &mut Process, screen: &mut Screen) -> Result<bool> {

@@ -46,7 +46,7 @@ function facts(job, now) {
     "Expected start": (job.position !== null || job.state === "Waiting") && format.expectedStart(job, now),
     Size: format.resources(job.requests),
     "Short of": format.resources(job.short),
-    Pods: !job.endedAt && format.pods(job),
+    Pods: !format.isOver(job) && format.pods(job),
     "Priority class": job.priorityClass,
     "Time limit": job.timeLimitSeconds !== null && format.duration(job.timeLimitSeconds),
     Created: job.createdAt && format.moment(job.createdAt),

@@ -67,8 +67,14 @@ export function expectedStart(job, now) {
  * @param {string} now
  */
 export function runTime(job, now) {
-  const ran = duration(job.startedAt ? secondsBetween(job.startedAt, job.endedAt ?? now) : null);
+  const end = job.endedAt ?? (isOver(job) ? null : now);
+  const ran = duration(job.startedAt && end ? secondsBetween(job.startedAt, end) : null);
   return job.startedAt && job.timeLimitSeconds ? `${ran} of ${duration(job.timeLimitSeconds)}` : ran;
+}
+
+/** @param {Job} job */
+export function isOver(job) {
+  return job.state === "Succeeded" || job.state === "Failed";
 }
 
 /** @param {Job} job */

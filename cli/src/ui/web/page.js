@@ -6,6 +6,7 @@ import { jobPanel } from "./details.js";
 import { byId, element, update } from "./dom.js";
 import { count, moment } from "./format.js";
 import { jobList } from "./jobs.js";
+import { section } from "./parts.js";
 import { queueList } from "./queues.js";
 import { timelineChart } from "./timeline.js";
 
@@ -103,5 +104,6 @@ function nothing(namespace) {
   const [title, hint] = isFiltered()
     ? ["No waiting or running job matches", clear]
     : ["Nothing is queued", `No job waits or runs in ${place}. New jobs appear here by themselves.`];
-  return element("div.empty.panel", {}, element("h2", {}, title), element("p", {}, hint));
+  const panel = element("div.empty.panel", {}, element("h3", {}, title), element("p", {}, hint));
+  return section("jobs", "Jobs", 0, null, panel);
 }

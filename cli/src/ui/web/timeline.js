@@ -29,7 +29,7 @@ export function timelineChart({ from, to, rows, total }, now) {
     const spans = periods(job, now)
       .filter(([, first, last]) => percent(last) > 0 && percent(first) < 100)
       .map(([kind, first, last]) =>
-        element(`span.${kind}`, {
+        element(percent(last) < 100 ? `span.${kind}` : `span.${kind}.cut`, {
           style: `left: ${percent(first)}%; width: ${percent(last) - percent(first)}%`,
         }),
       );
@@ -64,12 +64,15 @@ export function timelineChart({ from, to, rows, total }, now) {
  * @param {Job} job
  * @param {string} now
  */
-function periods({ state, createdAt, startedAt, endedAt, expectedStart }, now) {
+function periods(job, now) {
+  const { state, createdAt, startedAt, expectedStart } = job;
   /** @type {[kind: string, from: string, to: string][]} */
   const found = [];
-  const kind = state === "Succeeded" || state === "Failed" ? state.toLowerCase() : "runs";
-  if (createdAt && createdAt !== startedAt) found.push(["waits", createdAt, startedAt ?? endedAt ?? now]);
-  if (startedAt || endedAt) found.push([kind, startedAt ?? endedAt ?? now, endedAt ?? now]);
+  // Of a job that is over, the cluster does not always say when it ended.
+  const end = job.endedAt ?? (format.isOver(job) ? (startedAt ?? createdAt ?? now) : now);
+  if (createdAt && createdAt !== startedAt) found.push(["waits", createdAt, startedAt ?? end]);
+  if (format.isOver(job)) found.push([state.toLowerCase(), startedAt ?? end, end]);
+  else if (startedAt) found.push(["runs", startedAt, end]);
   if (expectedStart) found.push(["expected", expectedStart.earliest, expectedStart.latest]);
   return found;
 }
