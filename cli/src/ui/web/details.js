@@ -84,7 +84,7 @@ function tables({ roles, pods, allPods, sparkConf, events }) {
       "Injected conf",
       [],
       Object.entries(sparkConf).map(([key, value]) => [
-        element("div", {}, element("span", {}, `${key}=`), value),
+        element("div", {}, element("span", {}, `${key}=`), element("wbr"), value),
       ]),
     ),
     table(

@@ -56,7 +56,9 @@ export function resources(amounts) {
 export function expectedStart(job, now) {
   if (!job.expectedStart) return "unknown";
   const { earliest, latest } = job.expectedStart;
-  const [from, to] = [earliest, latest].map((time) => secondsBetween(now, time));
+  const [from, until] = [earliest, latest].map((time) => secondsBetween(now, time));
+  // Rounded up, so that the range does not look narrower than it is.
+  const to = until > 60 ? Math.ceil(until / 60) * 60 : until;
   if (to < 1) return "any moment";
   if (from < 1) return `within ${duration(to)}`;
   return duration(from) === duration(to) ? `in ${duration(to)}` : `in ${duration(from)} – ${duration(to)}`;

@@ -2,6 +2,7 @@
 
 /** @import { Job, View } from "./api.js" */
 /** @import { Child } from "./dom.js" */
+import { isFiltered } from "./address.js";
 import { element } from "./dom.js";
 import * as format from "./format.js";
 import { badge, jobLink, pager, section } from "./parts.js";
@@ -35,7 +36,10 @@ const LISTS = {
  */
 export function jobList(id, view) {
   const [list, { title, usual, columns }] = [view[id], LISTS[id]];
-  if (!list.total) return section(id, title, 0, null, element("p.none", {}, `No job is ${id}.`));
+  const none = isFiltered()
+    ? `No ${id} job matches.`
+    : `No ${view.blocked.total ? "other " : ""}job is ${id}.`;
+  if (!list.total) return section(id, title, 0, null, element("p.none", {}, none));
   const titles = [
     id === "waiting" ? "#" : "",
     "Job",

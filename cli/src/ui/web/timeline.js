@@ -6,8 +6,8 @@ import * as format from "./format.js";
 import { jobLink, section } from "./parts.js";
 
 const MINUTE = 60_000;
-const TICK_MINUTES = [1, 5, 15, 30, 60, 120, 180, 360, 720];
-const MOST_TICKS = 7;
+const TICK_MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720];
+const MOST_TICKS = 8;
 const LEGEND = {
   waits: "Waiting",
   runs: "Running",
