@@ -285,8 +285,14 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [get, list]
-  - apiGroups: [sparkoperator.k8s.io, spark.apache.org, ray.io]
-    resources: [sparkapplications, sparkconnects, sparkclusters, rayclusters, rayjobs, rayservices, raycronjobs]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications, scheduledsparkapplications, sparkconnects]
+    verbs: [get, list]
+  - apiGroups: [spark.apache.org]
+    resources: [sparkapplications, sparkclusters]
+    verbs: [get, list]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs, rayservices, raycronjobs]
     verbs: [get, list]
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads, localqueues, clusterqueues]
@@ -1667,7 +1673,8 @@ spec:
         object.metadata.?labels == oldObject.metadata.?labels ||
         request.userInfo.?username.orValue('') == 'system:serviceaccount:batchgate-system:batchgate-controller' ||
         ['batchgate.io/queue', 'batchgate.io/priority-class', 'batchgate.io/time-limit', 'kueue.x-k8s.io/priority-class',
-        'volcano.sh/queue-name'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
+        'kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/max-exec-time-seconds', 'volcano.sh/queue-name'].all(key,
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
       message: >-
         editing a pod's labels is not the way to change its job's queue, priority class or time limit;
         use batchgate move JOB --queue QUEUE --priority-class CLASS while the job waits

@@ -5,12 +5,12 @@
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use batchgate_api::Api;
 use batchgate_model::{
     apis,
     gang::{Gang, marks::Marks, notice::Reason, pods},
-    kind::{JobKind, suspension},
+    kind::{self, JobKind, suspension},
     names,
     object::Reference,
     queue::{Backend, Move},
@@ -18,7 +18,7 @@ use batchgate_model::{
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::{
     cluster,
@@ -56,10 +56,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let job = find(&mut survey, &args.job).await?;
         let request = Move { queue: args.queue.clone(), priority_class: args.priority_class.clone() };
         let name = format!("{}/{}", job.kind.to_lowercase(), plain(&job.name));
-        let moved = timeout(PATIENCE, move_it(api, &mut survey, &job, &request)).await;
-        match moved.context(
-            "the move has been asked for, but no controller has made it yet; run batchgate doctor",
-        )?? {
+        match move_it(api, &mut survey, &job, &request).await? {
             Ok(now) => output::print(&format!("{name} moved. {}\n", plain(&now))).map(|_| ExitCode::SUCCESS),
             Err(why) => {
                 eprintln!("batchgate: {name} was not moved: {}", plain(&why));
@@ -67,6 +64,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             }
         }
     })
+}
+
+/// Between two looks at whether the controller has acted.
+async fn pause(since: Instant) -> Result<()> {
+    ensure!(
+        since.elapsed() < PATIENCE,
+        "the move has been asked for, but no controller has made it yet; run batchgate doctor"
+    );
+    sleep(POLL).await;
+    Ok(())
 }
 
 async fn find(survey: &mut Survey<'_>, name: &str) -> Result<Job> {
@@ -105,6 +112,13 @@ async fn move_it(
         return Ok(Err(why));
     }
     let has_pods = pods::leader(&gang.pods).is_some();
+    if api
+        .fetch_what_is_allowed(|facts| Ok(kind::follow(facts, &job.namespace, &job.basis.job)?.cloned()))
+        .await?
+        .is_some_and(|own| request.is_overridden_by(&own))
+    {
+        return Ok(Err("the labels of its driver choose its queue or priority class, so edit those".into()));
+    }
     if has_pods && let Some(why) = ask(api, job, &gang, request).await? {
         return Ok(Err(why));
     }
@@ -115,6 +129,7 @@ async fn move_it(
         Err(error) if error.is_forbidden() => return Ok(Err(error.to_string())),
         labelled => labelled?,
     }
+    let asked = Instant::now();
     loop {
         let board = survey.jobs().await?;
         let Some(now) = board.jobs.into_iter().find(|own| own.gang == job.gang) else {
@@ -127,12 +142,12 @@ async fn move_it(
         };
         match request.applied_to(&marks) == marks {
             true if !now.waits() => return Ok(Ok(format!("It has been admitted by queue {}.", now.queue))),
-            // Until then, it has only the reason of its old queue.
+            // For a moment after the move, its reason may still name the old queue.
             true if now.position.is_some() || now.reason != job.reason || now.queue == job.queue => {
                 return Ok(Ok(now.reason));
             }
             false if !now.waits() => return Ok(Err("it was admitted first".into())),
-            _ => sleep(POLL).await,
+            _ => pause(asked).await?,
         }
     }
 }
@@ -170,8 +185,9 @@ async fn ask(api: &Api, job: &Job, gang: &Snapshot, request: &Move) -> Result<Op
         Err(error) if error.is_forbidden() => return Ok(Some(error.to_string())),
         patched => patched?,
     };
+    let asked = Instant::now();
     let marks = loop {
-        sleep(POLL).await;
+        pause(asked).await?;
         let Some(gang) = survey::gang(api, job).await? else { return Ok(Some("it has gone".into())) };
         if gang.pods.iter().all(|pod| pod.asks_to_move.is_none()) {
             break gang.marks().unwrap_or_default();
@@ -198,8 +214,10 @@ async fn label(api: &Api, job: &Job, gang: &Snapshot, request: &Move) -> batchga
     for (resource, kind) in
         resources.into_iter().filter_map(|own| Some((own, JobKind::named(own.group_kind())?)))
     {
+        let start = Instant::now();
         while let Some(stored) = api.follow(&job.namespace, resource).await?
             && suspension::is_being_submitted(&stored, &gang.pods, Timestamp::now())
+            && start.elapsed() < PATIENCE
         {
             sleep(POLL).await;
         }

@@ -147,8 +147,11 @@ impl Memory {
         // A queue that does not exist could have any name.
         let exists = self.announced.notices().all(|notice| notice.reason != Reason::NoSuchQueue);
         let queue = gang.first().map(|first| first.queue.clone()).or(gang.marks().map(|marks| marks.queue));
-        let labels = [backend, queue.as_deref().filter(|_| exists).unwrap_or("unknown"), &gang.key.namespace];
-        self.usage = [Part::new(Measure::Used, labels, &used), Part::new(Measure::Demand, labels, &demand)];
+        let (queue, namespace) = (queue.as_deref().unwrap_or("unknown"), &gang.key.namespace);
+        self.usage = [
+            Part::new(Measure::Used, [backend, queue, namespace], &used),
+            Part::new(Measure::Demand, [backend, if exists { queue } else { "unknown" }, namespace], &demand),
+        ];
         let tally = gang.tally(self.announced.notices());
         if self.counted.as_ref().map(|(backend, tally, _)| (*backend, *tally))
             != tally.map(|tally| (backend, tally))

@@ -1,7 +1,7 @@
 //! Counts the jobs of the namespaces in report mode, and publishes their peaks with the built-in queues' limits.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Mutex,
     time::Duration,
 };
@@ -23,6 +23,8 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{Controller, Work, lock, usage::Part};
 
+/// Jobs that come within this time share a round.
+const GATHER: Duration = Duration::from_millis(250);
 /// A driver's conf map comes a moment after it, and a cluster can be scaled at any time.
 const SOONEST_RECOUNT: Duration = Duration::from_secs(1);
 const LATEST_RECOUNT: Duration = Duration::from_secs(300);
@@ -48,7 +50,8 @@ impl Report {
     }
 
     pub fn set_namespaces(&self, now: &BTreeMap<String, Value>) {
-        self.namespaces.send_if_modified(|known| known.replace(now.clone()).as_ref() != Some(now));
+        let are_others = |known: BTreeMap<_, _>| !known.keys().eq(now.keys());
+        self.namespaces.send_if_modified(|known| known.replace(now.clone()).is_none_or(are_others));
     }
 
     /// Pods with no marks are watched only while some namespace is in report mode.
@@ -59,22 +62,23 @@ impl Report {
             lock(&self.pods).clear();
             controller.waker.wake(Work::Publish);
             let follow = async |labels: String| {
-                let mut own = Vec::new();
+                let mut own = HashSet::new();
                 let handle = |event| {
                     let mut pods = lock(&self.pods);
                     match event {
-                        Event::Init => own.drain(..).for_each(|uid| drop(pods.remove(&uid))),
-                        Event::Apply(pod) | Event::InitApply(pod)
-                            if reporting.contains_key(object::namespace(&pod)) =>
-                        {
+                        Event::Init => own.drain().for_each(|uid: String| drop(pods.remove(&uid))),
+                        Event::Apply(pod) | Event::InitApply(pod) => {
                             let (uid, now) = (object::uid(&pod).to_owned(), Instant::now());
-                            own.retain(|known| *known != uid && pods.contains_key(known));
-                            own.push(uid.clone());
-                            pods.entry(uid).or_insert(First { pod, seen: now, due: now, counted: None });
-                            controller.waker.wake(Work::Publish);
+                            if reporting.contains_key(object::namespace(&pod)) && own.insert(uid.clone()) {
+                                pods.insert(uid, First { pod, seen: now, due: now, counted: None });
+                                controller.waker.wake_after(GATHER, Work::Publish);
+                            }
                         }
-                        Event::Delete(pod) => drop(pods.remove(object::uid(&pod))),
-                        _ => {}
+                        Event::Delete(pod) => {
+                            own.remove(object::uid(&pod));
+                            pods.remove(object::uid(&pod));
+                        }
+                        Event::InitDone => {}
                     }
                 };
                 let live = Selection::default().labels(&labels).fields(object::pod::NOT_ENDED);
@@ -98,8 +102,10 @@ impl Report {
             let Some(namespace) = namespaces.as_ref().and_then(|all| all.get(object::namespace(&pod))) else {
                 continue;
             };
-            let read =
-                controller.api.fetch(|facts| view::reported(&pod, namespace, Some(&config), facts)).await;
+            let read = controller
+                .api
+                .fetch(|facts| view::reported(&pod, namespace, Some(&config), true, facts))
+                .await;
             let mut pods = lock(&self.pods);
             let Some(first) = pods.get_mut(object::uid(&pod)) else { continue };
             // A job that cannot be read just now keeps its count, and holds up no other.

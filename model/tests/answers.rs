@@ -204,3 +204,13 @@ fn a_queue_that_admits_nothing_says_so() {
         ["queue-open", "queue-closed"].map(|name| volcano::why_closed(&recorded(Backend::Volcano, name)));
     assert_eq!(closed, [None, Some("Closed".into())]);
 }
+
+#[test]
+fn what_another_program_has_finished_with_counts_for_nothing() {
+    for (backend, counts, is_over) in
+        [(Backend::Volcano, "running", "completed"), (Backend::Kueue, "admitted", "finished")]
+    {
+        let read = |name| backend.read_stranger(backend.versions()[0], recorded(backend, name));
+        assert!(read(counts).unwrap().holds_quota() && read(is_over).is_none(), "{backend}");
+    }
+}

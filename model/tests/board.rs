@@ -167,8 +167,8 @@ fn a_job_is_told_its_place_who_is_in_its_way_and_what_is_short() {
     assert_eq!(
         [&*board.jobs[2].reason, &board.jobs[3].reason],
         [
-            "1st in queue shared. It needs 6 cpu. 4 of 18 cpu are free, 2 cpu too little. team/large holds the most.",
-            "2nd in queue shared, behind team/etl, which needs 6 cpu. 4 of 18 cpu are free, 2 cpu too little.",
+            "1st in queue shared. It needs 6 cpu. 4 of 18 cpu are free, so 2 cpu are missing. team/large holds the most.",
+            "2nd in queue shared, behind team/etl, which needs 6 cpu. 4 of 18 cpu are free, so 2 cpu are missing.",
         ]
     );
     let queue = json!(board.queues.iter().find(|queue| queue.name == "shared"));
@@ -290,6 +290,12 @@ fn a_peak_is_the_most_of_each_resource_and_goes_with_its_last_namespace() {
         ["builtin", "kueue"].map(|backend| ["a", "b"].map(|team| job(backend, team, json!({"cpu": 2}))));
     let peaks = Peak::raise(&[], first.iter().flatten(), |_| true, at(1));
     assert_eq!(shown(&peaks), ["builtin cpu 4", "kueue cpu 2", "kueue cpu 2"]);
+    let shared = first[1].clone().map(|job| Job { cluster_queue: Some("shared".into()), ..job });
+    assert_eq!(shown(&Peak::raise(&[], shared.iter(), |_| true, at(1))), ["kueue cpu 4"]);
+    let many: Vec<_> =
+        (0..20_000).map(|number| Job { queue: number.to_string(), ..first[0][0].clone() }).collect();
+    let crowded = Peak::raise(&peaks, many.iter(), |_| true, at(2));
+    assert!(crowded.starts_with(&peaks) && json!(crowded).to_string().len() < 300_000);
     let later = job("builtin", "a", json!({"cpu": 1, "memory": "1Gi"}));
     let peaks = Peak::raise(&peaks, [&later].into_iter(), |team| team == "a", at(2));
     assert_eq!(

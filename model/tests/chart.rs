@@ -92,6 +92,18 @@ fn the_controller_may_watch_and_the_uninstall_job_may_undo_all_that_is_registere
 }
 
 #[test]
+fn a_viewer_may_read_all_that_is_registered_and_write_nothing() {
+    let role =
+        installed("ClusterRole").into_iter().find(|own| object::name(own) == "batchgate-viewer").unwrap();
+    let granted = lines(list(&role["rules"]), "verbs");
+    let reservations = Backend::ALL.into_iter().filter_map(|backend| backend.versions().first().copied());
+    for kind in reservations.chain(JobKind::all().map(|kind| kind.api)) {
+        assert!(granted.contains(&format!("list {}.{} ", kind.plural, kind.group())), "{kind:?}");
+    }
+    assert!(granted.iter().all(|line| line.starts_with("get ") || line.starts_with("list ")));
+}
+
+#[test]
 fn exactly_the_registered_job_kinds_are_sent_to_the_webhook() {
     let lines_of =
         |kind: ApiKind| ["CREATE", "UPDATE"].map(|verb| format!("{verb} {}.{} ", kind.plural, kind.group()));

@@ -30,6 +30,9 @@ fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {
             plan: Some(plan),
             edited: None,
         }),
+        Ok(Some(Assessment::Skipped(why))) if object::label(job, names::TIME_LIMIT).is_some() => {
+            Ok(Allowed::with_warning(&format!("its label {} has no effect: {why}", names::TIME_LIMIT)))
+        }
         Ok(_) => Ok(Allowed::default()),
         // A job that was fine under the rules of its day can still be relabelled, suspended, resumed
         // and, if it is Ray, scaled.
@@ -42,7 +45,11 @@ fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {
 
 /// Warns of an edit to the queue, the priority class or the time limit, which a run with pods does not follow.
 fn relabelled(policy: Policy, plan: &Plan, job: &Value, old: &Value) -> Option<String> {
-    let follows = object::label(job, names::SUSPENDED).is_some() && kind::suspension::is_suspended(job);
+    // A parked job follows all its labels, and an evicted one these two.
+    let is_set = |key| object::label(job, key).is_some_and(|new| Some(new) != object::label(old, key));
+    let follows = object::label(job, names::SUSPENDED).is_some()
+        && kind::suspension::is_suspended(job)
+        && (kind::parking::is_parked(job) || is_set(names::QUEUE) || is_set(names::PRIORITY_CLASS));
     if follows || !keeps_its_run(job, old) || !namespace::is_enforced(policy.namespace) {
         return None;
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use batchgate_api::{Api, Result};
 use batchgate_model::{
     apis,
-    gang::{Key, lifecycle::Admission},
+    gang::Key,
     kind::JobKind,
     marking, names,
     queue::{self, Backend, Listing},
@@ -62,12 +62,8 @@ impl Listed {
     fn add(&mut self, backend: Backend, kind: apis::ApiKind, objects: Vec<serde_json::Value>) {
         let (ours, others): (Vec<_>, Vec<_>) =
             objects.into_iter().partition(|own| queue::slot_of(own).is_some());
-        let others = others.into_iter().filter_map(|object| backend.read_any(kind, object));
-        self.strangers.extend(
-            others
-                .filter(|own| own.admission != Admission::Spent)
-                .map(|own| Job::stranger(backend.name, &own)),
-        );
+        let others = others.into_iter().filter_map(|object| backend.read_stranger(kind, object));
+        self.strangers.extend(others.map(|own| Job::stranger(backend.name, &own)));
         let mut by_gang = BTreeMap::<Key, BTreeMap<_, _>>::new();
         for reservation in ours.into_iter().filter_map(|object| backend.read(kind, object)) {
             let (key, slot) = reservation.id.clone();

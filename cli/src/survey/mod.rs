@@ -32,24 +32,27 @@ pub struct Survey<'a> {
     namespace: &'a str,
     /// What need not be measured again at the next refresh, by the uid of the gang's first pod.
     sized: HashMap<String, Measured>,
+    /// The same from the refresh before this one.
+    sized_before: HashMap<String, Measured>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(api: &'a Api, namespace: &'a str) -> Self {
-        Self { api, namespace, sized: HashMap::new() }
+        Self { api, namespace, sized: HashMap::new(), sized_before: HashMap::new() }
     }
 
     pub async fn board(&mut self) -> Result<Board> {
         self.read(|_| true).await
     }
 
-    /// The same, but the queues' use is right only if a job waits. That spares reading the other namespaces.
+    /// For a caller that wants only the jobs. Other namespaces are read only if a job here waits in a line.
     pub async fn jobs(&mut self) -> Result<Board> {
         self.read(|jobs| jobs.iter().any(|job| job.basis.turn.is_some())).await
     }
 
     async fn read(&mut self, needs_all: impl Fn(&[Job]) -> bool) -> Result<Board> {
         let home = Home::read(self.api).await?;
+        self.sized_before = std::mem::take(&mut self.sized);
         let setting = home.setting(self.api, self.namespace).await?;
         let (mut jobs, mut notes) = self.rows(self.namespace, &home, &setting).await?;
         let mut sees_all = self.namespace.is_empty();
@@ -86,7 +89,6 @@ impl<'a> Survey<'a> {
         let sized: Vec<_> = sized.buffered(PARALLEL_JOBS).try_collect().await?;
 
         let now = Timestamp::now();
-        self.sized.retain(|_, _| !scope.is_empty());
         for (measured, mut gang) in sized {
             let told = events.job_of(&gang.key).cloned().filter(|_| measured.is_none());
             let Some(job) = told.or_else(|| gang.job(measured.as_ref())) else { continue };
@@ -122,7 +124,7 @@ impl<'a> Survey<'a> {
         if !gang.is_live() || (gang.first().is_some() && is_named) {
             return Ok(None);
         }
-        match speaker.and_then(|pod| self.sized.get(&pod.uid)) {
+        match speaker.and_then(|pod| self.sized.get(&pod.uid).or(self.sized_before.get(&pod.uid))) {
             Some(known) => Ok(Some(known.clone())),
             None => measure(self.api, gang, config).await,
         }

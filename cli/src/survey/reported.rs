@@ -45,14 +45,19 @@ async fn in_namespace(api: &Api, namespace: &Value, config: Option<&Config>) -> 
         firsts.extend(pods(&engine.unqueued_first_pods(), object::pod::NOT_ENDED).await?);
     }
     let row = async |first: &Value| {
-        let mut job = api.fetch(|facts| view::reported(first, namespace, config, facts)).await;
-        if job.as_ref().is_err_and(batchgate_api::Error::is_forbidden) {
-            job = api.fetch_what_is_allowed(|facts| view::reported(first, namespace, config, facts)).await;
-        }
+        let job = match api.fetch(|facts| view::reported(first, namespace, config, true, facts)).await {
+            Err(error) if error.is_forbidden() => {
+                let job = api
+                    .fetch_what_is_allowed(|facts| view::reported(first, namespace, config, false, facts))
+                    .await?;
+                job.or_else(|| Job::of_unknown_size(first, namespace))
+            }
+            job => job?,
+        };
         let makers =
             [Some(object::uid(first).to_owned()), maker(first).filter(|uid| uid != object::uid(first))];
         let running_pods = makers.iter().flatten().filter_map(|uid| running.get(uid)).sum();
-        job.map(|job| job.map(|job| Job { running_pods, ..job }))
+        Ok::<_, batchgate_api::Error>(job.map(|job| Job { running_pods, ..job }))
     };
     let rows: Vec<_> = futures::stream::iter(&firsts).map(row).buffered(PARALLEL_JOBS).try_collect().await?;
     Ok(rows.into_iter().flatten().collect())

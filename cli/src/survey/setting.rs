@@ -7,7 +7,7 @@ use batchgate_model::{
     apis,
     config::Config,
     facts::{Facts, Known},
-    gang::Key,
+    gang::{Key, member::Priority},
     names,
     object::{self, webhooks::webhooks},
     queue::{Backend, Reservation, builtin::Stored},
@@ -53,9 +53,6 @@ impl Home {
 
     /// `namespace` is for a user who may list local queues only there.
     pub async fn setting(&self, api: &Api, namespace: &str) -> Result<Setting> {
-        batchgate_model::typed! {
-            struct PriorityClass { value: i64 }
-        }
         // A backend that cannot be read has been reported with its reservations.
         let catalog = async |backend: Backend| {
             let read =
@@ -64,7 +61,7 @@ impl Home {
         };
         let classes = if_allowed(api.list(apis::PRIORITY_CLASS, "", "", None));
         let (catalogs, classes) = tokio::join!(join_all(Backend::ALL.map(catalog)), classes);
-        let value = |class: &_| (object::name(class).to_owned(), object::read::<PriorityClass>(class).value);
+        let value = |class: &_| (object::name(class).to_owned(), Priority::value_of(class));
         Ok(Setting {
             catalogs: catalogs.into_iter().collect(),
             classes: classes?.iter().map(value).collect(),

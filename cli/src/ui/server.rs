@@ -12,6 +12,7 @@ use axum::{
     routing::get,
 };
 use batchgate_api::Api;
+use batchgate_model::view::Details;
 use serde_json::json;
 
 use super::{
@@ -77,7 +78,7 @@ async fn details(api: &Api, surveys: &Surveys, choices: &Choices) -> Response {
     let Some(job) = board.as_deref().and_then(|board| view::find(board, &choices.job)) else {
         return (StatusCode::NOT_FOUND, "the cluster holds no such job").into_response();
     };
-    match survey::details(api, job).await.map(batchgate_model::view::Details::without_secrets) {
+    match survey::details(api, job).await.map(Details::without_secrets) {
         Ok(mut details) => {
             let all_pods = details.pods.len();
             details.pods.truncate(MOST_PODS);

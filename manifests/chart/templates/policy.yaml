@@ -57,7 +57,8 @@ spec:
         object.metadata.?labels == oldObject.metadata.?labels ||
         request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller' ||
         ['batchgate.io/queue', 'batchgate.io/priority-class', 'batchgate.io/time-limit', 'kueue.x-k8s.io/priority-class',
-        'volcano.sh/queue-name'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
+        'kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/max-exec-time-seconds', 'volcano.sh/queue-name'].all(key,
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
       message: >-
         editing a pod's labels is not the way to change its job's queue, priority class or time limit;
         use batchgate move JOB --queue QUEUE --priority-class CLASS while the job waits

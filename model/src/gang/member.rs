@@ -102,6 +102,16 @@ pub enum Class {
     OfBackend(String),
 }
 
+impl Priority {
+    /// Of a priority class of any kind.
+    pub fn value_of(class: &Value) -> i64 {
+        crate::typed! {
+            struct PriorityClass { value: i64 }
+        }
+        object::read::<PriorityClass>(class).value
+    }
+}
+
 impl Class {
     pub fn name(&self) -> Option<&str> {
         match self {

@@ -155,8 +155,8 @@ pub fn timeout(job: &Preferences) -> Option<&'static str> {
     spark::launcher::timeout(|key| job.labels.contains_key(key))
 }
 
-/// For a gang with no driver: the writes that fail its job, and keep its pods from being made again. None if it
-/// has no job that can fail.
+/// For a gang with no driver: the writes that fail its job, and keep its pods from being made again. None if its
+/// job has ended by itself.
 pub fn fail_job(
     namespace: &str,
     leader: &Member,
@@ -165,7 +165,7 @@ pub fn fail_job(
     facts: &Facts,
 ) -> Known<Option<Vec<Write>>> {
     follow(facts, namespace, &leader.job)?
-        .map_or(Ok(None), |cluster| ray::job::fail(cluster, why, now, facts))
+        .map_or(Ok(Some(Vec::new())), |cluster| ray::job::fail(cluster, why, now, facts))
 }
 
 /// For a resource all of whose pods, over its whole life, are in one gang.

@@ -284,6 +284,8 @@ impl Plan<'_> {
     fn open_gates(&mut self, ungated: &BTreeMap<Slot, Vec<&Member>>) -> bool {
         let (mut patches, mut trouble) = (Vec::new(), None);
         let (hold, mut held) = (self.seen.hold.as_ref(), Held::new(self.seen.gang));
+        // Later pods get the time of the first, so that replacing pods does not restart the clock.
+        let admitted_at = overtime::start(self.seen.gang).unwrap_or(self.seen.now);
         for (slot, next) in ungated {
             let Some(admitted) = self.admitted(slot) else { continue };
             let has_no_extra =
@@ -295,9 +297,7 @@ impl Plan<'_> {
                 let mut placement = placement.clone();
                 // On a backend with a scheduler of its own, a pod still waits once its gate is open.
                 if pod.marks.time_limit.is_some() && !self.seen.is_delegated() {
-                    placement
-                        .annotations
-                        .insert(names::ADMITTED_AT.to_owned(), format!("{:.3}", self.seen.now));
+                    placement.annotations.insert(names::ADMITTED_AT.to_owned(), format!("{admitted_at:.3}"));
                 }
                 match pod.ungating_patch(&placement) {
                     Ok(_) if hold.is_some_and(|hold| !hold.lets_go(pod, slot, &mut held)) => {}

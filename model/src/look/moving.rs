@@ -29,19 +29,27 @@ impl Moving {
     pub fn observe(seen: &Observed, backend: Backend, facts: &Facts) -> Known<Option<Self>> {
         let gang = seen.gang;
         let Some(marks) = wanted(seen) else { return Ok(None) };
+        let refusal = |request: &Move| {
+            let namespace = facts.get(apis::NAMESPACE, "", &gang.key.namespace)?;
+            request.refusal(namespace.unwrap_or(&serde_json::Value::Null), backend, facts)
+        };
         let Some(request) = gang.pods.iter().find_map(|pod| pod.asks_to_move.as_deref()) else {
-            let is_due =
-                gang.can_move() && seen.listing().reservations().any(|own| is_elsewhere(own, &marks));
-            return Ok(is_due.then_some(Self::Due(marks)));
+            let elsewhere = seen.listing().reservations().find(|own| is_elsewhere(own, &marks));
+            let Some(reservation) = elsewhere.filter(|_| gang.can_move()) else { return Ok(None) };
+            // The admission policy guards a pod's marks. Nothing has checked every label of a job.
+            let queue = Some(marks.queue.clone()).filter(|queue| *queue != reservation.queue);
+            let of_labels = Move { queue, priority_class: marks.priority_class.clone() };
+            let is_refused = pods::leader(&gang.pods).is_none() && refusal(&of_labels)?.is_some();
+            return Ok((!is_refused).then_some(Self::Due(marks)));
         };
         let Ok(request) = serde_json::from_str::<Move>(request) else {
             return Ok(Some(Self::Asked(Err(format!("its annotation {} cannot be read", names::MOVE)))));
         };
         let moved = request.applied_to(&marks);
-        let refusal = match facts.get(apis::NAMESPACE, "", &gang.key.namespace)? {
-            _ if moved == marks => None,
-            Some(namespace) if gang.can_move() => request.refusal(namespace, backend, facts)?,
-            _ => Some("it no longer waits".to_owned()),
+        let refusal = match () {
+            () if moved == marks => None,
+            () if gang.can_move() => refusal(&request)?,
+            () => Some("it no longer waits".to_owned()),
         };
         Ok(Some(Self::Asked(refusal.map_or(Ok(moved), Err))))
     }

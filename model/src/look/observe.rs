@@ -246,7 +246,8 @@ fn priority_with(
     backend: Backend,
     facts: &Facts,
 ) -> Known<Result<Priority, Notice>> {
-    if let Some(obstacle) = (backend.obstacle)(&marks.queue, facts)? {
+    let is_in_it = seen.gang.first().is_some_and(|first| first.waits() && first.queue == marks.queue);
+    if !is_in_it && let Some(obstacle) = (backend.obstacle)(&marks.queue, facts)? {
         return Ok(Err(obstacle));
     }
     let leader = pods::leader(&seen.gang.pods);

@@ -1,4 +1,4 @@
-//! Stops a job that has run past its time limit. Unlike an evicted job, it fails and is not resumed.
+//! Stops a job that has run past its time limit. Unlike an evicted job, it fails, and we do not resume it.
 
 use jiff::Timestamp;
 
@@ -27,7 +27,11 @@ pub(super) struct Overtime {
 /// None for a gang that has no limit, or has not started.
 pub(super) fn deadline(gang: &Snapshot) -> Option<Timestamp> {
     let limit = pods::leader(&gang.pods)?.marks.time_limit?;
-    pods::started_at(gang.pods.iter().filter(|pod| pod.occupies()))?.checked_add(limit.duration()).ok()
+    start(gang)?.checked_add(limit.duration()).ok()
+}
+
+pub(super) fn start(gang: &Snapshot) -> Option<Timestamp> {
+    pods::started_at(gang.pods.iter().filter(|pod| pod.occupies()))
 }
 
 impl Overtime {

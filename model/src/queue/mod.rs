@@ -78,8 +78,8 @@ pub struct Adapter {
     pub priority_classes: &'static [ApiKind],
 
     // Its queues.
-    /// Whether the queue that a job names is its namespace's own, and leads to a shared one.
-    pub has_local_queues: bool,
+    /// Set if the queue that a job names is its namespace's own, and leads to a shared one.
+    pub leads_to: Option<FindShared>,
     /// All of them, for a user in this namespace. The config is None if it cannot be read.
     pub catalog: fn(&str, Option<&Config>, &Facts) -> Known<Catalog>,
     pub describing: Describing,
@@ -113,6 +113,9 @@ pub struct Adapter {
     /// What the backend needs so that a gang which we let go of still starts. It is given one of the pods.
     pub let_go: fn(&Key, &Member) -> Option<Write>,
 }
+
+/// Given a namespace and its local queue, the name of the shared one.
+pub type FindShared = fn(&str, &str, &Facts) -> Known<Option<String>>;
 
 /// The objects that `obstacle_offline` needs for a namespace and a queue, or which of them is missing.
 pub type Describing = fn(&str, &str, &Facts) -> Known<Result<Vec<Value>, Notice>>;
@@ -268,13 +271,10 @@ impl Backend {
 
     /// The priority class of this name, if there is one.
     pub fn priority(self, name: &str, facts: &Facts) -> Known<Option<Priority>> {
-        crate::typed! {
-            struct PriorityClass { value: i64 }
-        }
         let of_backend = self.priority_classes.iter().map(|kind| (*kind, Class::OfBackend(name.to_owned())));
         for (kind, class) in of_backend.chain([(apis::PRIORITY_CLASS, Class::OfPods(name.to_owned()))]) {
             if let Some(found) = facts.get(kind, "", name)? {
-                return Ok(Some(Priority { class, value: object::read::<PriorityClass>(found).value }));
+                return Ok(Some(Priority { class, value: Priority::value_of(found) }));
             }
         }
         Ok(None)

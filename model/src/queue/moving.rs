@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use super::{Backend, route};
 use crate::{
+    edit,
     facts::{Facts, Known},
     fault::{Faults, Setting},
     gang::marks::Marks,
-    kind::Preferences,
-    names,
+    kind::{Context, JobKind, Preferences, Reading},
+    names, namespace,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,18 +38,27 @@ impl Move {
         }
     }
 
+    /// Whether a job would go elsewhere even with these labels, because its pods' own labels win.
+    pub fn is_overridden_by(&self, job: &Value) -> bool {
+        let mut job = job.clone();
+        self.labels().for_each(|(key, value)| {
+            edit::set(&mut job, &["metadata", "labels", key], value.as_str().into())
+        });
+        let context = Context { namespace: &Value::Null, profiles: &Default::default(), rapids: None };
+        let reading = JobKind::of(&job).map(|kind| (kind.read)(&job, context, &Faults::default()));
+        let Some(Reading::Gang(draft)) = reading else { return false };
+        self.labels().any(|(key, value)| draft.preferences.labels.get(key) != Some(value))
+    }
+
     /// Why a job of this namespace may not be moved so. The rules are those for a new job.
     pub fn refusal(&self, namespace: &Value, backend: Backend, facts: &Facts) -> Known<Option<String>> {
         let check = |faults: &Faults| {
-            if let Some(queue) = &self.queue {
-                let labels = [(names::QUEUE.to_owned(), queue.clone())].into();
-                route::check_queue_name(&Setting::new("the queue", queue), faults);
-                route::chosen_queue(
-                    Some(backend),
-                    namespace,
-                    &Preferences { labels, ..Preferences::default() },
-                    faults,
-                );
+            let Some(queue) = self.queue.as_ref().map(|name| Setting::new("the queue", name)) else { return };
+            route::check_queue_name(&queue, faults);
+            if route::chosen_queue(Some(backend), namespace, &Preferences::default(), faults).value
+                != queue.value
+            {
+                namespace::check_allowed_queue(namespace, &queue, faults);
             }
         };
         if let Err(refusal) = Faults::collect(check) {

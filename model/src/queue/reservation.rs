@@ -16,6 +16,7 @@ use crate::{
         member::{Member, Outcome, Priority},
         origin::Origin,
         resources::Resources,
+        time_limit::TimeLimit,
     },
     kind::Preferences,
     names,
@@ -74,6 +75,7 @@ impl Request {
         for (key, value) in self.origin.annotations().into_iter().chain([
             (names::EXTRA_FOR, self.slot.extra_for().map(str::to_owned)),
             (names::PRIORITY_CLASS, self.marks.priority_class.clone()),
+            (names::TIME_LIMIT, self.marks.time_limit.map(|limit| limit.to_string())),
         ]) {
             if let Some(value) = value {
                 metadata["annotations"][key] = value.into();
@@ -100,6 +102,8 @@ pub struct Answer {
     pub priority: Option<Priority>,
     /// Now or at any earlier time.
     pub was_evicted: bool,
+    /// Its pods have ended, so it reserves nothing.
+    pub is_over: bool,
 }
 
 /// As far as its backend records them.
@@ -129,6 +133,7 @@ pub struct Reservation {
     pub queue: String,
     /// The priority class that it was made with, or moved to.
     pub class: Option<String>,
+    pub time_limit: Option<TimeLimit>,
     pub size: Resources,
     pub priority: Option<Priority>,
     pub times: Times,
@@ -212,7 +217,7 @@ pub enum Change<'a> {
     Resize(&'a Request),
     /// Keep only this many pods of each of these roles.
     Shrink(&'a [(String, u32)]),
-    /// Wait in another queue or with another priority, at the same age. Only for one that holds no quota.
+    /// Wait in another queue or with another priority. Only for one that holds no quota.
     Move(&'a Marks, &'a Priority),
     /// Hand back the quota of an evicted reservation, and queue again.
     Requeue,
@@ -250,19 +255,38 @@ impl Backend {
     /// None for an object that is no reservation of ours.
     pub fn read(self, kind: ApiKind, object: Value) -> Option<Reservation> {
         let (id, marks) = ((Key::of(&object)?, slot_of(&object)?), Marks::read(&object)?);
-        let own = self.read_any(kind, object)?;
+        let own = (self.objects()?.read)(&object).on(id, kind, object);
         // Somebody may have edited the spec, and we do not undo that.
-        Some(Reservation { id, queue: marks.queue, class: marks.priority_class.or(own.class), ..own })
+        let Marks { queue, priority_class, time_limit, .. } = marks;
+        Some(Reservation { queue, class: priority_class.or(own.class), time_limit, ..own })
     }
 
-    /// The same for one that another program has made. Its own name stands for its gang's.
-    pub fn read_any(self, kind: ApiKind, object: Value) -> Option<Reservation> {
-        let Answer { admission, queue, class, times, size, priority, was_evicted } =
-            (self.objects()?.read)(&object);
+    /// For one that another program has made. None if it neither holds quota nor waits for it.
+    pub fn read_stranger(self, kind: ApiKind, object: Value) -> Option<Reservation> {
+        let id = (Key::new(object::namespace(&object), object::name(&object)), Slot::First);
+        let answer = Some((self.objects()?.read)(&object)).filter(|answer| !answer.is_over)?;
+        Some(answer.on(id, kind, object))
+    }
+}
+
+impl Answer {
+    fn on(self, id: Id, kind: ApiKind, object: Value) -> Reservation {
+        let Self { admission, queue, class, times, size, priority, was_evicted, .. } = self;
         let mut origin = Origin::read(&object);
         origin.was_evicted |= was_evicted;
-        let id = (Key::new(object::namespace(&object), object::name(&object)), Slot::First);
-        Some(Reservation { id, admission, queue, class, size, priority, times, origin, kind, object })
+        Reservation {
+            id,
+            admission,
+            queue,
+            class,
+            time_limit: None,
+            size,
+            priority,
+            times,
+            origin,
+            kind,
+            object,
+        }
     }
 }
 

@@ -84,14 +84,18 @@ impl Board {
         let mut groups: BTreeMap<Id, Vec<&mut Job>> =
             described.keys().map(|id| (id.clone(), Vec::new())).collect();
         for job in &mut jobs {
-            let id = setting.id(&job.backend, &job.namespace, &job.queue);
+            job.cluster_queue =
+                setting.local(&job.backend, &job.namespace, &job.queue).map(|own| own.leads_to.clone());
+            let id = (job.backend.clone(), job.shared_queue());
             setting.complete(job, described.get(&id).copied());
             groups.entry(id).or_default().push(job);
         }
         let mut peaks = BTreeMap::<Id, Vec<&Peak>>::new();
         for peak in &setting.peaks {
-            let id =
-                setting.id(&peak.backend, peak.namespaces.first().map_or("", String::as_str), &peak.queue);
+            // Its local queue may have been created since.
+            let local =
+                peak.queue.split_once('/').and_then(|(home, name)| setting.local(&peak.backend, home, name));
+            let id = (peak.backend.clone(), local.map_or(&peak.queue, |own| &own.leads_to).clone());
             groups.entry(id.clone()).or_default();
             peaks.entry(id).or_default().push(peak);
         }
@@ -132,9 +136,7 @@ fn row_order(job: &Job) -> impl Ord + use<> {
         Some(_) => 2,
         None => 3,
     };
-    let place = job.position.map(|position| {
-        (job.cluster_queue.as_ref().unwrap_or(&job.queue).clone(), job.backend.clone(), position)
-    });
+    let place = job.position.map(|position| (job.shared_queue(), job.backend.clone(), position));
     (stage, place, job.namespace.clone(), job.state, job.created_at, job.name.clone())
 }
 
@@ -151,18 +153,6 @@ impl Setting {
         self.catalogs.get(&backend.parse().ok()?)?.local.get(&(namespace.to_owned(), queue.to_owned()))
     }
 
-    /// A local queue that leads nowhere is called `NAMESPACE/NAME`.
-    fn id(&self, backend: &str, namespace: &str, queue: &str) -> Id {
-        let name = match self.local(backend, namespace, queue) {
-            Some(local) => local.leads_to.clone(),
-            None if backend.parse::<Backend>().is_ok_and(|own| own.has_local_queues) => {
-                format!("{namespace}/{queue}")
-            }
-            None => queue.to_owned(),
-        };
-        (backend.to_owned(), name)
-    }
-
     fn undescribed(&self, backend: Option<Backend>) -> queue::Queue {
         let (state, reason) = match backend.and_then(|own| self.catalogs.get(&own)) {
             Some(Catalog { is_whole: true, .. }) => {
@@ -177,7 +167,6 @@ impl Setting {
     fn complete(&self, job: &mut Job, queue: Option<&queue::Queue>) {
         let Ok(backend) = job.backend.parse::<Backend>() else { return };
         let local = self.local(&job.backend, &job.namespace, &job.queue);
-        job.cluster_queue = local.map(|local| local.leads_to.clone());
         if let Some(plain) = (backend.in_plain_words)(&job.reason) {
             job.reword(plain);
         }
@@ -238,7 +227,7 @@ impl Queue {
         let demand = sum(&reported, |job| &job.basis.demand);
         let report = (!reported.is_empty() || !peaks.is_empty()).then(|| Report {
             jobs: reported.len(),
-            peak: peaks.iter().map(|own| own.peak.clone()).sum::<Resources>().at_least(&demand),
+            peak: peaks.iter().fold(demand.clone(), |most, own| most.at_least(&own.peak)),
             since: peaks.iter().map(|own| own.since).min(),
             demand,
         });

@@ -64,15 +64,19 @@ impl Details {
             },
             node: pod.node.clone(),
         };
-        let shown = |(key, value): (&String, &String)| {
-            (key.clone(), if may_be_secret(key) || may_be_secret(value) { "…" } else { value }.to_owned())
-        };
         Self {
             roles: roles.map(Role::from).collect(),
             pods: gang.all_pods().map(pod).collect(),
-            spark_conf: measured.iter().flat_map(|measured| &measured.added_conf).map(shown).collect(),
+            spark_conf: measured.map(|measured| measured.added_conf.clone()).unwrap_or_default(),
             events: events.to_vec(),
         }
+    }
+
+    pub fn without_secrets(mut self) -> Self {
+        let secrets =
+            self.spark_conf.iter_mut().filter(|(key, value)| may_be_secret(key) || may_be_secret(value));
+        secrets.for_each(|(_, value)| *value = "…".to_owned());
+        self
     }
 }
 

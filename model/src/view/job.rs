@@ -15,7 +15,7 @@ use crate::{
     },
     kind::Measured,
     object::{self, Reference},
-    queue::Reservation,
+    queue::{Backend, Reservation},
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -153,7 +153,10 @@ impl Job {
             waited_seconds: Some(
                 created.map_or(0, |at| placed.unwrap_or(now).duration_since(at).as_secs().max(0)),
             ),
-            time_limit_seconds: marks.time_limit.map(|limit| limit.seconds()),
+            time_limit_seconds: marks
+                .time_limit
+                .or(first.and_then(|first| first.time_limit))
+                .map(|limit| limit.seconds()),
             created_at: created,
             started_at: pods::started_at(gang.all_pods()).or(times.granted.filter(|_| !is_live)),
             ended_at: gang
@@ -215,6 +218,13 @@ impl Job {
         let declared: Resources = details.roles.iter().map(|role| role.requests.times(role.count)).sum();
         self.requests = std::mem::take(&mut self.requests).or(&declared);
         self.details = Some(details);
+    }
+
+    /// The queue whose quota it takes. A local queue that is not known to lead to one is called `NAMESPACE/NAME`.
+    pub fn shared_queue(&self) -> String {
+        let is_local = self.backend.parse::<Backend>().is_ok_and(|own| own.leads_to.is_some());
+        let own = || if is_local { format!("{}/{}", self.namespace, self.queue) } else { self.queue.clone() };
+        self.cluster_queue.clone().unwrap_or_else(own)
     }
 
     pub fn waits(&self) -> bool {

@@ -68,6 +68,7 @@ impl Snapshot {
             priority_class: marks.priority_class.clone(),
             priority: priority.unwrap_or_default(),
             age_order,
+            time_limit: marks.time_limit.map(|limit| limit.to_string()),
             size: Share::sum(&gang.shares()),
         };
         let request = Request::new(&self.key.namespace, marks, None, gang.clone());

@@ -59,15 +59,25 @@ impl Line<'_> {
         let held_by = |job: &&&Job| scarce.iter().next().and_then(|(name, _)| job.basis.used.get(name));
         let largest =
             holders.iter().filter(|job| held_by(job).is_some()).max_by_key(held_by).map(|job| full_name(job));
+        // What a running job needs goes before all that wait.
+        let is_in_the_way = |job: &&&Job| {
+            self.queue.is_strict && scarce.is_empty() && !job.basis.demand.above(free).is_empty()
+        };
+        let growing =
+            holders.iter().find(is_in_the_way).map(|job| (full_name(job), job.basis.demand.clone()));
+        let (heads_the_line, which) =
+            if growing.is_some() { (0, "which runs and still") } else { (1, "which") };
+        let (first_name, first_size) = growing.unwrap_or((first_name, first_size));
         for (job, position) in waiting.iter_mut().zip(1..) {
+            let is_ahead = position == heads_the_line;
             let size = &job.basis.demand;
             job.short = size.above(free).minus(free);
-            job.behind = if position == 1 { largest.clone() } else { Some(first_name.clone()) };
-            let of_first = self.shortage(&first_size, free).filter(|_| position > 1 && self.queue.is_strict);
-            let behind = if position == 1 { String::new() } else { format!(", behind {first_name}") };
+            job.behind = if is_ahead { largest.clone() } else { Some(first_name.clone()) };
+            let of_first = self.shortage(&first_size, free).filter(|_| !is_ahead && self.queue.is_strict);
+            let behind = if is_ahead { String::new() } else { format!(", behind {first_name}") };
             let why = match (of_first, self.shortage(size, free), &largest) {
-                (Some(shortage), ..) => format!(", which {shortage}"),
-                (None, Some(shortage), Some(holder)) if position == 1 => {
+                (Some(shortage), ..) => format!(", {which} {shortage}"),
+                (None, Some(shortage), Some(holder)) if is_ahead => {
                     format!(". It {shortage} {holder} holds the most.")
                 }
                 (None, Some(shortage), _) => format!(". It {shortage}"),
@@ -103,7 +113,7 @@ impl Line<'_> {
             .zip(quota.spelled())
             .map(|((name, free), (_, all))| format!("{free} of {all} {name}"));
         let (parts, short) = (parts.collect::<Vec<_>>().join(" and "), needed.minus(&free));
-        Some(format!("needs {}. {parts} are free, {} too little.", needed.in_words(), short.in_words()))
+        Some(format!("needs {}. {parts} are free, so {} are missing.", needed.in_words(), short.in_words()))
     }
 
     fn forecast(&self, waiting: &mut [&mut Job], holders: &[&Job]) {

@@ -253,11 +253,15 @@ impl Snapshot {
             self.reservations().filter(|own| is_it(own)).map(|own| own.size.clone()).sum::<Resources>()
         };
         let (present, none) = (pods::present(&self.pods), Resources::default());
+        let has_started = pods::has_started(&self.pods);
         match self.first().map(|first| &first.admission) {
             // Such a reservation is only the least that the gang takes.
             Some(Admission::Delegated { reserved, is_admitted: true }) => (present.at_least(reserved), none),
+            // Only the controller knows the extras that wait in a built-in queue, but their pods are held.
             _ if self.reservations().next().is_some() => {
-                (sum(Reservation::holds_quota), sum(Reservation::waits))
+                let held = self.pods.iter().filter(|pod| has_started && pod.waits());
+                let held = held.map(|pod| pods::present(std::slice::from_ref(pod))).sum();
+                (sum(Reservation::holds_quota), sum(Reservation::waits).at_least(&held))
             }
             _ if self.can_move() => (none, present.at_least(size)),
             _ if pods::leader(&self.pods).is_some() => (present.at_least(size), none),

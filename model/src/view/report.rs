@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Job, Mode, State, details::Role};
 use crate::{
@@ -14,10 +14,13 @@ use crate::{
     gang::{Share, resources::Resources},
     kind::{self, Preferences, Unqueued},
     names, namespace,
-    object::{self, pod::Pod},
+    object::{self, Reference, pod::Pod},
     policy::{Assessment, Plan, Policy},
     queue::{Backend, Route},
 };
+
+/// Users can name any number of queues, and the peaks are kept in a ConfigMap. The oldest stay.
+const MOST_BYTES: usize = 256 << 10;
 
 /// The job whose first pod this is. None if it would not queue, or its size is not stated yet.
 /// `config` is None if it cannot be read.
@@ -25,6 +28,7 @@ pub fn reported(
     first: &Value,
     namespace: &Value,
     config: Option<&Config>,
+    may_read_queues: bool,
     facts: &Facts,
 ) -> Known<Option<Job>> {
     let (home, no_config) = (object::name(namespace), Config::default());
@@ -41,48 +45,66 @@ pub fn reported(
         Some(Assessment::Skipped(_)) => return Ok(None),
         Some(Assessment::Queued(mut plan)) => {
             plan.gang = kind::as_stored(plan.gang.clone(), home, facts)?.unwrap_or(plan.gang);
-            plan.obstacle = plan.outlook(home, config, facts)?;
+            plan.obstacle = if may_read_queues { plan.outlook(home, config, facts)? } else { None };
             Some(plan)
         }
         None => None,
     };
-    let of_namespace = || Route::choose(namespace, &Preferences::default(), &Faults::default());
-    let Some(route) = plan.as_ref().map(|plan| plan.route.clone()).or_else(of_namespace) else {
-        return Ok(None);
-    };
-    let notice = match &refusal {
-        Some(why) => Some(Plan::would_refuse(why, plan.as_deref())),
-        None => plan.as_ref().map(|plan| plan.would_queue()),
-    };
-    let job = found.job();
-    let mut row = Job {
-        gang: names::derive(&job.name, &job.uid),
-        backend: route.backend.to_string(),
-        queue: route.queue,
-        priority_class: route.priority_class,
-        mode: Mode::Report,
-        state: if Pod::read(first).status.phase == "Running" { State::Running } else { State::Starting },
-        blocked: refusal.is_some()
-            || plan.iter().flat_map(|plan| &plan.obstacle).any(|why| why.reason.blocks()),
-        created_at: object::created(first),
-        started_at: object::created(first),
-        reason: notice.map(|notice| notice.note).unwrap_or_default(),
-        ..Job::named(home, job)
-    };
-    if let Some(Plan { gang, .. }) = plan.as_deref() {
+    let route = plan.as_ref().map(|plan| plan.route.clone());
+    let Some(mut row) = Job::in_report_mode(first, namespace, found.job(), route) else { return Ok(None) };
+    let backend = row.backend.parse::<Backend>().ok();
+    row.cluster_queue =
+        backend.and_then(|own| own.leads_to).map_or(Ok(None), |find| find(home, &row.queue, facts))?;
+    if let Some(plan @ Plan { gang, obstacle, .. }) = plan.as_deref() {
         (row.requests, row.basis.demand) = (gang.requests(), Share::sum(&gang.shares()));
         row.basis.roles = gang.roles.iter().map(Role::from).collect();
+        (row.reason, row.blocked) = (plan.would_queue().note, obstacle.iter().any(|why| why.reason.blocks()));
     }
-    row.basis.aliases.push(object::name(first).to_owned());
+    if let Some(why) = &refusal {
+        (row.reason, row.blocked) = (Plan::would_refuse(why, plan.as_deref()).note, true);
+    }
     Ok(Some(row))
+}
+
+impl Job {
+    /// For a user who may read the job's first pod, and not what states its size.
+    pub fn of_unknown_size(first: &Value, namespace: &Value) -> Option<Self> {
+        let row = Self::in_report_mode(first, namespace, kind::identify(&Pod::read(first))?.job, None)?;
+        Some(Self { reason: "You may not read what states its size and its queue.".to_owned(), ..row })
+    }
+
+    /// With no `route` it is shown in its namespace's queue.
+    fn in_report_mode(
+        first: &Value,
+        namespace: &Value,
+        job: Reference,
+        route: Option<Route>,
+    ) -> Option<Self> {
+        let route =
+            route.or_else(|| Route::choose(namespace, &Preferences::default(), &Faults::default()))?;
+        let mut row = Self {
+            gang: names::derive(&job.name, &job.uid),
+            backend: route.backend.to_string(),
+            queue: route.queue,
+            priority_class: route.priority_class,
+            mode: Mode::Report,
+            state: if Pod::read(first).status.phase == "Running" { State::Running } else { State::Starting },
+            created_at: object::created(first),
+            started_at: object::created(first),
+            ..Self::named(object::name(namespace), job)
+        };
+        row.basis.aliases.push(object::name(first).to_owned());
+        Some(row)
+    }
 }
 
 /// The most of each resource that such jobs have asked of one queue at one time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Peak {
     pub backend: String,
+    /// As [`Job::shared_queue`] has it.
     pub queue: String,
-    /// Those whose jobs have counted. It is only one where queues are local.
+    /// Those whose jobs have counted.
     pub namespaces: BTreeSet<String>,
     pub peak: Resources,
     pub since: Timestamp,
@@ -97,26 +119,36 @@ impl Peak {
         now: Timestamp,
     ) -> Vec<Self> {
         let mut present = BTreeMap::new();
-        for Job { backend, queue, namespace, basis, .. } in jobs {
-            let (backend, queue, namespaces) = (backend.clone(), queue.clone(), [namespace.clone()].into());
-            let one = Self { backend, queue, namespaces, peak: basis.demand.clone(), since: now };
+        for job in jobs {
+            let (backend, namespaces) = (job.backend.clone(), [job.namespace.clone()].into());
+            let one = Self {
+                backend,
+                queue: job.shared_queue(),
+                namespaces,
+                peak: job.basis.demand.clone(),
+                since: now,
+            };
             present
                 .entry(one.key())
                 .and_modify(|sum: &mut Self| sum.merge(&one, Resources::plus))
                 .or_insert(one);
         }
-        for old in before.iter().filter(|old| old.namespaces.iter().any(|name| reports(name))) {
-            present
-                .entry(old.key())
-                .and_modify(|new| new.merge(old, Resources::at_least))
-                .or_insert_with(|| old.clone());
+        let mut peaks = Vec::from_iter(
+            before.iter().filter(|old| old.namespaces.iter().any(|name| reports(name))).cloned(),
+        );
+        for peak in &mut peaks {
+            present.remove(&peak.key()).inspect(|now| peak.merge(now, Resources::at_least));
         }
-        present.into_values().collect()
+        peaks.extend(present.into_values());
+        let mut room = MOST_BYTES;
+        peaks.retain(|peak| {
+            room.checked_sub(json!(peak).to_string().len()).inspect(|left| room = *left).is_some()
+        });
+        peaks
     }
 
-    fn key(&self) -> (String, String, Option<String>) {
-        let is_local = self.backend.parse::<Backend>().is_ok_and(|own| own.has_local_queues);
-        (self.backend.clone(), self.queue.clone(), self.namespaces.first().filter(|_| is_local).cloned())
+    fn key(&self) -> (String, String) {
+        (self.backend.clone(), self.queue.clone())
     }
 
     fn merge(&mut self, other: &Self, both: fn(Resources, &Resources) -> Resources) {

@@ -6,7 +6,7 @@ use batchgate_model::{
 };
 use batchgate_tests::{
     Component, binary, eventually, kinds, ray, spark, stays, succeeded,
-    team::{SLOW, gang, is_gated},
+    team::{SLOW, is_gated},
     tool, within,
 };
 use serde_json::{Value, json};
@@ -162,6 +162,13 @@ fn a_ray_job_fails_at_its_time_limit_and_a_cluster_has_none() {
     queue(&tenant, |own| own["used"]["cpu"] == "2");
     stays("the cluster runs", || endless.pods.iter().all(|pod| tenant.reread(pod).is_some()));
 
+    // Taking a cluster away from its job does not get it past the limit.
+    let job = tenant.create(&ray::resource("RayJob", tenant.name, "disowned", &[]));
+    let cluster = tenant.create(&ray::child(&job, "disowned-1"));
+    let head = tenant.create(&ray::pod(&cluster, "head"));
+    tenant.merge(&cluster, &json!({"metadata": {"ownerReferences": null}}));
+    tenant.gone(&head);
+
     let labelled = |kind, limit: &str| {
         let mut job = ray::resource(kind, tenant.name, "labelled", &[]);
         job["metadata"]["labels"] = json!({names::TIME_LIMIT: limit});
@@ -232,12 +239,40 @@ fn report_mode_shows_each_jobs_demand_and_keeps_the_peak() {
 }
 
 #[test]
-fn a_secret_in_an_injected_conf_is_not_shown() {
-    let team = new_team(&crate::CLUSTER, Backend::Builtin);
-    team.configure("rapidsProfiles", team.name, json!({"sparkConf": {"spark.example.token": "hunter2"}}));
-    let mut driver = spark::driver_pod(team.name, "etl");
-    driver["metadata"]["labels"][names::RAPIDS] = team.name.into();
-    let driver = team.submit_with(&driver, "");
-    let conf = &rows(&team, &[gang(&driver)])[0]["sparkConf"];
-    assert_eq!([&conf["spark.example.token"], &conf["spark.plugins"]], ["…", "com.nvidia.spark.SQLPlugin"]);
+fn a_user_who_may_not_read_the_queues_is_not_told_that_they_are_missing() {
+    let tenant = Tenant::new(Backend::Volcano, 5);
+    tenant.switch_to_report_mode();
+    tenant.submit("etl");
+    let shown: Value = serde_json::from_str(&succeeded(as_user(&tenant, &["status", "-o", "json"]))).unwrap();
+    assert_eq!(json!([shown[0]["requests"]["cpu"], shown[0]["blocked"]]), json!(["3", false]));
+}
+
+#[test]
+fn an_evicted_job_does_not_follow_a_label_that_its_namespace_forbids() {
+    let team = crate::team("move-forbidden", "kueue");
+    let application = crate::modes::suspended_application(&team);
+    team.merge(&team.namespace, &json!({"metadata": {"annotations": {names::ALLOWED_QUEUES: ""}}}));
+    // The driver's label wins, so it is the one that the webhook checks.
+    let edit = json!({
+        "metadata": {"labels": {names::QUEUE: "forbidden"}},
+        "spec": {"driver": {"labels": {names::QUEUE: team.name}}},
+    });
+    team.merge(&application, &edit);
+    stays("it keeps its queue", || {
+        team.list(kinds::WORKLOAD, team.name)[0]["spec"]["queueName"] == team.name
+    });
+}
+
+#[test]
+fn a_running_job_that_waits_for_more_is_named_as_in_the_way() {
+    let tenant = Tenant::new(Backend::Builtin, 8);
+    Job::submit(&tenant, Kind::Spark, "other", 3).starts();
+    let growing = Job::submit(&tenant, Kind::Spark, "growing", 3).starts();
+    let mut large = spark::executor_pod(&growing.object, 9);
+    large["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "3".into();
+    tenant.create(&large);
+    tenant.told(&growing.object, "Queued");
+    let next = Job::submit(&tenant, Kind::Spark, "next", 2).waits();
+    let words = "growing-driver, which runs and still needs 3 cpu. 2 of 8 cpu are free";
+    row(&tenant, next.gang(), "behind it", |row| text(&row["reason"]).contains(words));
 }

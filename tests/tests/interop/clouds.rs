@@ -102,5 +102,5 @@ fn claimed_devices_are_charged_and_a_time_limit_stops_a_job() {
     driver["metadata"]["labels"]["kueue.x-k8s.io/max-exec-time-seconds"] = "3".into();
     let driver = team.submit_with(&driver, "");
     team.until(&driver, "failed", |driver| driver["status"]["phase"] == "Failed");
-    assert!(team.told(&driver, "Evicted").contains("maximum execution time"));
+    assert!(team.told(&driver, "TimeLimitReached").contains("time limit of 3s"));
 }

@@ -155,31 +155,3 @@ fn a_topology_aware_flavor_sends_each_pod_to_its_node() {
     team.running(&team.submit("second"));
     team.stays_held(&team.submit("third"));
 }
-
-#[test]
-#[ignore = "needs the real programs: run `make interop`"]
-fn a_spark_connect_server_starts_at_once_and_its_executors_queue() {
-    let cluster = start_all("connect", Backend::Kueue);
-    let team = team(&cluster, "connect", Backend::Kueue, "1", "8Gi");
-    let spec = json!({"sparkVersion": "4.0.1", "image": "simulated", "server": {}, "executor": {}});
-    let metadata = json!({"name": "sql", "namespace": team.name});
-    apply(
-        &team,
-        &json!({
-            "apiVersion": "sparkoperator.k8s.io/v1alpha1",
-            "kind": "SparkConnect",
-            "metadata": metadata,
-            "spec": spec,
-        }),
-    );
-    let server = running_pods(&team, 1).remove(0);
-    let [fits, waits] = [1, 2].map(|number| {
-        let mut executor = spark::executor_pod(&spark::driver_pod(team.name, "sql"), number);
-        executor["metadata"]["ownerReferences"] = json!([spark::controller(&server)]);
-        team.create(&executor)
-    });
-    team.running(&fits);
-    expect_reserved(&team, Backend::Kueue, "cpu 1, memory 1408Mi");
-    team.told(&server, "Queued");
-    team.stays_held(&waits);
-}

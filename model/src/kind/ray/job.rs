@@ -55,12 +55,11 @@ pub fn of_cluster<'a>(cluster: &Value, facts: &'a Facts) -> Known<Option<&'a Val
 }
 
 /// Ends a cluster's RayJob as KubeRay does at `activeDeadlineSeconds`. That leaves the cluster running unless the
-/// job asks for its deletion, so it is suspended too. None for a cluster with no RayJob, or whose RayJob has
-/// ended in another way.
+/// job asks for its deletion, so it is suspended too. None if the RayJob has ended in another way.
 pub fn fail(cluster: &Value, why: &str, now: Timestamp, facts: &Facts) -> Known<Option<Vec<Write>>> {
-    let Some(job) = of_cluster(cluster, facts)? else { return Ok(None) };
-    let has_ended = progress(job).has_ended;
-    if has_ended && object::read::<Status>(&job["status"]).message != why {
+    let (ended, running): (Vec<_>, Vec<_>) =
+        of_cluster(cluster, facts)?.into_iter().partition(|job| progress(job).has_ended);
+    if ended.iter().any(|job| object::read::<Status>(&job["status"]).message != why) {
         return Ok(None);
     }
     let status = json!({
@@ -70,11 +69,17 @@ pub fn fail(cluster: &Value, why: &str, now: Timestamp, facts: &Facts) -> Known<
         "message": why,
         "endTime": format!("{now:.0}"),
     });
-    let fail = json!({"metadata": {"resourceVersion": object::version(job)}, "status": status});
+    let fail = |job: &Value| {
+        let patch = json!({"metadata": {"resourceVersion": object::version(job)}, "status": status});
+        Write::to(JOB.api, job, Verb::PatchStatus(patch))
+    };
     let suspend = json!({"metadata": {"uid": object::uid(cluster)}, "spec": {"suspend": true}});
-    let writes = [
-        (!has_ended).then(|| Write::to(JOB.api, job, Verb::PatchStatus(fail))),
-        (!suspension::is_suspended(cluster)).then(|| Write::to(CLUSTER.api, cluster, Verb::Patch(suspend))),
-    ];
-    Ok(Some(writes.into_iter().flatten().collect()))
+    let runs = CLUSTER.is(&object::Reference::to(cluster)) && !suspension::is_suspended(cluster);
+    Ok(Some(
+        running
+            .into_iter()
+            .map(fail)
+            .chain(runs.then(|| Write::to(CLUSTER.api, cluster, Verb::Patch(suspend))))
+            .collect(),
+    ))
 }

@@ -20,6 +20,7 @@ pub struct InLine {
     pub priority: i64,
     pub age_order: (Timestamp, u64),
     pub size: Resources,
+    pub time_limit: Option<String>,
 }
 
 impl InLine {
@@ -32,6 +33,7 @@ impl InLine {
             priority_class: first.class.clone(),
             age_order: first.times.queued,
             size: first.size.clone(),
+            time_limit: first.time_limit.map(|limit| limit.to_string()),
         })
     }
 
@@ -41,6 +43,7 @@ impl InLine {
             admission: Admission::Waiting(why),
             queue: self.queue,
             class: self.priority_class,
+            time_limit: self.time_limit.and_then(|limit| limit.parse().ok()),
             size: self.size,
             priority: Some(Priority { value: self.priority, ..Priority::default() }),
             times: Times { queued: self.age_order, ..Times::default() },

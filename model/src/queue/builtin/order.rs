@@ -16,6 +16,7 @@ use crate::{
         elastic::Need,
         notice::{Notice, Reason},
         resources::Resources,
+        time_limit::TimeLimit,
     },
     queue::{Id, never_fits},
 };
@@ -34,6 +35,7 @@ pub struct Ticket {
     pub claim: Claim,
     pub priority: i64,
     pub class: Option<String>,
+    pub time_limit: Option<TimeLimit>,
     pub age_order: (Timestamp, u64),
     /// Its pods already run, which happens only if the ledger was lost.
     pub started: bool,
@@ -257,6 +259,7 @@ mod tests {
                 claim: claim(queue, cpu),
                 priority,
                 class: None,
+                time_limit: None,
                 age_order: (Timestamp::default(), place),
                 started: false,
                 extra: None,

@@ -115,7 +115,16 @@ impl Queues {
                 reservation(id, &ticket.claim, Admission::Waiting(self.trouble.clone().or(why)));
             let priority = Some(Priority { value: ticket.priority, ..Priority::default() });
             let times = Times { queued: ticket.age_order, ..own.times };
-            (slot, Reservation { class: ticket.class.clone(), priority, times, ..own })
+            (
+                slot,
+                Reservation {
+                    class: ticket.class.clone(),
+                    time_limit: ticket.time_limit,
+                    priority,
+                    times,
+                    ..own
+                },
+            )
         });
         let admitted = of_gang(self.stored.ledger(), key)
             .chain(of_gang(&self.shrunk, key))
@@ -257,6 +266,7 @@ fn reservation(id: &Id, claim: &Claim, admission: Admission) -> (Slot, Reservati
         queue: claim.queue.clone(),
         size: Share::sum(&claim.shares),
         class: None,
+        time_limit: None,
         priority: None,
         times: Times::default(),
         origin: Origin { driver: claim.driver.clone(), floors: claim.floors.clone(), ..Origin::default() },

@@ -68,7 +68,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     queue_of_pods: |_| None,
     queue_of_namespace: |_| None,
     priority_classes: &PRIORITY_CLASSES,
-    has_local_queues: true,
+    leads_to: Some(queues::leads_to),
     catalog: queues::catalog,
     describing: queues::describing,
     in_plain_words: words::plain,

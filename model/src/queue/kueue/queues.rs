@@ -85,6 +85,11 @@ pub fn catalog(namespace: &str, _: Option<&Config>, facts: &Facts) -> Known<Cata
     })
 }
 
+pub fn leads_to(namespace: &str, queue: &str, facts: &Facts) -> Known<Option<String>> {
+    let local = facts.first_of(&LOCAL_QUEUES, namespace, &Lookup::Named(queue.to_owned()))?;
+    Ok(local.map(|local| Spec::of(local).cluster_queue))
+}
+
 pub fn describing(namespace: &str, queue: &str, facts: &Facts) -> Known<Result<Vec<Value>, Notice>> {
     let missing = |what: String| {
         let note = format!("Waiting: {what} does not exist. Create it, or submit the job to another queue.");

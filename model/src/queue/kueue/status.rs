@@ -46,6 +46,7 @@ pub fn answer(stored: &Value) -> Answer {
     let priority = workload::priority(&workload);
     let class = priority.class.name().map(str::to_owned);
     Answer {
+        is_over: admission == Admission::Spent,
         admission,
         queue: workload.spec.queue_name,
         class,

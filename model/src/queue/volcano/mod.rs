@@ -52,7 +52,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
         Some(Setting::new(format!("namespace annotation {QUEUE_ANNOTATION}"), queue))
     },
     priority_classes: &[],
-    has_local_queues: false,
+    leads_to: None,
     catalog: |_, _, facts| {
         let queues = facts.look_up(QUEUE, "", Lookup::Labelled(String::new()))?.map(object::list);
         let described = queues.into_iter().flatten().map(pod_group::describe).collect();
@@ -139,10 +139,11 @@ fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Act
         Change::Shrink(_) => {
             Some(reservation.write(Verb::Patch(pod_group::shrink_to_floor(&reservation.object)?)))
         }
-        Change::Move(marks, priority) => {
-            let spec = json!({"queue": marks.queue, "priorityClassName": priority.class.name()});
-            Some(reservation.moved(marks, &spec))
+        Change::Move(marks, priority) if marks.queue == reservation.queue => {
+            Some(reservation.moved(marks, &json!({"priorityClassName": priority.class.name()})))
         }
+        // Volcano's queue controller does not follow a group to another queue, so a new group is made there.
+        Change::Move(..) => reservation.deletion().map(Action::Write),
         // The PodGroup of a finished gang is deleted too: Volcano would otherwise queue it again.
         Change::Requeue | Change::Finish(_) | Change::Withdraw => reservation.deletion().map(Action::Write),
     }

@@ -132,7 +132,16 @@ pub fn answer(stored: &Value) -> Answer {
     let size = Minimums::stored(&group).resources;
     let admission = Admission::Delegated { reserved: size.clone(), is_admitted: is_admitted(&group) };
     let GroupSpec { queue, priority_class_name: class, .. } = group.spec;
-    Answer { admission, queue, class, times: Times::of(stored), size, priority: None, was_evicted: false }
+    Answer {
+        admission,
+        queue,
+        class,
+        times: Times::of(stored),
+        size,
+        priority: None,
+        was_evicted: false,
+        is_over: group.status.phase == "Completed",
+    }
 }
 
 pub fn queue(group: &Value) -> String {

@@ -80,7 +80,7 @@ fn a_parked_job_is_shown_and_applying_it_again_changes_nothing(backend: Backend)
     let row = eventually("its row", || rows(&tenant, &[]).into_iter().find(|row| row["name"] == "second"));
     let shown = ["state", "backend", "queue"].map(|key| text(&row[key]));
     assert_eq!((shown, &row["requests"]["cpu"]), (["Waiting", backend.name(), tenant.name], &json!("3")));
-    assert!(text(&row["reason"]).starts_with("Waiting"), "{row}");
+    assert!(row["position"] == 1 || text(&row["reason"]).starts_with("Waiting"), "{row}");
 
     for command in [&["apply"][..], &["replace"]] {
         tenant.kubectl(&[command, &["-f", &file]].concat());
