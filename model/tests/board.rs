@@ -167,8 +167,8 @@ fn a_job_is_told_its_place_who_is_in_its_way_and_what_is_short() {
     assert_eq!(
         [&*board.jobs[2].reason, &board.jobs[3].reason],
         [
-            "1st in queue shared. It needs 6 cpu. 4 of 18 cpu are free, so 2 cpu are missing. team/large holds the most.",
-            "2nd in queue shared, behind team/etl, which needs 6 cpu. 4 of 18 cpu are free, so 2 cpu are missing.",
+            "1st in queue shared. It needs 6 cpu. 4 of 18 cpu are free, a shortfall of 2 cpu. team/large holds the most.",
+            "2nd in queue shared, behind team/etl, which needs 6 cpu. 4 of 18 cpu are free, a shortfall of 2 cpu.",
         ]
     );
     let queue = json!(board.queues.iter().find(|queue| queue.name == "shared"));

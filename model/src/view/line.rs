@@ -81,8 +81,12 @@ impl Line<'_> {
                     format!(". It {shortage} {holder} holds the most.")
                 }
                 (None, Some(shortage), _) => format!(". It {shortage}"),
-                // Its backend has said more than that it waits.
-                _ if !job.backend_reason.is_empty() => format!(". {}", job.reason),
+                // The quota does not explain the wait, so its backend's words have to.
+                _ if !job.backend_reason.is_empty()
+                    || (self.order == Order::Estimated && !job.reason.is_empty()) =>
+                {
+                    format!(". {}", job.reason)
+                }
                 _ => format!(". It needs {}.", size.without_pods().in_words()),
             };
             let evicted =
@@ -113,7 +117,7 @@ impl Line<'_> {
             .zip(quota.spelled())
             .map(|((name, free), (_, all))| format!("{free} of {all} {name}"));
         let (parts, short) = (parts.collect::<Vec<_>>().join(" and "), needed.minus(&free));
-        Some(format!("needs {}. {parts} are free, so {} are missing.", needed.in_words(), short.in_words()))
+        Some(format!("needs {}. {parts} are free, a shortfall of {}.", needed.in_words(), short.in_words()))
     }
 
     fn forecast(&self, waiting: &mut [&mut Job], holders: &[&Job]) {

@@ -158,7 +158,7 @@ fn a_queue_shows_its_use_and_its_demand_and_a_time_limit_gives_the_next_job_a_st
         ])
     );
     assert!(
-        text(&shown["reason"]).contains("It needs 3 cpu. 1 of 4 cpu are free, so 2 cpu are missing."),
+        text(&shown["reason"]).contains("It needs 3 cpu. 1 of 4 cpu are free, a shortfall of 2 cpu."),
         "{shown}"
     );
     let latest: k8s_openapi::jiff::Timestamp = text(&shown["expectedStart"]["latest"]).parse().unwrap();
