@@ -261,7 +261,7 @@ fn the_metrics_count_a_job_that_runs_and_one_that_is_told_that_it_never_fits(sit
     let next = create(&team, next);
     until(&team, &next, "reason", "it waits");
     counts([1.0, 1.0, 1.0]);
-    let of_team = format!(r#"{{backend="{backend}",queue="default",namespace="{name}",resource="cpu"}}"#);
+    let of_team = format!(r#"{{backend="{backend}",queue="physics",namespace="{name}",resource="cpu"}}"#);
     let cpu = ["used", "demand"].map(|what| leader.metric(&format!("batchgate_queue_{what}{of_team}")));
     assert_eq!(cpu, [3.0, 16.0]);
 
