@@ -105,8 +105,9 @@ impl Event {
 pub struct Events {
     /// By the uid of their job, oldest first.
     by_job: HashMap<String, Vec<Event>>,
-    /// The job of each gang that has waited in a built-in queue.
-    jobs: HashMap<Key, Reference>,
+    /// The job of each gang that has waited in a built-in queue, by the time at which it was told so. Pods that
+    /// are orphaned become a job of their own.
+    jobs: HashMap<Key, BTreeMap<String, Reference>>,
 }
 
 impl Events {
@@ -120,9 +121,10 @@ impl Events {
             let Stored { event_time: time, reason, message, involved_object: job } = object::read(raw);
             let in_line: Option<InLine> =
                 object::annotation(raw, names::IN_LINE).and_then(|entry| serde_json::from_str(entry).ok());
-            events
-                .jobs
-                .extend(in_line.iter().map(|own| (Key::new(object::namespace(raw), &own.gang), job.clone())));
+            if let Some(InLine { gang, .. }) = &in_line {
+                let jobs = events.jobs.entry(Key::new(object::namespace(raw), gang)).or_default();
+                jobs.insert(time.clone(), job.clone());
+            }
             events.by_job.entry(job.uid).or_default().push(Event { time, reason, message, in_line });
         }
         events.by_job.values_mut().for_each(|own| own.sort_by(|a, b| a.time.cmp(&b.time)));
@@ -134,6 +136,6 @@ impl Events {
     }
 
     pub fn job_of(&self, gang: &Key) -> Option<&Reference> {
-        self.jobs.get(gang)
+        self.jobs.get(gang)?.values().next_back()
     }
 }

@@ -77,7 +77,7 @@ fn why_waiting(workload: &Workload, size: &Resources) -> Notice {
     } else {
         (words::hopeless(said).unwrap_or(Reason::Queued), said)
     };
-    Notice::new(reason, format!("Waiting in Kueue queue {} for {size}: {why}.", workload.spec.queue_name))
+    Notice::new(reason, format!("{} {} for {size}: {why}.", words::WAITING, workload.spec.queue_name))
 }
 
 /// Kueue's words for why a LocalQueue or a ClusterQueue admits nothing. None if it does admit.

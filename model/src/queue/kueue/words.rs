@@ -2,6 +2,9 @@
 
 use crate::gang::notice::Reason;
 
+/// The start of a notice that ends in Kueue's own message.
+pub const WAITING: &str = "Waiting in Kueue queue";
+
 /// Kueue gives the reason `Pending` even where time will not help. Its message has a part for each flavor, and
 /// one that is merely full is enough to hope for.
 pub fn hopeless(said: &str) -> Option<Reason> {
@@ -24,7 +27,9 @@ pub fn is_paused(said: &str) -> bool {
 }
 
 /// One sentence for a message about flavors. None for any other message.
-pub fn plain(said: &str) -> Option<String> {
+pub fn plain(note: &str) -> Option<String> {
+    // A scheduler's reasons have some of the same words.
+    let (_, said) = note.split_once(WAITING)?;
     let between = |start: &str, end: &str| Some(said.split_once(start)?.1.split_once(end)?.0);
     let in_flavor = |start| {
         let (resource, rest) = said.split_once(start)?.1.split_once(" in flavor ")?;
@@ -71,8 +76,12 @@ mod tests {
                 "No flavor of its ClusterQueue suits its node selector and tolerations.",
             ),
         ] {
-            assert_eq!(plain(&format!("couldn't assign flavors to pod set driver: {said}")).unwrap(), want);
+            assert_eq!(
+                plain(&format!("{WAITING} a: couldn't assign flavors to pod set driver: {said}")).unwrap(),
+                want
+            );
         }
-        assert_eq!(plain("LocalQueue a doesn't exist"), None);
+        assert_eq!(plain(&format!("{WAITING} a: LocalQueue a doesn't exist")), None);
+        assert_eq!(plain("The scheduler says: 1 node(s) had untolerated taint(s)"), None);
     }
 }
