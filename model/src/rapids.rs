@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::{
     fault::{Faults, Problem, Setting},
     gang::{resources::Resources, shape::PodShape},
-    names, object,
+    names,
+    object::{self, Compact},
 };
 
 /// The label value that opts a job out.
@@ -102,7 +103,7 @@ impl Profile {
             resource: self.resource.clone(),
             adds_gpu: false,
             node_selector: self.node_selector.clone(),
-            tolerations: self.tolerations.iter().map(Toleration::to_json).collect(),
+            tolerations: self.tolerations.iter().map(|own| Compact::from(&own.to_json())).collect(),
             runtime_class_name: self.runtime_class_name.clone(),
             env: self.env.clone(),
         }
@@ -163,7 +164,7 @@ pub struct GpuPods {
     /// Spark cannot name the resource, as with MIG, so each executor gets it as a limit from us.
     pub adds_gpu: bool,
     pub node_selector: BTreeMap<String, String>,
-    pub tolerations: Vec<Value>,
+    pub tolerations: Vec<Compact>,
     pub runtime_class_name: Option<String>,
     pub env: BTreeMap<String, String>,
 }

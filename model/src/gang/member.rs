@@ -13,7 +13,7 @@ use super::{
 use crate::{
     names,
     object::{
-        self, Condition, Reference,
+        self, Compact, Condition, Reference,
         pod::{Named, Pod},
     },
 };
@@ -127,7 +127,7 @@ pub struct Placement {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub node_selector: Vec<(String, String)>,
-    pub tolerations: Vec<Value>,
+    pub tolerations: Vec<Compact>,
 }
 
 /// The place that a held pod is about to take over.

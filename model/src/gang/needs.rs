@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object;
+use crate::object::{self, Compact};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Needs {
@@ -10,7 +10,7 @@ pub struct Needs {
     /// The names of the PersistentVolumeClaims that it mounts.
     pub volume_claims: Vec<String>,
     /// Those that other webhooks will add.
-    pub added_tolerations: Vec<Value>,
+    pub added_tolerations: Vec<Compact>,
     /// Something that decides its node, and that a pod in another namespace cannot copy.
     pub special: Option<&'static str>,
 }

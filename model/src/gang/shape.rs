@@ -11,7 +11,10 @@ use super::{
     needs::Needs,
     resources::{CPU, MEMORY, Resources},
 };
-use crate::{field::Field, object};
+use crate::{
+    field::Field,
+    object::{self, Compact},
+};
 
 /// Serialises as a pod's `spec`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -27,7 +30,7 @@ pub struct PodShape {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tolerations: Vec<Value>,
+    pub tolerations: Vec<Compact>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub affinity: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,17 +113,21 @@ impl Container {
 impl PodShape {
     /// Reads a pod's `spec`, or anything that spells the same fields the same way.
     pub fn read(spec: &Field) -> Self {
-        let values = |key| spec.get(key).items().iter().map(|item| item.value().clone()).collect();
         Self {
             containers: Container::read_all(&spec.get("containers")),
             init_containers: Container::read_all(&spec.get("initContainers")),
             resources: Requirements::read(&spec.get("resources")),
             overhead: Resources::read(&spec.get("overhead")),
             node_selector: spec.get("nodeSelector").text_map(),
-            tolerations: values("tolerations"),
+            tolerations: spec.get("tolerations").items().iter().map(|item| item.value().into()).collect(),
             affinity: spec.get("affinity").value().clone(),
             runtime_class_name: spec.get("runtimeClassName").nonempty_text(),
-            resource_claims: values("resourceClaims"),
+            resource_claims: spec
+                .get("resourceClaims")
+                .items()
+                .iter()
+                .map(|item| item.value().clone())
+                .collect(),
             needs: Needs::read(spec.value()),
         }
     }
@@ -163,7 +170,7 @@ impl PodShape {
         Field::stored(object::spec(pod), Self::read)
     }
 
-    pub fn tolerate(&mut self, tolerations: &[Value]) {
+    pub fn tolerate(&mut self, tolerations: &[Compact]) {
         for toleration in tolerations {
             if !self.tolerations.contains(toleration) {
                 self.tolerations.push(toleration.clone());

@@ -4,6 +4,7 @@
 //! through the functions here, and the rest through a small struct that [`typed!`](crate::typed) declares.
 
 mod collection;
+mod compact;
 mod condition;
 pub mod pod;
 mod typed;
@@ -12,6 +13,7 @@ pub mod webhooks;
 use std::collections::BTreeMap;
 
 pub use collection::{Collection, or_default};
+pub use compact::Compact;
 pub use condition::{Condition, conditions_with, holds};
 use jiff::Timestamp;
 use serde::Serialize;

@@ -10,7 +10,7 @@ use super::wants::Want;
 use crate::{
     apis::ApiKind,
     gang::{Share, resources::Resources, shape::PodShape},
-    object::{self, Object},
+    object::{self, Compact, Object},
 };
 
 pub const NODE: ApiKind = ApiKind::new("v1", "nodes");
@@ -54,13 +54,15 @@ impl Node {
         }
     }
 
-    pub(super) fn is_tolerated_by(&self, tolerations: &[Value]) -> bool {
+    pub(super) fn is_tolerated_by(&self, tolerations: &[Compact]) -> bool {
         let covers = |Toleration { key, operator, value, effect }, taint: &Taint| {
             (effect.is_empty() || effect == taint.effect)
                 && (key.is_empty() || key == taint.key)
                 && (operator == "Exists" || value == taint.value)
         };
-        self.taints.iter().all(|taint| tolerations.iter().any(|own| covers(object::read(own), taint)))
+        self.taints
+            .iter()
+            .all(|taint| tolerations.iter().any(|own| covers(object::read(&own.value()), taint)))
     }
 }
 

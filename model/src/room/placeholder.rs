@@ -17,7 +17,7 @@ use crate::{
         shape::PodShape,
     },
     names,
-    object::{self, Condition, Reference, annotation, pod::Pod},
+    object::{self, Compact, Condition, Reference, annotation, pod::Pod},
     write::{Verb, Write},
 };
 
@@ -55,7 +55,7 @@ pub struct Placeholder {
     /// It has ended or is being deleted, so it holds nothing for us.
     pub(super) is_lost: bool,
     pub(super) requests: Resources,
-    pub(super) tolerations: Vec<Value>,
+    pub(super) tolerations: Vec<Compact>,
 }
 
 impl Placeholder {

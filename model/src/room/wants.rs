@@ -52,6 +52,7 @@ impl Wants {
             shape.tolerate(&[added, placement.tolerations].concat());
             // The API server adds two such to every pod, and they say nothing about where it may be placed.
             shape.tolerations.retain(|own| {
+                let own = own.value();
                 own["tolerationSeconds"].is_null()
                     || !object::text(&own["key"]).starts_with("node.kubernetes.io/")
             });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::object::{Condition, Object};
+use crate::object::{Compact, Condition, Object};
 
 pub type Workload<'a> = Object<'a, Spec, Status>;
 pub type Flavor<'a> = Object<'a, FlavorSpec, ()>;
@@ -38,7 +38,7 @@ crate::typed! {
         labels: Texts,
         annotations: Texts,
         node_selector: Texts,
-        tolerations: Vec<Value>,
+        tolerations: Vec<Compact>,
     }
     #[derive(serde::Serialize)]
     pub struct Reclaimable { name: String, count: u32 }
@@ -51,7 +51,7 @@ crate::typed! {
     pub struct Individual { prefix: String, roots: Vec<String>, suffix: String }
     pub struct Counts { universal: Option<i64>, individual: Vec<i64> }
 
-    pub struct FlavorSpec { node_labels: Texts, tolerations: Vec<Value> }
+    pub struct FlavorSpec { node_labels: Texts, tolerations: Vec<Compact> }
 }
 
 impl Workload<'_> {
