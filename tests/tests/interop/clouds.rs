@@ -4,7 +4,13 @@ use batchgate_model::{
     object::{self, list},
     queue::Backend,
 };
-use batchgate_tests::{eventually, kinds::Kind, playing::condition, ray, spark, team::Team};
+use batchgate_tests::{
+    eventually,
+    kinds::Kind,
+    playing::condition,
+    ray, spark,
+    team::{Team, is_gated},
+};
 use serde_json::{Value, json};
 
 use crate::{apply, expect_reserved, start, team};
@@ -104,10 +110,15 @@ fn claimed_devices_are_charged_and_a_time_limit_stops_a_job() {
     team.until(&driver, "failed", |driver| driver["status"]["phase"] == "Failed");
     assert!(team.told(&driver, "TimeLimitReached").contains("time limit of 3s"));
 
-    // A RayCluster has no end of its own, so Kueue deactivates its Workload, and it is suspended.
+    // A RayCluster has no end of its own, so Kueue deactivates its Workload. Its new pods are held.
     let mut endless = ray::resource("RayCluster", team.name, "endless", &[ray::group("workers", 1)]);
     endless["metadata"]["labels"] = json!({"kueue.x-k8s.io/max-exec-time-seconds": "3"});
     let endless = apply(&team, &endless);
-    team.until(&endless, "suspended", |cluster| cluster["spec"]["suspend"] == true);
+    team.told(&endless, "TimeLimitReached");
     team.told(&endless, "Deactivated");
+    eventually("its head and its worker to be held", || {
+        let pods = team.pods();
+        let own = pods.iter().filter(|pod| object::label(pod, "ray.io/cluster") == Some("endless"));
+        own.map(is_gated).eq([true, true]).then_some(())
+    });
 }
