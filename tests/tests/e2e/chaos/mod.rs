@@ -31,7 +31,7 @@ fn jobs_flow_through_a_few_of_each_fault() {
 }
 
 #[test]
-#[ignore = "it takes a quarter of an hour: run `make chaos`"]
+#[ignore = "it takes twenty minutes: run `make chaos`"]
 fn jobs_flow_through_two_hundred_kills() {
     let seed = std::env::var("SEED")
         .map_or_else(|_| fastrand::u64(..1_000_000), |seed| seed.parse().expect("SEED is a number"));
@@ -127,6 +127,8 @@ fn faults(cluster: &Cluster, room: &Room, random: &mut fastrand::Rng, rounds: u3
             2 => cluster.restart_api_server(),
             3 => delete_a_namespace(cluster, &format!("doomed-{round}")),
             4 => delete_the_ledger(cluster),
+            // A job gives way only when one leader has seen a shortage last 10 s, and few here live that long.
+            9 | 17 => sleep(Duration::from_secs(15)),
             _ => {}
         }
     }
