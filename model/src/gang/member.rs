@@ -305,8 +305,8 @@ impl Member {
         now.duration_since(self.created).try_into().unwrap_or_default()
     }
 
-    /// Sorts older pods first. Timestamps are whole seconds, so the resourceVersion breaks ties:
-    /// a held pod still has the one it was created with.
+    /// Sorts older pods first. Timestamps are whole seconds, so the resourceVersion breaks ties. Any write to
+    /// a pod raises it, so pods that were created in the same second can swap places.
     pub fn age_order(&self) -> (Timestamp, u64) {
         (self.created, self.resource_version.parse().unwrap_or_default())
     }
