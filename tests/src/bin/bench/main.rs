@@ -25,6 +25,8 @@ const TARGETS: &[(&str, bool, f64)] = &[
     ("controller_mib_10k", false, 150.0),
     ("controller_mib_50k", false, 400.0),
     ("cpu_growth_10x", false, 12.0),
+    ("status_cpu_growth_50k", false, 12.0),
+    ("queues_cpu_growth_50k", false, 12.0),
     ("pod_cost_growth_10x", false, 1.3),
     ("recovery_ratio", false, 1.5),
     ("release_p99_ms", false, 100.0),

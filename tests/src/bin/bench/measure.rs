@@ -6,10 +6,21 @@ use std::{
     time::Duration,
 };
 
+use nix::sys::{
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
+
 /// In user and kernel mode, of all its threads.
 pub fn cpu_seconds(pid: u32) -> f64 {
     let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(pid as i32));
     Duration::from(clock.and_then(nix::time::clock_gettime).expect("the process runs")).as_secs_f64()
+}
+
+/// In user and kernel mode, of all the programs that this one has run to their end.
+pub fn cpu_of_ended_children() -> Duration {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("the kernel counts it");
+    Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds() as u64)
 }
 
 pub fn mebibytes(pid: u32, field: &str) -> f64 {

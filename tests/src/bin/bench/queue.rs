@@ -17,6 +17,8 @@ use crate::{
 const USUAL: usize = 10_000;
 const CROWD: usize = 50_000;
 const RELEASES: usize = 300;
+/// Every few minutes the API server checks its cache against etcd, which slows any command that runs then.
+const TURNS_OF_A_COMMAND: usize = 5;
 
 pub fn run(backend: Backend, figures: &mut Figures) {
     let cluster = start(backend);
@@ -69,6 +71,12 @@ fn start(backend: Backend) -> Cluster {
     cluster
 }
 
+/// What one run of a command takes, in seconds.
+struct Took {
+    clock: f64,
+    cpu: f64,
+}
+
 /// A queue that fits one job, and the jobs that wait in it.
 struct Line<'a> {
     team: Team<'a>,
@@ -108,23 +116,35 @@ impl<'a> Line<'a> {
             (measure::cpu_seconds(self.controller.pid) - before, self.time_commands(total))
         });
         for (index, command) in ["status", "queues"].into_iter().enumerate() {
-            let (name, size) = (self.backend.name, gangs / 1000);
-            figures.add_cost(name, &format!("{command}_s_{size}k"), of_all[index]);
-            figures.add_cost(name, &format!("{command}_growth_{size}k"), of_all[index] / of_few[index]);
+            let (few, all, size) = (&of_few[index], &of_all[index], gangs / 1000);
+            for (figure, value) in [
+                ("s", all.clock),
+                ("growth", all.clock / few.clock),
+                ("cpu_s", all.cpu),
+                ("cpu_growth", all.cpu / few.cpu),
+            ] {
+                figures.add_cost(self.backend.name, &format!("{command}_{figure}_{size}k"), value);
+            }
         }
         (self.waiting, self.submitted) = (lock(&drivers).split_off(0), gangs);
         [few, all]
     }
 
-    /// The seconds that `status -A` and `queues` take.
-    fn time_commands(&self, jobs: usize) -> [f64; 2] {
+    /// The medians for `status -A` and for `queues`.
+    fn time_commands(&self, jobs: usize) -> [Took; 2] {
         [(&["status", "-A"][..], "job-", jobs), (&["queues"], self.backend.name, 1)].map(
             |(command, word, rows)| {
-                let start = Instant::now();
-                let printed = self.team.batchgate(command);
-                let seconds = start.elapsed().as_secs_f64();
-                assert!(printed.lines().filter(|line| line.contains(word)).count() >= rows, "{printed}");
-                seconds
+                let (mut clocks, mut cpus) = (Vec::new(), Vec::new());
+                for _ in 0..TURNS_OF_A_COMMAND {
+                    let (start, before) = (Instant::now(), measure::cpu_of_ended_children());
+                    let printed = self.team.batchgate(command);
+                    clocks.push(start.elapsed());
+                    cpus.push(measure::cpu_of_ended_children() - before);
+                    assert!(printed.lines().filter(|line| line.contains(word)).count() >= rows, "{printed}");
+                }
+                let [clock, cpu] =
+                    [clocks, cpus].map(|mut times| measure::percentile(&mut times, 50) / 1000.0);
+                Took { clock, cpu }
             },
         )
     }
