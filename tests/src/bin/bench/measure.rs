@@ -1,4 +1,4 @@
-//! What a process has used, from `/proc`, and the sums that are made of it.
+//! What a process has used, as the kernel counts it, and the sums that are made of it.
 
 use std::{
     fs,
@@ -32,6 +32,10 @@ pub fn mebibytes(pid: u32, field: &str) -> f64 {
 pub fn percentile(times: &mut [Duration], percent: usize) -> f64 {
     times.sort();
     times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0
+}
+
+pub fn median_seconds(mut times: Vec<Duration>) -> f64 {
+    percentile(&mut times, 50) / 1000.0
 }
 
 /// Calls `work` on each number, from eight threads.

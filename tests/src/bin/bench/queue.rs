@@ -142,8 +142,7 @@ impl<'a> Line<'a> {
                     cpus.push(measure::cpu_of_ended_children() - before);
                     assert!(printed.lines().filter(|line| line.contains(word)).count() >= rows, "{printed}");
                 }
-                let [clock, cpu] =
-                    [clocks, cpus].map(|mut times| measure::percentile(&mut times, 50) / 1000.0);
+                let [clock, cpu] = [clocks, cpus].map(measure::median_seconds);
                 Took { clock, cpu }
             },
         )

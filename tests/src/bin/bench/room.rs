@@ -45,7 +45,7 @@ pub fn run(figures: &mut Figures) {
             eventually("the cluster to be empty", || cluster.list(kinds::POD, "").is_empty().then_some(()));
         }
     }
-    let [without, with] = times.map(|mut times| measure::percentile(&mut times, 50) / 1000.0);
+    let [without, with] = times.map(measure::median_seconds);
     figures.add("room_off_start_s", without);
     figures.add("room_delay_s", with - without);
 }

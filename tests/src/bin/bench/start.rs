@@ -60,7 +60,7 @@ pub fn run(figures: &mut Figures) {
                 });
             }
         }
-        let medians = times.map(|mut times| measure::percentile(&mut times, 50) / 1000.0);
+        let medians = times.map(measure::median_seconds);
         for (way, seconds) in WAYS.iter().zip(medians) {
             figures.add(&format!("{}_{way}_s", load.key), seconds);
         }
