@@ -157,6 +157,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Giving a driver that has waited under a ResourceQuota its full size.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
   # Why a pod that has a node does not start.
   - apiGroups: [""]
     resources: [events]
@@ -1644,16 +1648,24 @@ spec:
         variables.exempt
       reason: Forbidden
       message: only batchgate removes the gate batchgate.io/admission; delete the job to take it out of its queue
+    # Nobody is exempt, since the pod would run with no memory.
+    - expression: >-
+        !object.metadata.?annotations[?'batchgate.io/full-size'].hasValue() ||
+        object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'batchgate.io/admission')
+      reason: Forbidden
+      message: >-
+        this driver is held at less than its size, which is in the annotation batchgate.io/full-size;
+        batchgate resizes it before it removes the gate
     - expression: >-
         ['batchgate.io/gang', 'batchgate.io/queue', 'batchgate.io/backend', 'spark-role', 'spark-app-selector',
         'spark.operator/spark-cluster-name', 'ray.io/node-type', 'ray.io/group'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
         ['batchgate.io/priority-class', 'batchgate.io/client-mode', 'batchgate.io/time-limit', 'batchgate.io/admitted-at',
-        'scheduling.k8s.io/group-name'].all(key,
+        'batchgate.io/full-size', 'scheduling.k8s.io/group-name'].all(key,
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) ||
         variables.exempt
       reason: Forbidden
       message: >-
-        a pod's gang, role, queue, priority class and time limit are fixed when it is created;
+        a pod's gang, role, size, queue, priority class and time limit are fixed when it is created;
         use batchgate move for a job that waits, or submit the job again
 ---
 # Source: batchgate/templates/policy.yaml
@@ -1681,6 +1693,7 @@ spec:
 ---
 # Source: batchgate/templates/policy.yaml
 # A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
+# But batchgate may give a held driver the full size for which it has queued.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-resize}
@@ -1691,6 +1704,11 @@ spec:
       matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE]}
+  matchConditions:
+    - name: is-not-a-shrunk-driver-that-batchgate-releases
+      expression: >-
+        !oldObject.metadata.?annotations[?'batchgate.io/full-size'].hasValue() ||
+        !authorizer.group('batchgate.io').resource('gangs').namespace(request.namespace).check('release').allowed()
   variables:
     # The requests of each container, and then of the whole pod. A resize cannot add or reorder containers.
     - name: new

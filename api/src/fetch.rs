@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use batchgate_model::{
+    apis::ApiKind,
     facts::{Facts, Known, Lookup, Query},
-    object::Reference,
+    object::{self, Reference},
     write::{Verb, Write},
 };
 use futures::StreamExt;
@@ -16,7 +17,7 @@ use crate::{Api, Error, Result, at, found, patching};
 const SHARED_FOR: Duration = Duration::from_secs(2);
 const PARALLEL_WRITES: usize = 8;
 
-/// The answers to [`Lookup::Shared`] of a moment ago.
+/// The answers to [`Lookup::Shared`] and [`Lookup::Subresource`] of a moment ago.
 pub(crate) type Shared = tokio::sync::Mutex<Vec<(Query, Instant, Option<Value>)>>;
 
 impl Api {
@@ -72,23 +73,44 @@ impl Api {
                 .map(Value::from)),
             Lookup::DryRun(name, patch) => {
                 let options = PatchParams { dry_run: true, ..patching() };
-                found(self.object(at(*kind, namespace).patch(name, &options, &Patch::Merge(patch))).await)
+                let request = at(*kind, namespace).patch(name, &options, &Patch::Merge(patch));
+                match found(self.object(request).await) {
+                    Err(refusal @ Error::Refused { code: 400 | 403 | 422, .. }) => {
+                        Ok(Some(refusal.to_string().into()))
+                    }
+                    tried => tried,
+                }
             }
             Lookup::Trial(object) => match self.try_out(*kind, object).await {
                 Err(error @ (Error::Unanswered(_) | Error::Refused { code: 429, .. })) => Err(error),
                 tried => Ok(Some(tried.unwrap_or_else(|refusal| refusal.to_string().into()))),
             },
-            Lookup::Shared(name) => {
-                let mut shared = self.shared.lock().await;
-                shared.retain(|(_, read, _)| read.elapsed() < SHARED_FOR);
-                if let Some((.., answer)) = shared.iter().find(|(asked, ..)| asked == query) {
-                    return Ok(answer.clone());
-                }
-                let answer = self.get(*kind, namespace, name).await?;
-                shared.push((query.clone(), Instant::now(), answer.clone()));
-                Ok(answer)
-            }
+            Lookup::Shared(name) => self.share(query, self.get(*kind, namespace, name)).await,
+            Lookup::Subresource(name) => self.share(query, self.discover(*kind, name)).await,
         }
+    }
+
+    /// Runs `read` unless the same query was answered a moment ago.
+    async fn share(
+        &self,
+        query: &Query,
+        read: impl Future<Output = Result<Option<Value>>>,
+    ) -> Result<Option<Value>> {
+        let mut shared = self.shared.lock().await;
+        shared.retain(|(_, read_at, _)| read_at.elapsed() < SHARED_FOR);
+        if let Some((.., answer)) = shared.iter().find(|(asked, ..)| asked == query) {
+            return Ok(answer.clone());
+        }
+        let answer = read.await?;
+        shared.push((query.clone(), Instant::now(), answer.clone()));
+        Ok(answer)
+    }
+
+    async fn discover(&self, kind: ApiKind, subresource: &str) -> Result<Option<Value>> {
+        let request = http::Request::get(kind.discovery_path()).body(Vec::new());
+        let served = self.send(request.map_err(kube::core::request::Error::BuildRequest)).await?;
+        let name = format!("{}/{subresource}", kind.plural);
+        Ok(object::list(&served["resources"]).iter().find(|resource| resource["name"] == name).cloned())
     }
 
     /// Returns the object as it was stored. None after a deletion, and if the object is gone.
@@ -101,6 +123,11 @@ impl Api {
             Verb::Create(object) => self.create(*kind, object).await.map(Some),
             Verb::Patch(patch) => found(self.merge(*kind, namespace, name, patch).await),
             Verb::PatchStatus(patch) => found(self.merge_status(*kind, namespace, name, patch).await),
+            Verb::Resize(patch) => {
+                let patch = Patch::Strategic(patch);
+                let request = at(*kind, namespace).patch_subresource("resize", name, &patching(), &patch);
+                found(self.object(request).await)
+            }
             Verb::PatchOrCreate { patch, object } => {
                 match found(self.merge(*kind, namespace, name, patch).await)? {
                     None => found(self.store_own(*kind, object.clone()).await),

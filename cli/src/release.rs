@@ -9,13 +9,14 @@ use batchgate_model::{
     apis::{self, ApiKind},
     facts::Facts,
     gang::{Key, member::Member},
-    kind::{JobKind, spark::application, suspension},
-    look::let_go,
+    kind::{self, JobKind, spark::application, suspension},
+    look::{Driver, let_go},
     marking, names, object,
     queue::Backend,
     room::Placeholder,
     write::{Verb, Write},
 };
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -119,7 +120,18 @@ impl Pass<'_> {
                 gangs.entry(key).or_default().push(pod);
             }
         }
+        let (mut with_room, api) = (BTreeMap::new(), self.api);
         for (key, pods) in &gangs {
+            if let Some(driver) = pods.iter().find(|pod| pod.shrunk.is_some() && pod.waits()) {
+                if !with_room.contains_key(&key.namespace) {
+                    let read = |facts: &Facts| kind::drivers_with_room(&key.namespace, facts);
+                    with_room.insert(&key.namespace, api.fetch_what_is_allowed(read).await?);
+                }
+                if !with_room[&key.namespace].contains(&driver.uid) {
+                    self.fail_for_want_of_room(&key.namespace, driver).await?;
+                    continue;
+                }
+            }
             let (pods, held): (Vec<_>, _) =
                 (pods.iter().collect(), pods.iter().filter(|pod| pod.waits()).count());
             let what = format!(
@@ -128,7 +140,6 @@ impl Pass<'_> {
                 key.gang,
                 pods.len()
             );
-            let api = self.api;
             let let_go = async {
                 for wave in let_go::waves(key, &pods) {
                     api.write_together(&wave, |_, _| {}).await?;
@@ -138,6 +149,20 @@ impl Pass<'_> {
             self.take(what, let_go).await?;
         }
         Ok(())
+    }
+
+    /// Nothing would be left to start it later, and it must not start at the size at which it has waited.
+    async fn fail_for_want_of_room(&mut self, namespace: &str, driver: &Member) -> Result<()> {
+        let api = self.api;
+        let why = "batchgate was removed while this job waited, and its ResourceQuota has no room for it. Submit it again.";
+        let fail = async {
+            let observed = api.fetch(|facts| Driver::observe(namespace, driver, facts)).await?;
+            let writes = observed.map(|driver| driver.fail("QuotaExhausted", why, Timestamp::now()));
+            api.write_together(&writes.unwrap_or_default(), |_, _| {}).await
+        };
+        let what =
+            format!("fail driver {namespace}/{}: its ResourceQuota has no room for its job", driver.name);
+        self.take(what, fail).await
     }
 
     async fn placeholders(&mut self) -> Result<()> {

@@ -19,6 +19,11 @@ impl ApiKind {
         self.api_version.split_once('/').map_or(self.api_version, |(_, version)| version)
     }
 
+    /// Where the API server lists the resources of this group and version.
+    pub fn discovery_path(self) -> String {
+        self.path("").trim_end_matches(self.plural).trim_end_matches('/').to_owned()
+    }
+
     pub fn path(self, namespace: &str) -> String {
         path(self.api_version, self.plural, namespace)
     }

@@ -23,10 +23,13 @@ pub enum Lookup {
     Labelled(String),
     /// The same for a label selector, which may be empty, and a field selector.
     Fields(&'static str, String),
-    /// The object of this name, as this merge patch would leave it.
+    /// The object of this name, as this merge patch would leave it. If the API server would go on refusing that, the
+    /// answer is its reason, as a string.
     DryRun(String, Value),
     /// This object as the API server would store it. If that refuses it, the answer is its reason, as a string.
     Trial(Value),
+    /// What the API server says of this subresource of the kind. It has no answer if it does not serve that.
+    Subresource(&'static str),
 }
 
 /// A result, or the next thing that has to be read for it.

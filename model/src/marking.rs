@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     edit::{add, add_variable, annotate, retain, set, unlabel},
     gang::{
+        full_size,
         marks::Marks,
         member::{Identity, Member, Part, Phase},
         shape::PodShape,
@@ -43,6 +44,7 @@ pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
     annotate(pod, names::PRIORITY_CLASS, marks.priority_class.as_deref());
     annotate(pod, names::TIME_LIMIT, marks.time_limit.map(|limit| limit.to_string()).as_deref());
     // The pod may be a copy of another.
+    full_size::restore(pod);
     [names::ADMITTED_AT, names::MOVE].into_iter().for_each(|key| annotate(pod, key, None));
     annotate(pod, names::CLIENT_MODE, marks.client_mode.then_some("true"));
     if let Some(scheduler) = &backend.scheduler {
@@ -58,6 +60,7 @@ pub fn join(pod: &mut Value, marks: &Marks, role: &str, opens_gang: bool) {
 /// Keeps a pod out of any gang, although an earlier call, or the YAML that it was copied from, has marked it.
 pub fn leave(pod: &mut Value) {
     unlabel(pod, names::GANG);
+    full_size::restore(pod);
     retain(pod, "/spec/schedulingGates", |gate| object::read::<Named>(gate).name != names::GATE);
 }
 

@@ -11,7 +11,7 @@ use crate::{
 /// No such resource exists. The right to `release` it exempts an account from the admission policy.
 const GANGS: ApiKind = ApiKind::new("batchgate.io/v1", "gangs");
 
-const OF_THE_CORE: [Right; 22] = [
+const OF_THE_CORE: [Right; 23] = [
     Right::of_webhook(apis::NAMESPACE, &["get"]),
     Right::of_webhook(apis::CONFIG_MAP, &["get"]),
     Right::of_webhook(apis::POD, &["get", "list"]),
@@ -21,6 +21,7 @@ const OF_THE_CORE: [Right; 22] = [
     Right::of_webhook(apis::EVENT, &["create"]),
     Right::of_controller(apis::POD, &["get", "list", "watch", "create", "patch", "delete"]),
     Right::to_patch_status(apis::POD),
+    Right { subresource: "resize", ..Right::of_controller(apis::POD, &["patch"]) },
     Right::of_controller(GANGS, &["release"]),
     Right::of_controller(apis::NAMESPACE, &["get", "list", "watch"]),
     Right::of_controller(apis::CONFIG_MAP, &["get"]),

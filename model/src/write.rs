@@ -21,6 +21,8 @@ pub enum Verb {
     Create(Value),
     Patch(Value),
     PatchStatus(Value),
+    /// A strategic merge patch to a pod's `resize`.
+    Resize(Value),
     PatchOrCreate {
         patch: Value,
         object: Value,

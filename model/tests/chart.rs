@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use batchgate_model::{
     apis::{Account, ApiKind, Right},
+    gang::full_size,
     kind::JobKind,
     names,
     object::{self, list, text},
@@ -147,6 +148,7 @@ fn the_admission_policy_guards_every_mark_that_puts_a_pod_in_its_gang() {
         names::CLIENT_MODE,
         names::TIME_LIMIT,
         names::ADMITTED_AT,
+        full_size::ANNOTATION,
     ];
     for key in of_schedulers.chain(ours) {
         assert!(policy.contains(&format!("'{key}'")), "{key}");

@@ -11,7 +11,11 @@ use batchgate_model::{
 };
 use serde_json::{Value, json};
 
-use crate::{kinds, ray, spark, team::Team, within};
+use crate::{
+    kinds, ray, spark,
+    team::{Team, is_gated},
+    within,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
@@ -30,6 +34,8 @@ pub struct Burst<'a> {
     team: &'a Team<'a>,
     /// Each with its driver or its resource.
     jobs: Vec<(Launcher, Value)>,
+    /// How many executors a plain job has. Any other job has three pods.
+    pub plain_executors: u32,
     /// Whether an elastic job's first executor stays Terminating for ever, as on a dead node.
     pub loses_pods: bool,
     /// Whether a webhook may die as a job is created, so that the job is not parked.
@@ -97,6 +103,7 @@ impl<'a> Burst<'a> {
         Self {
             team,
             jobs: Vec::new(),
+            plain_executors: 2,
             loses_pods: false,
             loses_webhooks: false,
             refusals: Vec::new(),
@@ -108,7 +115,9 @@ impl<'a> Burst<'a> {
         let manifest = manifest(self.team, launcher, name);
         match launcher {
             Launcher::Plain | Launcher::Elastic => {
-                match submit(self.team, &manifest, if launcher == Launcher::Plain { "" } else { ELASTIC }) {
+                let fixed = format!("spark.executor.instances={}", self.plain_executors);
+                match submit(self.team, &manifest, if launcher == Launcher::Plain { &fixed } else { ELASTIC })
+                {
                     Ok(driver) => self.jobs.push((launcher, driver)),
                     Err(refusal) => self.refusals.push(refusal.to_string()),
                 }
@@ -127,6 +136,10 @@ impl<'a> Burst<'a> {
                 let is_lost =
                     |pod: &Value| object::is_terminating(pod) && !object::finalizers(pod).is_empty();
                 pods.retain(|pod| pod["status"]["phase"] != "Succeeded" && !is_lost(pod));
+                for pod in pods.iter().filter(|pod| !is_gated(pod)) {
+                    let cpu = &pod["spec"]["containers"][0]["resources"]["requests"]["cpu"];
+                    assert_eq!(cpu, "1", "{} was released at another size", object::name(pod));
+                }
                 check(&pods);
                 let over = self.jobs.iter().position(|(launcher, job)| self.play(*launcher, job, &pods))?;
                 self.finished.push(object::name(&self.jobs.remove(over).1).to_owned());
@@ -144,7 +157,12 @@ impl<'a> Burst<'a> {
             .iter()
             .filter(|pod| pod["status"]["phase"] == "Running" && !object::is_terminating(pod))
             .count();
-        if running >= if launcher == Launcher::Elastic { 2 } else { 3 } {
+        let (needed, asked_for) = match launcher {
+            Launcher::Plain => (self.plain_executors, self.plain_executors),
+            Launcher::Elastic => (1, 4),
+            Launcher::Application | Launcher::RayJob | Launcher::RayCluster => (2, 2),
+        };
+        if running > needed as usize {
             self.end(launcher, job, &own);
             return true;
         }
@@ -152,7 +170,7 @@ impl<'a> Burst<'a> {
         assert!(driver.is_none_or(|driver| driver["status"]["phase"] != "Failed"), "{name} was stopped");
         if let Some(driver) = driver.filter(|driver| driver["status"]["phase"] == "Running") {
             // Spark asks again for an executor that is refused.
-            for number in 1..=if launcher == Launcher::Elastic { 4 } else { 2 } {
+            for number in 1..=asked_for {
                 let mut executor = spark::executor_pod(driver, number);
                 executor["metadata"]["name"] = format!("{name}-exec-{number}").into();
                 if self.loses_pods && launcher == Launcher::Elastic && number == 1 {

@@ -184,6 +184,12 @@ impl Cluster {
         lock(&self.control_plane).as_mut().expect("our own control plane").restart_api_server(&self.access);
     }
 
+    /// Restarts the API server with this feature gate off.
+    pub fn turn_off(&self, feature: &str) {
+        lock(&self.control_plane).as_mut().expect("our own control plane").turn_off(feature);
+        self.restart_api_server();
+    }
+
     /// What a Spark pod's process has printed.
     pub fn pod_log(&self, namespace: &str, pod: &str) -> String {
         fs::read_to_string(node::pod_log(&self.access, namespace, pod)).unwrap_or_default()

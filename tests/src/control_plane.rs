@@ -66,6 +66,11 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// From the next restart of the API server.
+    pub fn turn_off(&mut self, feature: &str) {
+        self.api_flags += &format!(" --feature-gates={feature}=false");
+    }
+
     /// Kills the API server, and returns once another is ready.
     pub fn restart_api_server(&mut self, access: &Access) {
         self.api_server = None;

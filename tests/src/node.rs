@@ -79,6 +79,13 @@ pub fn pod_log(access: &Access, namespace: &str, pod: &str) -> PathBuf {
     access.log(&format!("pod.{namespace}.{pod}"))
 }
 
+/// A kubelet stops such a pod, once a change to its annotations has made it look.
+fn was_failed_while_running(pod: &Pod) -> bool {
+    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key("batchgate.io/stopped-at"))
+        && containers.any(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()))
+}
+
 struct Kubelet {
     client: Client,
     access: Access,
@@ -95,6 +102,7 @@ impl Kubelet {
         spec.and_then(|spec| spec.node_name.as_ref()).is_some_and(|node| node.starts_with(NAME))
             && (pod.metadata.deletion_timestamp.is_some()
                 || phase == Some("Pending")
+                || (phase == Some("Failed") && was_failed_while_running(pod))
                 || (phase == Some("Running") && (is_real || is_overdue)))
     }
 
@@ -111,7 +119,7 @@ impl Kubelet {
             return self.client.send("DELETE", &crate::client::path(pod), &at_once).map(drop);
         }
         // The one deadline that tests meet is a second long, and so has passed.
-        if pod["spec"]["activeDeadlineSeconds"] == 1 {
+        if pod["spec"]["activeDeadlineSeconds"] == 1 || pod["status"]["phase"] == "Failed" {
             let has_stopped = self.processes.get_mut(uid).is_none_or(|process| {
                 process.terminate();
                 process.exit_code().is_some()

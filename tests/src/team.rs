@@ -154,8 +154,12 @@ impl<'a> Team<'a> {
 
     /// Gives the namespace a ResourceQuota named `team`, and returns once that is in force.
     pub fn limit_cpu(&self, cpu: u32) -> Value {
-        let (metadata, hard) =
-            (json!({"name": "team", "namespace": self.name}), json!({"requests.cpu": cpu.to_string()}));
+        self.limit(&json!({"requests.cpu": cpu.to_string()}))
+    }
+
+    /// The same with these limits, of which one is on `requests.cpu`.
+    pub fn limit(&self, hard: &Value) -> Value {
+        let metadata = json!({"name": "team", "namespace": self.name});
         let quota = self.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}}));
         // The API server heeds a quota only once its own copy has a status.
         let container = json!({"name": "a", "image": "a", "resources": {"requests": {"cpu": "9999"}}});

@@ -44,7 +44,7 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
         return Ok(Allowed::default());
     };
 
-    let (driver, job) = (&submitted.driver, pod::job(&submitted.driver));
+    let (driver, job) = (&driver, pod::job(&driver));
     for notice in plan.warnings() {
         webhook.tell(request, &job, &notice).await;
     }

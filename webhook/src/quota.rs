@@ -4,7 +4,7 @@
 use batchgate_model::{
     apis,
     facts::{Facts, Known, Lookup},
-    gang::{Gang, shape::PodShape},
+    gang::{Gang, full_size, resources::Resources, shape::PodShape},
     kind::{self, parking, spark},
     look::parked,
     marking,
@@ -51,6 +51,30 @@ pub fn gives_way(job: Option<&Value>) -> bool {
     job.is_some_and(|job| kind::suspension::progress(job).can_be_parked)
 }
 
+/// Returns a held driver as it is to be stored: shrunk if it can be. It is refused if there is no room for it even so.
+pub async fn hold_driver(
+    webhook: &Webhook,
+    request: &Request,
+    gang: &str,
+    driver: &Value,
+    job: Option<&Value>,
+) -> Result<Value, Denied> {
+    let hold = |facts: &Facts| {
+        let mut driver = driver.clone();
+        quota::shrink(&mut driver, &request.namespace, facts)?;
+        if gives_way(job) {
+            return Ok(Ok(driver));
+        }
+        let shortage = find_shortage(&webhook.home, request, gang, Pods::Driver(&driver), facts)?;
+        Ok(match shortage {
+            Ok(None) => Ok(driver),
+            Ok(Some(why)) => Err(Denied::NoRoom(why)),
+            Err(denied) => Err(denied),
+        })
+    };
+    webhook.api.fetch_what_is_allowed(hold).await?
+}
+
 /// Whether the gang grows by itself, in a namespace whose ResourceQuotas may then refuse its pods.
 pub async fn may_refuse_growth(
     webhook: &Webhook,
@@ -68,6 +92,8 @@ pub enum Pods<'a> {
     This,
     /// The same, for a gang that may not finish without it. Jobs that only wait have no claim against it.
     Needed,
+    /// The driver that is being created, as it is to be stored.
+    Driver(&'a Value),
     /// These, of which the one that is being created is the first.
     All(&'a Gang),
     /// These, of which only this driver exists.
@@ -97,7 +123,7 @@ pub async fn no_room(
     shortage
 }
 
-/// The error is for a job that would not fit even an empty quota.
+/// The error is for a job that would not fit even an empty quota, or for a driver that may fit in a moment.
 fn find_shortage(
     home: &str,
     request: &Request,
@@ -106,24 +132,45 @@ fn find_shortage(
     facts: &Facts,
 ) -> Known<Result<Option<String>, Denied>> {
     let namespace = &request.namespace;
-    let limits = Limit::fetch(namespace, facts)?;
+    let mut limits = Limit::fetch(namespace, facts)?;
     let promises = || Promises::fetch(home, namespace, facts);
     if limits.is_empty() || (matches!(pods, Pods::All(_)) && promises()?.has_one_for(gang)) {
         return Ok(Ok(None));
     }
     let need = match pods {
         Pods::This | Pods::Needed => quota::charge(&PodShape::stored(&request.object)),
+        Pods::Driver(driver) => quota::charge(&PodShape::stored(driver)),
         Pods::All(gang) | Pods::OfDriver(gang, _) => {
             quota::charge_of_gang(kind::as_stored(gang.clone(), namespace, facts)?.as_ref().unwrap_or(gang))
         }
     };
     let mut ask = Ask { gang, need, is_needed: matches!(pods, Pods::Needed), ..Ask::default() };
-    if let Pods::OfDriver(_, driver) = pods {
-        if let Some(notice) = quota::never_fits(&limits, Some(&ask.need)) {
-            return Ok(Err(Denied::NeverFits(notice.note)));
+    match pods {
+        Pods::Driver(driver) if full_size::is_shrunk(driver) => {
+            // What is left of its cpu and memory is no loss to the jobs that wait.
+            let remnant = Ask { gang, need: ask.need.clone(), is_needed: true, ..Ask::default() };
+            let resizable =
+                Vec::from_iter(limits.extract_if(.., |limit| !limit.is_taken_for_good_by(&ask.need)));
+            if let Some(why) = promises()?.no_room(&resizable, &remnant) {
+                return Ok(Err(Denied::NoRoomYet(why)));
+            }
         }
-        ask.need = ask.need.minus(&quota::charge(&PodShape::stored(driver)));
-        note_other_drivers(driver, &mut ask, facts)?;
+        Pods::OfDriver(_, driver) => {
+            if let Some(notice) = quota::never_fits(&limits, Some(&ask.need)) {
+                return Ok(Err(Denied::NeverFits(notice.note)));
+            }
+            let held = note_other_drivers(driver, &mut ask, facts)?;
+            if let Some(why) = quota::no_room_beside_held(&limits, &ask.need, &held) {
+                return Ok(Ok(Some(why)));
+            }
+            let present = quota::charge(&PodShape::stored(driver));
+            ask.need = ask.need.minus(&present);
+            // Such a job can wait for whatever its held driver takes none of.
+            if full_size::is_shrunk(driver) {
+                limits.retain(|limit| limit.is_taken_for_good_by(&present));
+            }
+        }
+        Pods::This | Pods::Needed | Pods::Driver(_) | Pods::All(_) => {}
     }
     // Read after the other drivers, so that one that starts meanwhile is either still held or has its promise.
     Ok(Ok(promises()?.no_room(&limits, &ask)))
@@ -131,7 +178,10 @@ fn find_shortage(
 
 /// Drivers that came after this one and have no conf map yet are judged next, with this one counted. If each
 /// counted all the others, a burst would be refused as a whole.
-fn note_other_drivers(driver: &Value, ask: &mut Ask, facts: &Facts) -> Known<()> {
+///
+/// Returns the charge of the shrunk drivers that stay.
+fn note_other_drivers(driver: &Value, ask: &mut Ask, facts: &Facts) -> Known<Resources> {
+    let mut shrunk = Resources::default();
     let (namespace, own) = (object::namespace(driver), marking::member(driver).map(|own| own.age_order()));
     let pending = Lookup::Fields(spark::pod::DRIVERS, "status.phase=Pending".to_owned());
     for other in facts.look_up(apis::POD, namespace, pending)?.map(object::list).unwrap_or_default() {
@@ -144,12 +194,13 @@ fn note_other_drivers(driver: &Value, ask: &mut Ask, facts: &Facts) -> Known<()>
             && let Some(name) = spark::pod::conf_map(&Pod::read(other))
             && facts.get(apis::CONFIG_MAP, namespace, name)?.is_none()
         {
-            ask.leaving = quota::charge(&member.shape).plus(&ask.leaving);
+            ask.leaving = quota::charge(member.stored_shape()).plus(&ask.leaving);
         } else {
+            shrunk = shrunk.plus(&member.shrunk.as_deref().map(quota::charge).unwrap_or_default());
             ask.held_gangs.push(member.marks.gang);
         }
     }
-    Ok(())
+    Ok(shrunk)
 }
 
 #[cfg(test)]

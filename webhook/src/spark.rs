@@ -89,12 +89,8 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     {
         marking::leave(&mut edited);
     } else {
-        if !quota::gives_way(application.as_ref())
-            && let Some(why) = quota::no_room(webhook, request, &marks.gang, Pods::This).await?
-        {
-            return Err(Denied::NoRoom(why));
-        }
         marking::join(&mut edited, &marks, Kind::Driver.name(), true);
+        edited = quota::hold_driver(webhook, request, &marks.gang, &edited, application.as_ref()).await?;
     }
     submitted::ride_out_outages(&mut edited, application.as_ref());
     Ok(Allowed::edited(edited))

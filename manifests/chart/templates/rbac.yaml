@@ -86,6 +86,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Giving a driver that has waited under a ResourceQuota its full size.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
   # Why a pod that has a node does not start.
   - apiGroups: [""]
     resources: [events]

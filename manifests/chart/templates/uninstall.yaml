@@ -21,8 +21,12 @@ rules:
     resourceNames: [batchgate]
     verbs: [get, delete]
   - {apiGroups: [batchgate.io], resources: [gangs], verbs: [release]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
-  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch, delete]}
+  # A shrunk driver gets its full size if its ResourceQuotas have room for its job, and is failed if not.
+  - {apiGroups: [""], resources: [pods/resize, pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [get, list, patch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, delete]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, create, patch, delete]}

@@ -6,16 +6,18 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
+    full_size,
     marks::Marks,
     notice::{Notice, Reason},
     shape::PodShape,
 };
 use crate::{
-    names,
+    apis, names,
     object::{
         self, Compact, Condition, Reference,
         pod::{Named, Pod},
     },
+    write::{Verb, Write},
 };
 
 /// What a kubelet is given, after a pod's grace period, to kill it and to say so.
@@ -170,7 +172,10 @@ pub struct Member {
     pub ended: Option<Timestamp>,
     /// The scheduling gates of others.
     pub other_gates: Vec<Named>,
+    /// As it will run.
     pub shape: PodShape,
+    /// As it is now, if it is held at a smaller size.
+    pub shrunk: Option<Box<PodShape>>,
     pub priority: Priority,
     /// The annotation that says what its RAPIDS profile does to pods.
     pub gpu_pods: Option<Box<str>>,
@@ -184,6 +189,7 @@ impl Member {
         let (ours, other_gates): (Vec<_>, _) =
             spec.scheduling_gates.iter().cloned().partition(|gate| gate.name == names::GATE);
         let phase = match status.phase.as_str() {
+            "Failed" if is_being_stopped(pod) => Phase::Running,
             "Succeeded" => Phase::Ended(Outcome::Succeeded),
             "Failed" => Phase::Ended(Outcome::Failed),
             _ if !ours.is_empty() => Phase::Held,
@@ -196,6 +202,8 @@ impl Member {
         let nomination = status.nominated_node_name.clone().filter(|_| phase == Phase::Held);
         let nomination = nomination.zip(object::annotation(raw, names::TAKES_PLACE_OF).map(str::to_owned));
         let class = spec.priority_class_name.clone();
+        let shape = PodShape::stored(&full_size::restored(raw));
+        let shrunk = full_size::is_shrunk(raw).then(|| Box::new(PodShape::stored(raw)));
         Self {
             name: object::name(raw).to_owned(),
             uid: object::uid(raw).to_owned(),
@@ -228,7 +236,8 @@ impl Member {
                 .filter_map(|own| own.state.terminated.as_ref()?.finished_at)
                 .max(),
             other_gates,
-            shape: PodShape::stored(raw),
+            shape,
+            shrunk,
             priority: class
                 .map(|class| Priority { class: Class::OfPods(class), value: spec.priority })
                 .unwrap_or_default(),
@@ -271,8 +280,33 @@ impl Member {
         self.part.is_core() && !self.terminating && !self.has_ended()
     }
 
-    /// The merge patch that opens our gate. It replaces whole lists, so it names the
-    /// resourceVersion from which they were read.
+    /// What a ResourceQuota counts.
+    pub fn stored_shape(&self) -> &PodShape {
+        self.shrunk.as_deref().unwrap_or(&self.shape)
+    }
+
+    /// The write that gives a shrunk pod its full size. Its gate may open only after that.
+    pub fn growth(&self, namespace: &str) -> Option<Write> {
+        self.shrunk.as_ref()?;
+        let metadata = json!({"resourceVersion": self.resource_version});
+        let patch = json!({"metadata": metadata, "spec": full_size::resize_to(&self.shape)});
+        Some(Write::new(apis::POD, namespace, &self.name, Verb::Resize(patch)))
+    }
+
+    /// The merge patch that opens our gate, and does no more. It replaces a whole list, so it names the
+    /// resourceVersion from which that was read. The admission policy refuses it for a pod that is still shrunk.
+    pub fn gate_patch(&self) -> Value {
+        let mut patch = json!({
+            "metadata": {"resourceVersion": self.resource_version},
+            "spec": {"schedulingGates": self.other_gates},
+        });
+        if self.shrunk.is_none() {
+            patch["metadata"]["annotations"][full_size::ANNOTATION] = Value::Null;
+        }
+        patch
+    }
+
+    /// The merge patch that opens our gate, and places the pod.
     pub fn ungating_patch(&self, placement: &Placement) -> Result<Value, Notice> {
         let mut placed = self.shape.clone();
         for (key, value) in &placement.node_selector {
@@ -287,18 +321,14 @@ impl Member {
             }
         }
         placed.tolerate(&placement.tolerations);
-        Ok(json!({
-            "metadata": {
-                "resourceVersion": self.resource_version,
-                "labels": placement.labels,
-                "annotations": placement.annotations,
-            },
-            "spec": {
-                "schedulingGates": self.other_gates,
-                "nodeSelector": placed.node_selector,
-                "tolerations": placed.tolerations,
-            },
-        }))
+        let mut patch = self.gate_patch();
+        for (key, value) in &placement.annotations {
+            patch["metadata"]["annotations"][key] = value.as_str().into();
+        }
+        patch["metadata"]["labels"] = json!(placement.labels);
+        patch["spec"]["nodeSelector"] = json!(placed.node_selector);
+        patch["spec"]["tolerations"] = json!(placed.tolerations);
+        Ok(patch)
     }
 
     pub fn age(&self, now: Timestamp) -> Duration {
@@ -310,6 +340,12 @@ impl Member {
     pub fn age_order(&self) -> (Timestamp, u64) {
         (self.created, self.resource_version.parse().unwrap_or_default())
     }
+}
+
+/// Whether we have stopped the pod, and its kubelet has yet to say that its containers have ended.
+fn is_being_stopped(Pod { status, .. }: &Pod) -> bool {
+    Condition::find(&status.conditions, names::STOPPED).is_some()
+        && status.container_statuses.iter().any(|container| container.state.running.started_at.is_some())
 }
 
 /// A pod that was deleted by force may still be stopping, so it gets the grace period of its spec.

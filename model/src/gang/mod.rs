@@ -1,6 +1,7 @@
 //! The model in the middle: all the pods of one job, as roles with a count and a shape.
 
 pub mod elastic;
+pub mod full_size;
 pub mod lifecycle;
 pub mod marks;
 pub mod member;
@@ -110,7 +111,7 @@ impl Gang {
     /// A limit below its request, such as a LimitRange's default can be, means the pod is never created.
     pub fn check_limits(&self, faults: &Faults) {
         for role in &self.roles {
-            for container in role.shape.containers.iter().chain(&role.shape.init_containers) {
+            for container in role.shape.all_containers() {
                 let Requirements { requests, limits } = &container.resources;
                 let excess = requests.above(limits);
                 if !excess.is_empty() {

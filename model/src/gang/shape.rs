@@ -82,7 +82,7 @@ impl Requirements {
         defaults
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.limits.is_empty()
     }
 
@@ -103,6 +103,11 @@ impl Container {
             resources: Requirements::read(&field.get("resources")),
             restart_policy: field.get("restartPolicy").text(),
         }
+    }
+
+    /// Whether this init container runs for the pod's whole life.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
     }
 
     pub fn read_all(list: &Field) -> Vec<Self> {
@@ -143,8 +148,12 @@ impl PodShape {
         spec
     }
 
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
     pub fn has_container(&self, name: &str) -> bool {
-        self.containers.iter().chain(&self.init_containers).any(|container| container.name == name)
+        self.all_containers().any(|container| container.name == name)
     }
 
     /// Adds those of `other`'s containers whose names are new.
@@ -218,7 +227,7 @@ impl PodShape {
         for container in &self.init_containers {
             let running = amounts(&container.resources).plus(&sidecars);
             start_up_peak = start_up_peak.at_least(&running);
-            if container.restart_policy.as_deref() == Some("Always") {
+            if container.is_sidecar() {
                 sidecars = running;
             }
         }

@@ -18,6 +18,7 @@ use jiff::Timestamp;
 pub use measure::{Measured, Subject, as_stored, measure, measure_manifest};
 pub use preferences::Preferences;
 use serde_json::Value;
+pub use spark::letting_go::drivers_with_room;
 pub use unqueued::Unqueued;
 
 use crate::{
@@ -148,11 +149,6 @@ impl From<Draft> for Reading {
 /// None for a pod of no engine.
 pub fn identify(pod: &Pod) -> Option<Identity> {
     ENGINES.iter().find_map(|engine| (engine.identify)(pod))
-}
-
-/// For a job that has no pods yet: when its launcher gives up on it, and which setting changes that.
-pub fn timeout(job: &Preferences) -> Option<&'static str> {
-    spark::launcher::timeout(|key| job.labels.contains_key(key))
 }
 
 /// For a gang with no driver: the writes that fail its job, and keep its pods from being made again. None if its

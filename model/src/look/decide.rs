@@ -12,7 +12,6 @@ use crate::{
         notice::{Notice, Reason},
         pods,
     },
-    kind,
     queue::{Action, Change, Listing},
 };
 
@@ -39,8 +38,7 @@ fn is_routine(seen: &Observed, decision: &Decision) -> bool {
 
 /// Tells a job that has yet to start when its launcher will give up on it.
 fn warn_of_timeout(seen: &Observed, decision: &mut Decision) {
-    let of_manifest = || kind::timeout(&seen.measured.as_ref()?.preferences);
-    let timeout = pods::leader(&seen.gang.pods).map_or_else(of_manifest, |leader| leader.timeout);
+    let timeout = pods::leader(&seen.gang.pods).and_then(|leader| leader.timeout);
     let Some(timeout) = timeout.filter(|_| pods::running(&seen.gang.pods) == 0) else { return };
     for (_, notice) in decision.notices.iter_mut().filter(|(_, notice)| notice.reason.is_a_turn()) {
         notice.note = format!("{}. {timeout}", notice.note.trim_end_matches('.'));

@@ -63,8 +63,10 @@ fn as_admitted(size: &Gang, gang: &Snapshot) -> Gang {
 /// `decision` has the notices of this look.
 pub(super) fn of(seen: &Observed, decision: &Decision) -> Option<Demand> {
     let Observed { gang, evicted, .. } = seen;
-    let live = gang.all_pods().filter(|pod| !pod.has_ended());
-    let present: Resources = live.map(|pod| quota::charge(&pod.shape)).sum();
+    let live = || gang.all_pods().filter(|pod| !pod.has_ended());
+    let present: Resources = live().map(|pod| quota::charge(pod.stored_shape())).sum();
+    let growth = |pod: &Member| Some(quota::charge(&pod.shape).minus(&quota::charge(pod.shrunk.as_ref()?)));
+    let to_grow = live().filter_map(growth).sum::<Resources>().without_zeros();
     let leader = pods::leader(&gang.pods);
     let is_coming = leader.is_some() || evicted.comeback.is_some();
     let is_admitted = matches!(gang.admission(), Admission::Admitted(_));
@@ -88,6 +90,7 @@ pub(super) fn of(seen: &Observed, decision: &Decision) -> Option<Demand> {
     (is_coming || !present.is_empty()).then(|| Demand {
         size: seen.charge.clone().filter(|_| is_coming && !is_client),
         present,
+        to_grow,
         spare,
         waits_to_grow,
         stage,

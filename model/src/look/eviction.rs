@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Decision, Observed};
+use super::{Decision, Observed, driver::Driver};
 use crate::{
     apis,
     config::Config,
@@ -21,11 +21,8 @@ use crate::{
         resources::PODS,
     },
     kind::{self, Measured, parking, suspension},
-    marking, names,
-    object::{
-        self, Condition, Reference,
-        pod::{Container, Pod},
-    },
+    names,
+    object::{self, Reference},
     policy::Policy,
     queue::{Backend, Listing},
     view::Snapshot,
@@ -49,7 +46,7 @@ pub(super) struct Evicted {
     /// Its job is parked, but its backend has claimed that for itself.
     pub is_claimed: bool,
     can_suspend: bool,
-    driver: Option<Value>,
+    driver: Option<Driver>,
 }
 
 impl Evicted {
@@ -109,7 +106,7 @@ impl Evicted {
         self.can_suspend = self.job.as_ref().map_or(Ok(false), |job| suspension::can_suspend(job, facts))?;
         let driver = gang.pods.iter().find(|pod| pod.part == Part::Driver && pod.needs_quota());
         if let Some(driver) = driver.filter(|_| !self.can_suspend) {
-            self.driver = kind::follow(facts, &gang.key.namespace, &driver.reference())?.cloned();
+            self.driver = Driver::observe(&gang.key.namespace, driver, facts)?;
         }
         Ok(())
     }
@@ -159,8 +156,7 @@ pub(super) fn stop(seen: &Observed, why: &Notice, decision: &mut Decision) {
         }
         return;
     }
-    decision
-        .write(driver.iter().flat_map(|driver| fail(&Pod::read(driver), STOP_REASON, &why.note, seen.now)));
+    decision.write(driver.iter().flat_map(|driver| driver.fail(STOP_REASON, &why.note, seen.now)));
     let is_replaceable = |pod: &&Member| matches!(pod.part, Part::Server | Part::Peer | Part::Managed);
     let running = seen.gang.pods.iter().filter(|pod| (pod.occupies() || gives_way) && !pod.terminating);
     decision.write(running.filter(is_replaceable).map(|pod| deletion(seen.gang, pod)));
@@ -168,34 +164,6 @@ pub(super) fn stop(seen: &Observed, why: &Notice, decision: &mut Decision) {
 
 pub(super) fn deletion(gang: &Snapshot, pod: &Member) -> Write {
     Write::new(apis::POD, &gang.key.namespace, &pod.name, Verb::DeleteUid(pod.uid.clone()))
-}
-
-/// A driver is never deleted: `spark-submit` and Airflow take one that is gone for one that succeeded.
-///
-/// Its status says why it is stopped. If it has a node, a deadline that has passed makes the kubelet stop it.
-/// If not it is failed outright, with an exit code in each container, where those tools look for one.
-pub(super) fn fail(Pod { raw, spec, .. }: &Pod, reason: &str, why: &str, now: Timestamp) -> Vec<Write> {
-    // The cache may not know yet that it has ended by itself.
-    if spec.active_deadline_seconds == Some(1) || marking::member(raw).is_none_or(|driver| driver.has_ended())
-    {
-        return Vec::new();
-    }
-    let stopped = Condition::new(names::STOPPED, true, reason, why, now);
-    let end = json!({"exitCode": 143, "reason": reason, "message": why, "finishedAt": stopped.last_transition_time});
-    let mut status =
-        json!({"reason": reason, "message": why, "conditions": object::conditions_with(raw, &[stopped])});
-    if spec.node_name.is_none() {
-        let ended =
-            |own: &Container| json!({"name": own.name, "image": own.image, "state": {"terminated": end}});
-        status["phase"] = "Failed".into();
-        status["containerStatuses"] = spec.containers.iter().map(ended).collect();
-    }
-    let say_why =
-        Verb::PatchStatus(json!({"metadata": {"resourceVersion": object::version(raw)}, "status": status}));
-    let deadline =
-        Verb::Patch(json!({"metadata": {"uid": object::uid(raw)}, "spec": {"activeDeadlineSeconds": 1}}));
-    let verbs = [say_why].into_iter().chain(spec.node_name.is_some().then_some(deadline));
-    verbs.map(|verb| Write::to(apis::POD, raw, verb)).collect()
 }
 
 pub(super) fn resume(seen: &Observed, decision: &mut Decision) {

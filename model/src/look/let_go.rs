@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use super::{Decision, Observed, eviction};
 use crate::{
     apis,
+    facts::{Facts, Known},
     gang::{
         Key,
         member::Member,
         notice::{Notice, Reason},
         pods,
     },
-    kind::{parking, suspension},
+    kind::{self, parking, suspension},
     names,
     queue::{Action, Backend, Listing},
     write::{Verb, Write},
@@ -22,12 +23,15 @@ use crate::{
 
 /// The writes that take these pods out of their gang and open their gates, in waves that go one after
 /// another. The core goes last: without it the gang would seem to have ended, and lose its other pods.
+///
+/// A shrunk driver only gets its full size. It is let go once it has been read again.
 pub fn waves(key: &Key, pods: &[&Member]) -> [Vec<Write>; 3] {
+    if let Some(growth) = pods.iter().find_map(|pod| pod.growth(&key.namespace)) {
+        return [vec![growth], Vec::new(), Vec::new()];
+    }
     let patch = |pod: &&Member| {
-        let patch = json!({
-            "metadata": {"resourceVersion": pod.resource_version, "labels": {names::GANG: null}},
-            "spec": {"schedulingGates": pod.other_gates},
-        });
+        let mut patch = pod.gate_patch();
+        patch["metadata"]["labels"] = json!({names::GANG: null});
         Write::new(apis::POD, &key.namespace, &pod.name, Verb::Patch(patch))
     };
     let (core, others): (Vec<&Member>, Vec<_>) = pods.iter().partition(|pod| pod.part.is_core());
@@ -54,7 +58,18 @@ pub(super) fn is_due(seen: &Observed) -> bool {
     seen.has_opted_out && is_known && (suspended_job(seen).is_some() || !waiting(seen).is_empty())
 }
 
+/// Whether its driver is shrunk, and the ResourceQuotas have no room for the whole job yet.
+pub(super) fn lacks_room(seen: &Observed, facts: &Facts) -> Known<bool> {
+    let Some(driver) = waiting(seen).into_iter().find(|pod| pod.shrunk.is_some()) else { return Ok(false) };
+    Ok(!kind::drivers_with_room(&seen.gang.key.namespace, facts)?.contains(&driver.uid))
+}
+
 pub(super) fn decide(seen: &Observed, decision: &mut Decision) {
+    if seen.lacks_room_to_be_let_go {
+        let note = "Waiting: its namespace no longer queues jobs, but its ResourceQuota has no room for this job \
+                    yet. Such jobs start oldest first.";
+        return decision.wait(Notice::new(Reason::Queued, note));
+    }
     decision.actions.extend(waves(&seen.gang.key, &waiting(seen)).map(Action::Together));
     if let Some(job) = suspended_job(seen) {
         eviction::write_job(seen, job, suspension::let_go(job), decision);

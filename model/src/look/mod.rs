@@ -5,6 +5,7 @@
 
 mod decide;
 mod demand;
+mod driver;
 mod eviction;
 pub mod let_go;
 mod moving;
@@ -19,6 +20,7 @@ mod submitter;
 use std::time::Duration;
 
 pub use decide::decide;
+pub use driver::Driver;
 pub use observe::{Observed, Surroundings, observe};
 pub use stuck::Checks;
 

@@ -58,6 +58,7 @@ pub struct Observed<'a> {
     pub(super) backend: Option<Backend>,
     /// Its namespace no longer queues jobs.
     pub(super) has_opted_out: bool,
+    pub(super) lacks_room_to_be_let_go: bool,
     /// None if it has no pod to go by, and is not a suspended job that has been edited.
     pub(super) measured: Option<Measured>,
     /// Set if it can go back into its line without being measured.
@@ -136,6 +137,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         now: around.now,
         backend: gang.backend().or(evicted.backend),
         has_opted_out: namespace.is_some_and(|own| !namespace::is_enforced(own)),
+        lacks_room_to_be_let_go: false,
         hold: namespace.map_or(around.holds_room, namespace::holds_room).then(|| Hold::new(around.room)),
         measured: None,
         // Under a ResourceQuota the gang has to be measured anyway.
@@ -164,7 +166,11 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         seen.evicted.is_claimed = is_claimed;
         seen.evicted.comeback.take_if(|_| backend.is_none() || is_claimed);
     }
-    let Some(backend) = seen.backend.filter(|_| !let_go::is_due(&seen)) else { return Ok(seen) };
+    if let_go::is_due(&seen) {
+        seen.lacks_room_to_be_let_go = let_go::lacks_room(&seen, facts)?;
+        return Ok(seen);
+    }
+    let Some(backend) = seen.backend else { return Ok(seen) };
     let is_listed = matches!(seen.listing(), Listing::Listed(..));
     seen.measured = match pods::leader(&gang.pods) {
         Some(speaker) => {

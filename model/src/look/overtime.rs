@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Decision, eviction};
+use super::{Decision, driver::Driver, eviction};
 use crate::{
     facts::{Facts, Known},
     gang::{
@@ -12,7 +12,6 @@ use crate::{
         pods,
     },
     kind,
-    object::pod::Pod,
     view::Snapshot,
     write::Write,
 };
@@ -45,10 +44,8 @@ impl Overtime {
         let note = format!("Stopping the job, because it has reached its time limit of {limit}.");
         let namespace = &gang.key.namespace;
         let writes = if leader.part == Part::Driver {
-            let driver = kind::follow(facts, namespace, &leader.reference())?;
-            driver
-                .map(|driver| eviction::fail(&Pod::read(driver), STOP_REASON, &note, now))
-                .unwrap_or_default()
+            let driver = Driver::observe(namespace, leader, facts)?;
+            driver.map(|driver| driver.fail(STOP_REASON, &note, now)).unwrap_or_default()
         } else {
             let Some(of_job) = kind::fail_job(namespace, leader, &note, now, facts)? else { return Ok(None) };
             let left = gang.pods.iter().filter(|pod| pod.needs_quota() && !pod.terminating);

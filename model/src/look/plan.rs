@@ -88,6 +88,10 @@ impl Plan<'_> {
                     self.reserve(self.first_request());
                 }
                 Step::ReserveExtra(pod, need) => grown.push((pod, need)),
+                // The look that sees it at its full size opens its gate.
+                Step::Ungate(pod, _) if pod.shrunk.is_some() => {
+                    self.decision.write(pod.growth(&seen.gang.key.namespace));
+                }
                 Step::Ungate(pod, slot) => ungated.entry(slot).or_default().push(pod),
                 Step::Separate(pod) => self.separate(pod),
                 Step::Tell(notice) => self.tell(notice),

@@ -10,7 +10,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Limit, Promises, walk::Walk};
+use super::{Limit, Promises, fixed_part, walk::Walk};
 use crate::gang::{
     lifecycle::Room,
     notice::Notice,
@@ -38,6 +38,8 @@ pub struct Demand {
     pub size: Option<Resources>,
     /// Of the pods that it has, held or not.
     pub present: Resources,
+    /// What its shrunk driver has yet to grow by.
+    pub to_grow: Resources,
     /// Those of them that are above the job's floor.
     pub spare: Vec<SparePod>,
     /// It runs, and its queue holds further pods that it may not finish without.
@@ -57,12 +59,26 @@ pub struct SparePod {
 }
 
 impl Demand {
-    /// The pods that are still to come. None are once all have, even if they have turned out smaller.
+    /// What is still to come. No pods are once all have, even if they have turned out smaller.
     pub(super) fn rest(&self) -> Resources {
-        let rest = self.size.iter().filter(|_| !self.is_blocked).map(|size| size.minus(&self.present));
-        Some(rest.sum::<Resources>().without_zeros())
-            .filter(|rest| rest.get(PODS).is_some())
-            .unwrap_or_default()
+        let Some(size) = &self.size else { return Resources::default() };
+        if self.is_blocked {
+            return Resources::default();
+        }
+        let rest = size.minus(&self.present).without_zeros();
+        if rest.get(PODS).is_some() { rest } else { self.to_grow.clone() }
+    }
+
+    /// The part of the rest that is kept free all the while that it waits. It was accepted only because that fitted,
+    /// or else its held pods might fill the quota.
+    pub(super) fn kept_while_held(&self) -> Resources {
+        if self.present.is_empty() {
+            Resources::default()
+        } else if self.to_grow.is_empty() {
+            self.rest()
+        } else {
+            self.rest().named_in(&fixed_part(&self.present))
+        }
     }
 }
 

@@ -1,21 +1,26 @@
 //! ResourceQuotas. They count held pods, so jobs that wait could leave no room for one that has been admitted.
 //!
 //! A namespace's [`Line`] lets a gang start only when all its pods fit, and then promises it that room.
-//! The webhook reads the [`Promises`], and refuses the pods that would take it.
+//! The webhook reads the [`Promises`], and refuses the pods that would take it. Where it can, it has a driver
+//! wait at a size that counts for nothing: see [`shrink`].
 
+mod limit_range;
 mod line;
 mod promises;
+mod shrinking;
 mod walk;
 
 pub use line::{Demand, Line, Round, SparePod, Stage, Standing};
 pub use promises::{Ask, Promises};
 use serde_json::Value;
+pub use shrinking::shrink;
 
 use crate::{
     apis,
     facts::{Facts, Known},
     gang::{
         Gang,
+        full_size::RESIZABLE,
         notice::{Notice, Reason},
         quantity::Quantity,
         resources::{PODS, Resources},
@@ -76,6 +81,11 @@ impl Limit {
         Ok(facts.list(&[apis::RESOURCE_QUOTA], namespace, "")?.iter().flat_map(Self::all_of).collect())
     }
 
+    /// Whether a pod that has this charge takes some of the limit, and no resize can change that.
+    pub fn is_taken_for_good_by(&self, charge: &Resources) -> bool {
+        !self.of(&fixed_part(charge)).is_zero()
+    }
+
     fn of(&self, charge: &Resources) -> Quantity {
         charge.get(&self.charged_as).unwrap_or_default()
     }
@@ -110,6 +120,11 @@ fn first_short<'a>(
     })
 }
 
+/// Whether `need` fits now, beside what is `promised` to others.
+pub fn has_room(limits: &[Limit], need: &Resources, promised: &Resources) -> bool {
+    first_short(limits, need, promised, &Resources::default()).is_none()
+}
+
 /// `size` is the charge of a whole job, if that is known.
 pub fn never_fits(limits: &[Limit], size: Option<&Resources>) -> Option<Notice> {
     let size = size?;
@@ -132,6 +147,22 @@ pub fn charge(pod: &PodShape) -> Resources {
         amounts.iter().for_each(|(name, amount)| charge.set(&format!("{prefix}.{name}"), amount));
     }
     charge
+}
+
+/// The part of a charge that no resize changes.
+fn fixed_part(charge: &Resources) -> Resources {
+    let is_resizable = |key: &str| key.split_once('.').is_some_and(|(_, name)| RESIZABLE.contains(&name));
+    charge.iter().filter(|(key, _)| !is_resizable(key)).collect()
+}
+
+/// Says why, if a job of this `size` would not fit even an empty quota beside what held drivers count for.
+pub fn no_room_beside_held(limits: &[Limit], size: &Resources, held: &Resources) -> Option<String> {
+    let limit = limits.iter().find(|limit| limit.of(size).plus(limit.of(held)) > limit.hard)?;
+    let [size, held, hard] = [limit.of(size), limit.of(held), limit.hard].map(|amount| limit.spell(amount));
+    Some(format!(
+        "{} left: this job needs {size}, and of {hard}, the drivers that wait take {held}",
+        limit.is_short()
+    ))
 }
 
 /// What the pods that a gang cannot finish without count for.

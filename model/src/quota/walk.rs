@@ -31,7 +31,8 @@ pub struct Walk<'a> {
     /// The pods of the other gangs, and those that they will still need.
     held: Resources,
     for_held: Resources,
-    /// The room that is kept for gangs with no pods: for the first, or for the one that spare pods yield to.
+    /// The room that is kept for gangs with no pods or with a shrunk driver: for the first, or for the one that
+    /// spare pods yield to.
     for_parked: Resources,
     /// The limit that holds the first gang that is ready, and so those behind it.
     blocked_by: Option<&'a Limit>,
@@ -48,7 +49,6 @@ impl<'a> Walk<'a> {
     pub fn new(limits: &'a [Limit], published: &'a Promises, now: Timestamp, entries: &[&Entry]) -> Self {
         let (promised, others): (Vec<&Entry>, Vec<_>) = entries.iter().partition(|entry| entry.has_promise());
         let present = |entries: &[&Entry]| entries.iter().map(|entry| entry.demand.present.clone()).sum();
-        let with_pods = others.iter().filter(|entry| !entry.demand.present.is_empty());
         Self {
             limits,
             published,
@@ -59,9 +59,10 @@ impl<'a> Walk<'a> {
             spare: promised.iter().flat_map(|entry| &entry.demand.spare).map(|pod| pod.charge.clone()).sum(),
             is_growth_held: promised.iter().any(|entry| entry.demand.waits_to_grow),
             held: present(&others),
-            for_held: with_pods
+            for_held: others
+                .iter()
                 .filter(|entry| never_fits(limits, entry.demand.size.as_ref()).is_none())
-                .map(|entry| entry.demand.rest())
+                .map(|entry| entry.demand.kept_while_held())
                 .sum(),
             for_parked: Resources::default(),
             blocked_by: None,
@@ -109,6 +110,7 @@ impl<'a> Walk<'a> {
     fn find_room(&mut self, gang: &str, entry: &mut Entry) -> Room {
         let (limits, none, rest) = (self.limits, Resources::default(), entry.demand.rest());
         let Demand { present, stage, is_blocked, priority, .. } = entry.demand.clone();
+        let kept_while_held = entry.demand.kept_while_held();
         let is_ready = stage == Stage::Ready && !is_blocked;
         // A job that has no pods leaves room for those that were accepted with some.
         let kept = if present.is_empty() {
@@ -152,17 +154,18 @@ impl<'a> Walk<'a> {
             (None, None, None) => {
                 self.promise(gang, &rest);
                 (self.held, self.running) = (self.held.minus(&present), present.clone().plus(&self.running));
-                self.for_held = self.for_held.minus(if present.is_empty() { &none } else { &rest });
+                self.for_held = self.for_held.minus(&kept_while_held);
                 let is_published = rest.within(self.published.gangs.get(gang).unwrap_or(&none));
                 return if is_published { Room::Free } else { Room::Undecided };
             }
         };
         self.has_hope |= lasting.is_none() && entry.demand.size.is_some() && !is_blocked;
-        if !present.is_empty() {
-            self.promises.waiting = rest.plus(&self.promises.waiting);
-        } else if only_gangs_are_in_its_way && (is_wanted || self.for_parked.is_empty()) {
-            self.promises.waiting = rest.minus(&self.for_parked).plus(&self.promises.waiting).without_zeros();
-            self.for_parked = rest.at_least(&self.for_parked);
+        let not_kept = rest.minus(&kept_while_held).without_zeros();
+        self.promises.waiting = kept_while_held.plus(&self.promises.waiting);
+        if only_gangs_are_in_its_way && (is_wanted || self.for_parked.is_empty()) {
+            self.promises.waiting =
+                not_kept.minus(&self.for_parked).plus(&self.promises.waiting).without_zeros();
+            self.for_parked = not_kept.at_least(&self.for_parked);
         }
         room
     }
@@ -197,12 +200,17 @@ impl<'a> Walk<'a> {
         let kept_out = self.kept_out.as_ref().filter(|_| !self.has_hope);
         let Some(need) = self.starved.as_ref().or(kept_out) else { return };
         waiting.retain(|entry| !entry.demand.present.is_empty());
-        waiting.sort_by_key(|entry| (entry.demand.priority, Reverse(entry.demand.age_order)));
+        // A shrunk driver frees next to nothing, so those go last.
+        waiting.sort_by_key(|Entry { demand, .. }| {
+            (!demand.to_grow.is_empty(), demand.priority, Reverse(demand.age_order))
+        });
         let (mut freed, mut victims, none) = (Resources::default(), Vec::new(), Resources::default());
         for entry in waiting {
             let Some(limit) = first_short(self.limits, need, &none, &freed) else { break };
-            freed = freed.plus(&entry.demand.present);
-            victims.push((entry, limit));
+            if !limit.of(&entry.demand.present).is_zero() {
+                freed = freed.plus(&entry.demand.present);
+                victims.push((entry, limit));
+            }
         }
         if first_short(self.limits, need, &none, &freed).is_none() {
             for (entry, limit) in victims {

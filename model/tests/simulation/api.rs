@@ -120,6 +120,7 @@ impl Api {
             {
                 self.remove(apis::POD, name);
             } else if pod["status"]["phase"].is_null() && !is_gated(&pod) {
+                assert_eq!(millicores(&pod), 1000 + self.site.sidecar, "{name} starts at another size");
                 self.patch(
                     apis::POD,
                     name,
@@ -156,6 +157,7 @@ impl Api {
                 )
             }
             Lookup::Labelled(_) | Lookup::Fields(..) => None,
+            Lookup::Subresource(_) => self.site.can_resize.then(|| json!({})),
             Lookup::DryRun(name, patch) => {
                 let mut object = self.get(*kind, name)?.clone();
                 json_patch::merge(&mut object, patch);
@@ -170,6 +172,13 @@ impl Api {
         }
     }
 
+    /// Nothing changes if the quota has no room. The patch names every container, so it may replace their list.
+    fn resize(&mut self, name: &str, patch: &Value) {
+        if self.quota_admits(patch) {
+            self.patch(apis::POD, name, patch);
+        }
+    }
+
     pub fn write(&mut self, Write { kind, name, verb, .. }: &Write) {
         match verb {
             Verb::PatchOrCreate { object, .. } if self.get(*kind, name).is_none() => {
@@ -178,6 +187,7 @@ impl Api {
             Verb::Patch(patch) | Verb::PatchStatus(patch) | Verb::PatchOrCreate { patch, .. } => {
                 self.patch(*kind, name, patch)
             }
+            Verb::Resize(patch) => self.resize(name, patch),
             Verb::DeleteUid(_) => self.delete_pod(name),
             Verb::Create(_) | Verb::DeleteVersion(_) => unreachable!("the built-in queue keeps no objects"),
         }

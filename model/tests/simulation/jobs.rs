@@ -2,7 +2,7 @@
 
 use batchgate_model::{
     apis::{self, ApiKind},
-    gang::{marks::Marks, shape::PodShape},
+    gang::{full_size, marks::Marks, shape::PodShape},
     kind::{parking, ray, spark::application, suspension},
     marking, names,
     object::{self, Reference},
@@ -136,7 +136,11 @@ impl Job {
     }
 
     fn submit(&mut self, api: &mut Api) {
-        let Some(kind) = self.resource_kind() else { return self.is_over = !self.create_leader(api, None) };
+        let Some(kind) = self.resource_kind() else {
+            self.is_over = !self.create_leader(api, None);
+            assert!(!(self.is_over && api.site.can_resize), "{self:?} was refused, and could have waited");
+            return;
+        };
         let (name, spec) = match self.is_ray() {
             true => ("RayCluster", ray_spec(self.pods)),
             false => (application::KIND, json!({"executor": {"instances": self.pods - 1}})),
@@ -210,9 +214,16 @@ impl Job {
             .map(str::to_owned)
             .or(resource.map(batchgate_model::kind::gang_name))
             .unwrap_or(self.name.clone());
-        let pod = self.pod(api, true, resource.map(Reference::to), &gang);
+        let mut pod = self.pod(api, true, resource.map(Reference::to), &gang);
+        if !self.is_ray() {
+            pod = api.fetch(|facts| {
+                let mut driver = pod.clone();
+                quota::shrink(&mut driver, NAMESPACE, facts).map(|()| driver)
+            });
+        }
         let is_promised = self.kind == Kind::Application && returning.is_some();
-        if !api.quota_admits(&pod) || !(is_promised || Self::has_room(api, &pod, self.pods, false)) {
+        let is_checked = !is_promised && !full_size::is_shrunk(&pod);
+        if !api.quota_admits(&pod) || (is_checked && !Self::has_room(api, &pod, self.pods, false)) {
             return false;
         }
         let conf = match self.grows() {

@@ -44,6 +44,8 @@ pub struct Site {
     /// What another webhook adds to each pod.
     pub sidecar: u64,
     pub loses_nodes: bool,
+    /// Whether a driver can wait shrunk under the quota.
+    pub can_resize: bool,
     pub without: Option<Mechanism>,
 }
 
@@ -79,12 +81,12 @@ fn mix(site: &Site, random: &mut Rng) -> Vec<Job> {
 }
 
 /// The error says what went wrong.
-fn run(seed: u64, without: Option<Mechanism>) -> Result<(), String> {
+fn run(seed: u64, can_resize: bool, without: Option<Mechanism>) -> Result<(), String> {
     let mut random = Rng::with_seed(seed);
     let queue = random.u64(6..=9) * 1000;
     let quota = random.choice([None, None, Some(queue), Some(queue - 1000), Some(queue + 3000)]).unwrap();
-    let site =
-        Site { queue, quota, sidecar: random.choice([0, 100]).unwrap(), loses_nodes: random.bool(), without };
+    let (sidecar, loses_nodes) = (random.choice([0, 100]).unwrap(), random.bool());
+    let site = Site { queue, quota, sidecar, loses_nodes, can_resize, without };
     let (mut api, mut jobs) = (Api::new(site), mix(&site, &mut random));
     let mut controller = Controller::start(&api);
     for tick in 0..TICKS {
@@ -114,8 +116,10 @@ fn run(seed: u64, without: Option<Mechanism>) -> Result<(), String> {
 #[test]
 fn every_job_that_fits_finishes_and_no_queue_goes_over() {
     let seeds = std::env::var("SEEDS").map_or(SEEDS, |seeds| seeds.parse().expect("SEEDS is a number"));
-    let failures: Vec<_> =
-        (0..seeds).filter_map(|seed| Some(format!("seed {seed}: {}", run(seed, None).err()?))).collect();
+    let runs = (0..seeds).flat_map(|seed| [(seed, false), (seed, true)]);
+    let failures: Vec<_> = runs
+        .filter_map(|(seed, can_resize)| Some(format!("seed {seed}: {}", run(seed, can_resize, None).err()?)))
+        .collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
@@ -123,8 +127,8 @@ fn every_job_that_fits_finishes_and_no_queue_goes_over() {
 fn that_is_false_without_any_one_of_the_mechanisms() {
     use Mechanism::*;
     for mechanism in [Floor, Preemption, Shedding, DryRun, QuotaLine, Promises, Parking, LostPods] {
-        let failing = (0..4 * SEEDS).find(|seed| run(*seed, Some(mechanism)).is_err());
+        let failing = (0..4 * SEEDS).find(|seed| run(*seed, false, Some(mechanism)).is_err());
         println!("without {mechanism:?}, seed {failing:?} fails");
-        assert_eq!(failing.map(|seed| run(seed, None)), Some(Ok(())), "no run needs {mechanism:?}");
+        assert_eq!(failing.map(|seed| run(seed, false, None)), Some(Ok(())), "no run needs {mechanism:?}");
     }
 }

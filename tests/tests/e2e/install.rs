@@ -106,6 +106,23 @@ fn assert_nothing_is_held(cluster: &Cluster, (pods, application): &(Vec<Value>, 
     assert_eq!(label(&cluster.create(&later), names::GANG), None);
 }
 
+/// Two jobs of 3 cpu wait for a queue that does not exist, under a ResourceQuota of 5.
+fn shrunk_drivers(cluster: &Cluster) -> [Value; 2] {
+    let team = Team::on(cluster, "limited", "builtin");
+    team.limit_cpu(5);
+    ["a", "b"].map(|name| team.submit(name))
+}
+
+/// The first has started at its full size. There is no room for the second, which says so.
+fn assert_none_runs_shrunk(cluster: &Cluster, drivers: &[Value; 2]) {
+    let cpu = |pod: &Value| pod["spec"]["containers"][0]["resources"]["requests"]["cpu"].clone();
+    let [first, second] = drivers.each_ref().map(|driver| cluster.reread(driver).unwrap());
+    assert_eq!((cpu(&drivers[0]), cpu(&first), is_gated(&first)), (json!("0"), json!("1"), false));
+    assert!(is_gated(&second) && second["status"]["phase"] == "Failed", "{second}");
+    assert!(text(&second["status"]["message"]).contains("its ResourceQuota has no room for it"));
+    cluster.delete(&second);
+}
+
 #[test]
 fn helm_installs_the_examples_work_and_helm_uninstall_leaves_nothing_held() {
     let cluster = Cluster::bare("e2e-helm");
@@ -130,8 +147,9 @@ fn helm_installs_the_examples_work_and_helm_uninstall_leaves_nothing_held() {
         assert!(report.contains(line), "{report}");
     }
 
-    let held = held_jobs(&cluster);
+    let (held, shrunk) = (held_jobs(&cluster), shrunk_drivers(&cluster));
     cluster.helm(&["uninstall", "batchgate", "--namespace", names::HOME]);
+    assert_none_runs_shrunk(&cluster, &shrunk);
     assert_nothing_is_held(&cluster, &held);
     cluster.wait_until_nothing_of_ours_stays();
 }
@@ -195,17 +213,19 @@ fn the_files_of_a_release_name_its_image_and_match_their_checksums() {
 fn release_frees_everything_while_batchgate_is_down() {
     let cluster = Cluster::start("e2e-release");
     cluster.install_crds(&["kueue", "volcano", "spark-operator"]);
-    let held = held_jobs(&cluster);
+    let (held, shrunk) = (held_jobs(&cluster), shrunk_drivers(&cluster));
     cluster.kill(Component::Controller);
     cluster.kill(Component::Webhook);
     let plan = cluster.batchgate(&["release", "--dry-run"]);
     assert!(
         plan.contains("would resume sparkapplications kueue/evicted")
+            && plan.contains("would fail driver limited/b-driver: its ResourceQuota has no room")
             && plan.contains("2 of 2 pods are gated"),
         "{plan}"
     );
     assert!(is_gated(&cluster.reread(&held.0[0]).unwrap()) && !cluster.ca_bundle().is_empty());
     cluster.batchgate(&["release"]);
+    assert_none_runs_shrunk(&cluster, &shrunk);
     assert_nothing_is_held(&cluster, &held);
     assert_eq!(cluster.batchgate(&["release"]), "Nothing is held, and no webhook is registered.\n");
 }

@@ -30,6 +30,7 @@ mod room;
 mod samples;
 mod status;
 mod steering;
+mod stopping;
 mod volcano;
 mod walk_throughs;
 

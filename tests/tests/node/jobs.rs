@@ -118,10 +118,17 @@ impl<'a> Sum<'a> {
         live.map(|pod| object::uid(pod).to_owned()).collect()
     }
 
+    /// Waits until `spark-submit` has ended.
+    #[track_caller]
+    pub fn output_of_submit(&mut self) -> String {
+        within(SLOW, "spark-submit to end", || self.submit.exit_code());
+        self.submit.log()
+    }
+
     #[track_caller]
     pub fn finishes(mut self) {
         fs::write(JOBS.join(format!("{}.{}", self.team.name, object::name(&self.driver))), "").unwrap();
-        within(SLOW, "spark-submit to end", || self.submit.exit_code());
+        self.output_of_submit();
         assert!(self.log().contains("The sum is 780"), "{}", self.log());
         assert_eq!(self.team.reread(&self.driver).unwrap()["status"]["phase"], "Succeeded");
     }

@@ -9,6 +9,7 @@ mod installation;
 mod jobs;
 mod memory;
 mod peers;
+mod quota;
 mod room;
 mod upgrade;
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     Job, Language, Version, alone,
     conf::Conf,
+    launcher,
     pod::Kind,
     template::{Additions, Template},
 };
@@ -183,10 +184,11 @@ pub fn state(application: &Value) -> String {
 
 fn progress(application: &Value) -> Progress {
     let state = state(application);
+    let may_be_suspended = launcher::understands_suspend(application);
     Progress {
         has_ended: matches!(state.as_str(), "COMPLETED" | "FAILED"),
-        heeds_suspend: true,
-        can_be_parked: true,
+        heeds_suspend: may_be_suspended,
+        can_be_parked: may_be_suspended,
         // Any write while spark-operator runs `spark-submit` makes its own status update conflict. It then
         // submits a second time, finds the driver there, and fails the job.
         is_being_submitted: matches!(state.as_str(), "RESUMING" | "PENDING_RERUN" | "SUBMISSION_FAILED"),

@@ -15,7 +15,7 @@ use crate::{
     facts::{Facts, Known},
     fault::Faults,
     gang::{
-        Gang,
+        Gang, full_size,
         lifecycle::Size,
         member::Part,
         notice::{Notice, Reason},
@@ -131,7 +131,8 @@ fn read_other(object: &Value, input: &dyn Input, context: Context, faults: &Faul
         None => "a driver's size is in its conf map: add the pod's ConfigMaps to the input",
         Some(conf_map) => {
             let template_map = find(config_map, pod::template_map(&pod));
-            let job = Submitted { driver: object.clone(), conf_map, template_map, application };
+            let driver = full_size::restored(object).into_owned();
+            let job = Submitted { driver, conf_map, template_map, application };
             return Some(job.read(context, faults));
         }
     };

@@ -11,6 +11,7 @@ pub mod connect;
 mod engine;
 mod java_options;
 pub(super) mod launcher;
+pub(super) mod letting_go;
 mod master;
 pub mod pod;
 mod properties;

@@ -15,7 +15,7 @@ use crate::{
     facts::{Facts, Known},
     fault::{Faults, Problem, Setting},
     field::Field,
-    gang::{Gang, notice::Notice, shape::PodShape},
+    gang::{Gang, full_size, notice::Notice, shape::PodShape},
     kind::{self, Context, Draft, Preferences, Reading, sidecars::Model},
     names,
     object::{self, Reference, annotation, label, pod::Pod},
@@ -31,6 +31,7 @@ const UNLABELLED: Version = Version::new(3, 2);
 
 #[derive(Debug, Clone, Default)]
 pub struct Submitted {
+    /// At its full size.
     pub driver: Value,
     pub conf_map: Value,
     pub template_map: Option<Value>,
@@ -47,7 +48,8 @@ impl Submitted {
             None => None,
         };
         let application = application_of(driver, namespace, facts)?.cloned();
-        Ok(Self { driver: driver.clone(), conf_map: conf_map.clone(), template_map, application })
+        let driver = full_size::restored(driver).into_owned();
+        Ok(Self { driver, conf_map: conf_map.clone(), template_map, application })
     }
 
     /// The namespace's profile is the one that it had when the driver was created.

@@ -10,6 +10,7 @@ pub mod job;
 pub mod orphans;
 mod players;
 mod quotas;
+mod shrunk;
 mod sidecars;
 pub mod steering;
 mod stuck;

@@ -51,8 +51,10 @@ fn twenty_ray_jobs_and_clusters_finish_under_it_too(backend: Backend) {
     twenty_finish(backend, &[Launcher::RayJob, Launcher::RayJob, Launcher::RayCluster]);
 }
 
+/// A held driver counts as a pod, however small it is.
 fn a_plain_job_either_finishes_or_is_refused_with_the_reason(backend: Backend) {
-    let tenant = tenant(backend, 12);
+    let tenant = Tenant::new(backend, 12);
+    tenant.limit(&json!({"pods": "12", "requests.cpu": "12"}));
     let mut burst = Burst::new(&tenant);
     (10..30).for_each(|number| burst.submit(Launcher::Plain, &format!("job-{number}")));
     burst.finish(tenant.stays_within("12"));
@@ -62,7 +64,7 @@ fn a_plain_job_either_finishes_or_is_refused_with_the_reason(backend: Backend) {
         burst.finished
     );
     let has_reason = |why: &String| {
-        why.contains("ResourceQuota team has too little requests.cpu left") && why.contains("Submit it again")
+        why.contains("ResourceQuota team has too little pods left") && why.contains("Submit it again")
     };
     assert!(burst.refusals.iter().all(has_reason), "{:?}", burst.refusals);
 }
@@ -184,7 +186,7 @@ fn a_job_that_waits_parked_keeps_no_running_cluster_from_growing_and_no_rerun_fr
     let tenant = Tenant::new(Backend::Builtin, 20);
     let cluster = Job::submit(&tenant, Kind::Ray, "ray", 2).starts().object;
     let rerun = tenant.create(&burst::manifest(&tenant, Launcher::Application, "rerun"));
-    tenant.limit_cpu(7);
+    tenant.limit(&json!({"pods": "7", "requests.cpu": "7"}));
     tenant
         .told(&tenant.create(&tenant.application("large", &json!({"executor": {"instances": 6}}))), "Queued");
     assert!(

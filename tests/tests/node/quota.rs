@@ -1,0 +1,105 @@
+//! ResourceQuotas under a real kubelet: a driver that has waited shrunk, and one that cannot be given a deadline.
+
+use std::sync::{Arc, Mutex};
+
+use batchgate_api::watch::Event;
+use batchgate_model::{
+    names,
+    object::{self, list, text},
+};
+use batchgate_tests::{
+    eventually, kinds, lock,
+    team::{SLOW, Team, is_gated},
+    within,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    installation::{Installation, queue_of},
+    jobs::Sum,
+};
+
+fn cpu(pod: &Value) -> &str {
+    text(&pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+}
+
+/// From now on, the names of the pods that are seen with an open gate and no cpu.
+fn watch_for_shrunk_releases(team: &Team) -> Arc<Mutex<Vec<String>>> {
+    let released = Arc::new(Mutex::new(Vec::new()));
+    let (seen, namespace) = (released.clone(), team.name.to_owned());
+    team.watch(kinds::POD, move |event| {
+        if let Event::Apply(pod) = event
+            && object::namespace(&pod) == namespace
+            && !is_gated(&pod)
+            && cpu(&pod) != "100m"
+        {
+            lock(&seen).push(object::name(&pod).to_owned());
+        }
+    });
+    released
+}
+
+/// As the kubelet reports it.
+#[track_caller]
+fn assert_runs_at_its_full_size(team: &Team, job: &Sum) {
+    assert_eq!(cpu(&job.driver), "0");
+    job.runs();
+    let status = team.reread(&job.driver).unwrap()["status"].take();
+    assert_eq!(
+        status["containerStatuses"][0]["allocatedResources"],
+        json!({"cpu": "100m", "memory": "896Mi"})
+    );
+}
+
+#[test]
+#[ignore = "needs a real node: run `make test-node`"]
+fn a_shrunk_driver_runs_at_its_full_size_after_a_crash_and_after_an_uninstall() {
+    let batchgate = Installation::new(&queue_of("limited", 100));
+    let team = batchgate.team("limited", "builtin");
+    let quota = team.limit(&json!({"requests.cpu": "200m"}));
+    let released_shrunk = watch_for_shrunk_releases(&team);
+    let [first, second, third, mut fourth] = ["a", "b", "c", "d"].map(|name| Sum::submit(&team, name, &[]));
+    assert_runs_at_its_full_size(&team, &first);
+    team.told(&fourth.driver, "Queued");
+
+    first.finishes();
+    batchgate.kubectl(&["delete", "pods", "--all", "--grace-period=0", "--force", "-n", names::HOME]);
+    assert_runs_at_its_full_size(&team, &second);
+    team.stays_held(&third.driver);
+
+    // With room for one more job, and a queue that admits none.
+    batchgate.upgrade(&queue_of("limited", 1));
+    team.told(&third.driver, "NeverFits");
+    team.merge(&quota, &json!({"spec": {"hard": {"requests.cpu": "400m"}}}));
+    team.until(&quota, "raised", |quota| quota["status"]["hard"]["requests.cpu"] == "400m");
+    batchgate.uninstall(&[]);
+    assert_runs_at_its_full_size(&team, &third);
+    assert!(fourth.output_of_submit().contains("its ResourceQuota has no room for it"));
+    second.finishes();
+    third.finishes();
+    assert_eq!(*lock(&released_shrunk), [] as [String; 0]);
+}
+
+#[test]
+#[ignore = "needs a real node: run `make test-node`"]
+fn a_time_limit_stops_a_driver_that_a_quota_of_the_scope_terminating_would_not_take() {
+    let batchgate = Installation::new(&queue_of("overtime", 2));
+    let team = batchgate.team("overtime", "builtin");
+    team.label(names::TIME_LIMIT, "30s");
+    let metadata = json!({"name": "short-lived", "namespace": team.name});
+    let spec = json!({"scopes": ["Terminating"], "hard": {"pods": "0"}});
+    team.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}));
+    let mut job = Sum::submit(&team, "endless", &[]);
+    job.runs();
+
+    let stopped = within(SLOW, "the kubelet to stop the driver", || {
+        let driver = team.reread(&job.driver)?;
+        list(&driver["status"]["containerStatuses"])[0]["state"]["terminated"].is_object().then_some(driver)
+    });
+    assert_eq!(stopped["spec"]["activeDeadlineSeconds"], Value::Null);
+    assert_eq!([&stopped["status"]["phase"], &stopped["status"]["reason"]], ["Failed", "TimeLimitReached"]);
+    assert!(job.output_of_submit().contains("phase: Failed"));
+    eventually("its quota to be free", || {
+        team.batchgate(&["status", "-n", team.name]).starts_with("No job").then_some(())
+    });
+}
