@@ -80,6 +80,7 @@ tools:
 # spark-operator's webhook cannot be bound to loopback, so the suite gets a network that has no more.
 interop: build ## The scenarios against the real programs in $BATCHGATE_PEERS
 	$(if $(HAS_APACHE),,@echo "Not run, for want of its jars in \$$BATCHGATE_PEERS: the test with Apache's Spark operator.")
+	tests/scripts/install-airflow.sh
 	cargo test --workspace --locked --test interop --no-run
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
 	  cargo test --workspace --offline --test interop -- --include-ignored --test-threads=1 $(if $(HAS_APACHE),,--skip apaches_operator) $(ONLY)'

@@ -44,6 +44,16 @@ pub fn is_walk_through(page: &str) -> bool {
     [FIRST_JOB, ON_KUEUE].contains(&page) || TASKS.contains(&page)
 }
 
+/// A file that the reader of a page saves.
+pub fn file_in(page: &str, wanted: &str) -> String {
+    let source = fs::read_to_string(repository().join(page)).expect("the page can be read");
+    let is_it = |step| match step {
+        Step::File { name, text } if name == wanted => Some(text),
+        _ => None,
+    };
+    page::steps(&source).into_iter().find_map(is_it).expect("the page has that file")
+}
+
 impl Site {
     pub fn follow(&mut self, page: &str) {
         let (path, start) = (repository().join(page), Instant::now());

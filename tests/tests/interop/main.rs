@@ -1,6 +1,7 @@
 //! Scenarios against the real Kueue, Volcano, spark-operator and KubeRay. Each has a cluster of its
 //! own, because each needs those programs set up in its own way.
 
+mod airflow;
 mod clouds;
 mod coexistence;
 mod contention;
