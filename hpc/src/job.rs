@@ -144,9 +144,8 @@ impl Job {
         }
         conf::stand_in_for_discovery(&mut spark, &own);
         let context = policy.context();
-        caveats.extend(
-            spark.apply_profile(&preferences, context, context.namespace_profile(), faults).passed_over,
-        );
+        let injection = spark.apply_profile(&preferences, context, context.namespace_profile(), faults);
+        caveats.extend(injection.passed_over.into_iter().chain(injection.caveat));
         let gang = spark.gang(Elasticity::Reject, faults);
 
         let [driver, executor] = Kind::ALL.map(|kind| {

@@ -70,11 +70,12 @@ impl Toleration {
     }
 }
 
-/// NVIDIA's image layout. The wildcard also covers the older images, which have two jars.
+/// NVIDIA's image layout. The wildcard also covers the older images, which have two jars, and the
+/// jar's new name: NVIDIA now calls the product its cuDF plugin.
 impl Default for Profile {
     fn default() -> Self {
         Self {
-            images: vec!["*rapids*".to_owned()],
+            images: vec!["*rapids*".to_owned(), "*cudf*".to_owned()],
             resource: NVIDIA_GPU.to_owned(),
             class_path: "/opt/sparkRapidsPlugin/*".to_owned(),
             discovery_script: "/opt/sparkRapidsPlugin/getGpusResources.sh".to_owned(),
@@ -153,6 +154,8 @@ pub struct Injection {
     pub pods: Option<GpuPods>,
     /// Why the namespace's profile was not applied.
     pub passed_over: Option<String>,
+    /// Says that a job which has set RAPIDS up itself has too little memory for it.
+    pub caveat: Option<String>,
 }
 
 /// What a profile does to pods. It is stored with the job, so that editing the profile never

@@ -58,6 +58,9 @@ async fn route_server(
             return Err(refusal.into());
         }
     };
+    for notice in plan.warnings() {
+        webhook.tell(request, &job, &notice).await;
+    }
     let mut conf = plan.injection.conf.clone();
     if quota::may_refuse_growth(webhook, request, &plan.gang).await? {
         conf.extend(server.conf_to_outlast_refusals());

@@ -9,6 +9,7 @@ mod large;
 mod launchers;
 mod notes;
 mod rapids;
+mod rapids_memory;
 mod ray;
 mod recorded;
 mod scripts;

@@ -2,11 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::{application, assert_rejected, manifest, submit};
+use crate::{application, assert_rejected, explain, manifest, submit};
 
 const PROFILES: &str = "version: 1
 rapidsProfiles:
-  mig: {resource: nvidia.com/mig-1g.5gb, pinnedPool: 512m, nodeSelector: {pool: mig}, runtimeClassName: nvidia}";
+  mig: {resource: nvidia.com/mig-1g.5gb, pinnedPool: 512m, nodeSelector: {pool: mig}, runtimeClassName: nvidia}
+  tuned:
+    sparkConf:
+      spark.cudf.sql.explain: ALL
+      spark.rapids.sql.batchSizeBytes: 1g
+      spark.cudf.sql.concurrentGpuTasks: '2'
+      spark.rapids.sql.concurrentGpuTasks: '2'
+      spark.executor.memoryOverhead: 8g";
 
 fn inject(profile: &str, spec: &str) -> Value {
     let config = tempfile::NamedTempFile::new().unwrap();
@@ -28,13 +35,14 @@ fn a_cpu_job_gets_the_whole_conf_and_is_sized_afterwards() {
             "spark.executor.resource.gpu.discoveryScript": "/opt/sparkRapidsPlugin/getGpusResources.sh",
             "spark.task.resource.gpu.amount": "0.001",
             "spark.rapids.memory.pinnedPool.size": "2g",
-            "spark.executor.memoryOverhead": "4915m",
+            "spark.rapids.memory.host.spillStorageSize": "2g",
+            "spark.executor.memoryOverhead": "5747m",
         }),
     );
     assert_eq!(entry["roles"][0]["requests"], json!({"cpu": "1", "memory": "1408Mi"}));
     assert_eq!(
         entry["roles"][1]["requests"],
-        json!({"cpu": "1", "memory": "13107Mi", "nvidia.com/gpu": "1"})
+        json!({"cpu": "1", "memory": "13939Mi", "nvidia.com/gpu": "1"})
     );
     assert_eq!(
         submit(&["--rapids=default"], &["--executor-memory=8g", "a.jar"]).entry()["total"],
@@ -57,10 +65,40 @@ sparkConf:
     assert_eq!(conf["spark.plugins"], "a.Own,com.nvidia.spark.SQLPlugin");
     assert_eq!(conf["spark.driver.extraClassPath"], "/own.jar:/opt/sparkRapidsPlugin/*");
     assert_eq!(conf["spark.kryo.registrator"], "a.Registrator,com.nvidia.spark.rapids.GpuKryoRegistrator");
-    assert_eq!(conf["spark.rapids.memory.pinnedPool.size"], "1g", "the pools fit the user's overhead");
+    assert_eq!(conf["spark.rapids.memory.pinnedPool.size"], "608m", "the pools fit the user's overhead");
     assert!(
         conf["spark.executor.memoryOverhead"].is_null() && conf["spark.task.resource.gpu.amount"].is_null()
     );
+}
+
+#[test]
+fn a_profiles_key_gives_way_to_the_jobs_own_in_any_spelling() {
+    let spec = "sparkConf:
+  spark.rapids.sql.explain: NONE
+  spark.cudf.sql.batchSizeBytes: 2g
+  spark.yarn.executor.memoryOverhead: 6g";
+    let entry = inject("tuned", spec);
+    let added = entry["sparkConf"].as_object().unwrap().keys();
+    assert_eq!(
+        added.filter(|key| key.contains(".sql.")).collect::<Vec<_>>(),
+        ["spark.cudf.sql.concurrentGpuTasks", "spark.rapids.sql.concurrentGpuTasks"]
+    );
+    assert_eq!(entry["roles"][1]["requests"]["memory"], "7Gi");
+}
+
+#[test]
+fn a_namespaces_default_profile_covers_images_of_either_name() {
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {batchgate.io/rapids: default}}}";
+    for (image, is_covered) in [
+        ("spark-rapids:1", true),
+        ("example/cudf-spark:26.10", true),
+        ("spark-cudf", true),
+        ("spark:4", false),
+    ] {
+        let source = format!("{namespace}\n---\n{}", application(&format!("image: {image}")));
+        let entry = explain(&["-o", "json", "-f", "-"], source.as_bytes()).entries().pop().unwrap();
+        assert_eq!(entry["sparkConf"]["spark.plugins"].is_string(), is_covered, "{entry}");
+    }
 }
 
 #[test]
@@ -81,7 +119,7 @@ fn a_mig_slice_is_asked_for_on_the_pod_and_never_in_the_conf() {
     let entry = inject("mig", "");
     assert_eq!(
         entry["roles"][1]["requests"],
-        json!({"cpu": "1", "memory": "2432Mi", "nvidia.com/mig-1g.5gb": "1"})
+        json!({"cpu": "1", "memory": "3776Mi", "nvidia.com/mig-1g.5gb": "1"})
     );
     assert!(!entry["sparkConf"].to_string().contains("resource.gpu"));
     assert_eq!(inject("off", "")["sparkConf"], json!({}));
@@ -112,6 +150,6 @@ fn what_rapids_would_die_of_is_refused_with_the_fix() {
     }
     assert_rejected(
         &inject("fast", ""),
-        "label batchgate.io/rapids is \"fast\": there is no such RAPIDS profile; use default, mig, or off",
+        "label batchgate.io/rapids is \"fast\": there is no such RAPIDS profile; use default, mig, tuned, or off",
     );
 }

@@ -5,7 +5,7 @@ use batchgate_model::{
     object::{self, label, list, text},
 };
 use batchgate_tests::{
-    eventually, kinds, ray, spark,
+    connect, eventually, kinds, ray, spark,
     team::{SLOW, Team, requests},
     within,
 };
@@ -40,7 +40,7 @@ fn real_spark_makes_gpu_executors_from_a_job_that_never_mentions_a_gpu() {
     let pods = team.run_to_the_end(submit, |_| {});
 
     assert_eq!(kueue::reserved(&workload), format!("{}, pods 2", requests(&pods)));
-    assert_eq!(kueue::reserved(&workload), "cpu 2, memory 6962Mi, nvidia.com/gpu 1, pods 2");
+    assert_eq!(kueue::reserved(&workload), "cpu 2, memory 7794Mi, nvidia.com/gpu 1, pods 2");
     for pod in &pods {
         let is_executor = label(pod, "spark-role") == Some("executor");
         assert_eq!(
@@ -74,6 +74,57 @@ fn a_namespaces_profile_passes_over_other_images_but_a_jobs_own_label_does_not()
     assert!(
         team.refusal(&spark::conf_map(&team.create(&own), "")).contains("there is no such RAPIDS profile")
     );
+}
+
+#[test]
+fn too_small_an_overhead_is_refused_under_the_jobs_label_and_stays_on_the_cpu_under_the_namespaces() {
+    let team = with_profile("rapids-overhead", json!({"images": ["*"]}));
+    let conf = "spark.executor.memoryOverhead=512m";
+    let why = "the executor's overhead is 512 MiB, and RAPIDS needs at least 1088 MiB";
+
+    let driver = team.create(&spark::driver_pod(team.name, "plain"));
+    assert_eq!(team.create(&spark::conf_map(&driver, conf))["data"]["spark.properties"], conf);
+    assert!(team.told(&driver, "RapidsNotApplied").contains(why));
+    assert_eq!(kueue::reserved(&kueue::admit(&team, &driver)), "cpu 3, memory 4480Mi, pods 3");
+    assert!(!tolerates_gpus(&team.create(&spark::executor_pod(&driver, 1))));
+
+    let resource = team.create(&connect::resource(team.name, "sql", 1));
+    let server = team.create(&connect::server(&resource, &format!("--conf {conf}")));
+    assert!(!server["spec"].to_string().contains("SQLPlugin"));
+    assert!(team.told(&resource, "RapidsNotApplied").contains(why));
+
+    let mut labelled = spark::driver_pod(team.name, "labelled");
+    labelled["metadata"]["labels"][names::RAPIDS] = "default".into();
+    let mut application = team.application("etl", &json!({"executor": {"memoryOverhead": "512m"}}));
+    application["metadata"]["labels"] = json!({names::RAPIDS: "default"});
+    for object in [spark::conf_map(&team.create(&labelled), conf), application] {
+        let refusal = team.refusal(&object);
+        assert!(refusal.contains(why) && refusal.contains("write 5312m"), "{refusal}");
+    }
+}
+
+/// The added lines are those of release 0.2.0, which let this job through.
+#[test]
+fn a_conf_that_an_earlier_release_injected_starts_at_the_size_that_it_has() {
+    let team = crate::team("rapids-earlier", "kueue");
+    let injected = "spark.executor.memoryOverhead=512m\n\n# Added by batchgate\n\
+                    spark.driver.extraClassPath=/opt/sparkRapidsPlugin/*\n\
+                    spark.executor.extraClassPath=/opt/sparkRapidsPlugin/*\n\
+                    spark.executor.resource.gpu.amount=1\n\
+                    spark.executor.resource.gpu.discoveryScript=/opt/sparkRapidsPlugin/getGpusResources.sh\n\
+                    spark.executor.resource.gpu.vendor=nvidia.com\n\
+                    spark.plugins=com.nvidia.spark.SQLPlugin\n\
+                    spark.rapids.memory.pinnedPool.size=205m\n\
+                    spark.task.resource.gpu.amount=0.001\n";
+    let mut driver = spark::driver_pod(team.name, "old");
+    driver["metadata"]["labels"][names::RAPIDS] = "default".into();
+    let driver = team.create(&driver);
+    assert_eq!(team.create(&spark::conf_map(&driver, injected))["data"]["spark.properties"], injected);
+    assert_eq!(
+        kueue::reserved(&kueue::admit(&team, &driver)),
+        "cpu 3, memory 4480Mi, nvidia.com/gpu 2, pods 3"
+    );
+    team.released(&driver);
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn shows_one_job(browser: &Browser) {
     browser.click("#waiting [data-key^='ml/'] .reason");
     browser.says("#job-name", "embeddings");
     browser.toolbar("refresh");
-    browser.says("#roles", "executor 2 cpu 1, memory 5504Mi, nvidia.com/gpu 1");
+    browser.says("#roles", "executor 2 cpu 1, memory 6336Mi, nvidia.com/gpu 1");
     browser.says("#pods", "embeddings-driver driver Held");
     browser.says("#conf", "spark.plugins=com.nvidia.spark.SQLPlugin");
     browser.says("#events", "Queued");

@@ -1,5 +1,8 @@
 //! Makes a CPU Spark job a RAPIDS job. The user's values win, and lists are merged.
 
+mod keys;
+mod memory;
+
 use std::collections::BTreeMap;
 
 use super::{
@@ -15,6 +18,7 @@ use crate::{
     gang::{quantity::Quantity, resources::Resources},
     rapids::{Choice, Injection, Profile},
 };
+use memory::{Memory, OVERHEAD, Shortfall};
 
 const PLUGIN: &str = "com.nvidia.spark.SQLPlugin";
 const REGISTRATOR: &str = "com.nvidia.spark.rapids.GpuKryoRegistrator";
@@ -28,9 +32,6 @@ const AMOUNT: &str = "spark.executor.resource.gpu.amount";
 const VENDOR: &str = "spark.executor.resource.gpu.vendor";
 const DISCOVERY_SCRIPT: &str = "spark.executor.resource.gpu.discoveryScript";
 const DISCOVERY_PLUGIN: &str = "spark.resources.discoveryPlugin";
-const OVERHEAD: &str = "spark.executor.memoryOverhead";
-const PINNED: &str = "spark.rapids.memory.pinnedPool.size";
-const SPILL: &str = "spark.rapids.memory.host.spillStorageSize";
 
 /// Checks a profile's size as it is loaded.
 pub(crate) fn pinned_mebibytes(profile: &Profile) -> Result<u64, Problem> {
@@ -41,20 +42,21 @@ impl Job {
     /// Changes this job as the injection will change the real one, so that it is sized afterwards.
     pub fn inject(&mut self, choice: &Choice, faults: &Faults) -> Injection {
         let Choice { label, profile, by_job } = choice;
+        let passed_over = |why: &str| Injection {
+            passed_over: Some(format!("RAPIDS profile {} is not applied: {why}", label.value)),
+            ..Injection::default()
+        };
         if self.alone.is_some() {
-            let note =
-                format!("RAPIDS profile {} is not applied: this driver has no executors.", label.value);
-            return Injection { passed_over: Some(note), ..Injection::default() };
+            return passed_over("this driver has no executors.");
         }
         let images = Kind::ALL.map(|kind| self.image(kind).unwrap_or_default());
         if let Some(image) = images.iter().find(|image| !by_job && !profile.covers(image)) {
-            let note = format!(
-                "RAPIDS profile {} is not applied: image {image:?} matches none of {}. If the image has the \
-                 RAPIDS jar, label the job batchgate.io/rapids={0}.",
-                label.value,
+            return passed_over(&format!(
+                "image {image:?} matches none of {}. If the image has the RAPIDS jar, label the job \
+                 batchgate.io/rapids={}.",
                 profile.images.join(", "),
-            );
-            return Injection { passed_over: Some(note), ..Injection::default() };
+                label.value,
+            ));
         }
         if self.version < Version::new(3, 0) {
             let why = format!("RAPIDS needs Spark 3.0 or later, and this is {}", self.version);
@@ -63,13 +65,24 @@ impl Job {
 
         let mut injector = Injector { conf: self.conf_in_driver(), added: BTreeMap::new(), choice, faults };
         let mut pods = profile.gpu_pods();
-        if !lists(&injector.conf, PLUGINS, ',', PLUGIN) {
-            profile.spark_conf.iter().for_each(|(key, value)| injector.fill(key, value));
+        let mut caveat = None;
+        if lists(&injector.conf, PLUGINS, ',', PLUGIN) {
+            // The job has set RAPIDS up itself, or its conf has been injected before. It keeps its size.
+            if !keys::only_explains(&injector.conf) {
+                caveat = Memory::read(self, &injector.conf, &Faults::default()).caveat();
+            }
+        } else {
+            injector.profiles_conf();
+            match injector.memory(self) {
+                Ok(()) => {}
+                Err(_) if keys::only_explains(&injector.conf) => {}
+                Err(shortfall) if *by_job => shortfall.refuse(faults),
+                Err(shortfall) => return passed_over(&shortfall.note()),
+            }
             injector.plugin();
             let declared =
                 pods.gpus(&size::pod(self, &injector.conf, Kind::Executor, &Faults::default()).requests());
             pods.adds_gpu = injector.gpu(&declared);
-            injector.pools(self);
         }
         for key in injector.added.keys() {
             self.conf.set(key, injector.conf.setting(key).cloned().unwrap_or_else(|| label.clone()));
@@ -77,12 +90,19 @@ impl Job {
         self.gpu_pods = Some(pods.clone());
         let gpus = pods.gpus(&size::pod(self, &injector.conf, Kind::Executor, &Faults::default()).requests());
         check(&injector.conf, self.version, &gpus, faults);
-        Injection { conf: injector.added, pods: Some(pods), passed_over: None }
+        Injection { conf: injector.added, pods: Some(pods), passed_over: None, caveat }
     }
 }
 
 fn lists(conf: &Conf, key: &str, separator: char, item: &str) -> bool {
     conf.expanded(key).is_some_and(|list| list.split(separator).any(|listed| listed.trim() == item))
+}
+
+/// Whether the key is set in any of its spellings.
+fn is_set(conf: &Conf, key: &str) -> bool {
+    let key =
+        if key == OVERHEAD { size::overhead_key(conf, Kind::Executor) } else { keys::spelling(conf, key) };
+    conf.setting(&key).is_some()
 }
 
 struct Injector<'a> {
@@ -100,8 +120,18 @@ impl Injector<'_> {
     }
 
     fn fill(&mut self, key: &str, value: &str) {
-        if self.conf.setting(key).is_none() {
+        if !is_set(&self.conf, key) {
             self.set(key, value);
+        }
+    }
+
+    /// A profile may have a key in both spellings, so only what the job itself has set is left out.
+    fn profiles_conf(&mut self) {
+        let of_job = self.conf.clone();
+        for (key, value) in &self.choice.profile.spark_conf {
+            if !is_set(&of_job, key) {
+                self.set(key, value);
+            }
         }
     }
 
@@ -145,48 +175,12 @@ impl Injector<'_> {
         false
     }
 
-    /// The pinned pool and the spill store add nothing to the pod, so the overhead must hold them.
-    /// As in NVIDIA's tuning tool, the spill store is taken to be as large as the pool.
-    fn pools(&mut self, job: &Job) {
-        let mebibytes = |text: &str| Ok(values::bytes(text, 1, job.version)? / MIB);
-        let pinned = self.conf.read(PINNED, mebibytes, self.faults);
-        let spill = self
-            .conf
-            .read(SPILL, |text| if text == "-1" { Ok(None) } else { mebibytes(text).map(Some) }, self.faults)
-            .flatten();
-        let usual_pool = pinned_mebibytes(self.choice.profile).unwrap_or_default();
-        let (heap, usual_overhead) = size::executor_heap_and_usual_overhead(job, &self.conf);
-
-        let Some(overhead) = self.conf.read(
-            &size::overhead_key(&self.conf, Kind::Executor),
-            |text| values::mebibytes(text, job.version),
-            self.faults,
-        ) else {
-            let pinned = pinned.unwrap_or(usual_pool);
-            self.fill(PINNED, &size_text(pinned));
-            self.fill(OVERHEAD, &size_text(usual_overhead.max(heap / 10) + pinned + spill.unwrap_or(pinned)));
-            return;
-        };
-        let room = overhead.saturating_sub(heap / 10);
-        self.fill(
-            PINNED,
-            &size_text(usual_pool.min(spill.map_or(room / 2, |spill| room.saturating_sub(spill)))),
-        );
-        if pinned.unwrap_or(0) + spill.unwrap_or(0) > overhead {
-            let why = format!(
-                "the pinned pool and the spill store must fit in the executor's overhead of {overhead} MiB"
-            );
-            let problem = Problem::new(why, format!("lower it, or raise or remove {OVERHEAD}"));
-            self.conf.refuse(if spill > pinned { SPILL } else { PINNED }, problem, self.faults);
+    fn memory(&mut self, job: &Job) -> Result<(), Box<Shortfall>> {
+        let profiles_pool = pinned_mebibytes(self.choice.profile).unwrap_or_default();
+        for (key, size) in Memory::read(job, &self.conf, self.faults).settings(profiles_pool)? {
+            self.fill(key, &size);
         }
-    }
-}
-
-fn size_text(mebibytes: u64) -> String {
-    if mebibytes > 0 && mebibytes.is_multiple_of(1024) {
-        format!("{}g", mebibytes / 1024)
-    } else {
-        format!("{mebibytes}m")
+        Ok(())
     }
 }
 
@@ -199,10 +193,8 @@ fn check(conf: &Conf, version: Version, gpus: &Resources, faults: &Faults) {
             Problem::new("RAPIDS uses one GPU in each executor", "ask for 1, and run more executors");
         faults.add("each executor's GPU request", Some(&gpus.to_string()), problem);
     }
-    let only_explains =
-        conf.value("spark.rapids.sql.mode").is_some_and(|mode| mode.eq_ignore_ascii_case("explainOnly"));
     match conf.value(AMOUNT) {
-        Some("0") if gpus.is_empty() && !only_explains => {
+        Some("0") if gpus.is_empty() && !keys::only_explains(conf) => {
             refuse(
                 AMOUNT,
                 "RAPIDS dies on an executor with no GPU",
