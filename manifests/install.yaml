@@ -115,6 +115,13 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get]
+  # Whether a priority class is the cluster's default, and of which kind it is.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloadpriorityclasses]
+    verbs: [get]
   # Whether somebody else has reserved for a job, and how much.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
@@ -227,6 +234,10 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [resourceflavors, workloadpriorityclasses, localqueues, clusterqueues]
     verbs: [get]
+  # How much quota is idle for a spare executor.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts]
+    verbs: [list]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch, create, patch, delete]
@@ -1752,6 +1763,30 @@ spec:
       message: batchgate's controller creates pods only as a dry run, or as placeholders with no sidecar
 ---
 # Source: batchgate/templates/policy.yaml
+# Kueue evicts no Workload for a spare executor. Its message names the preemptor by a label that batchgate has set.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-spares}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads/status], operations: [UPDATE]}
+  variables:
+    - name: new
+      expression: >-
+        object.?status.?conditions.orValue([]).exists(condition, condition.type == 'Evicted' &&
+        condition.status == 'True' && condition.message.contains('JobUID: batchgate-spare)'))
+    - name: old
+      expression: >-
+        oldObject.?status.?conditions.orValue([]).exists(condition, condition.type == 'Evicted' &&
+        condition.status == 'True' && condition.message.contains('JobUID: batchgate-spare)'))
+  validations:
+    - expression: variables.old || !variables.new
+      reason: Forbidden
+      message: a spare executor takes idle quota only, so batchgate will ask for it again when some is idle
+---
+# Source: batchgate/templates/policy.yaml
 # The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1812,6 +1847,14 @@ kind: ValidatingAdmissionPolicyBinding
 metadata: {name: batchgate-dry-runs}
 spec:
   policyName: batchgate-dry-runs
+  validationActions: [Deny]
+---
+# Source: batchgate/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-spares}
+spec:
+  policyName: batchgate-spares
   validationActions: [Deny]
 ---
 # Source: batchgate/templates/policy.yaml

@@ -14,7 +14,7 @@ use batchgate_model::{
     names,
     object::Reference,
     queue::{Backend, Move},
-    view::{Board, Job, Mode, Snapshot},
+    view::{Board, Job, Mode, Snapshot, State},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
@@ -146,6 +146,12 @@ fn outcome(board: Board, job: &Job, request: &Move) -> Option<Result<String, Str
     let Some(now) = board.jobs.into_iter().find(|own| own.gang == job.gang) else {
         return Some(Ok("It has ended.".into()));
     };
+    // The ledger records no class. So once it has admitted a job with no pods, only the job's new label has that.
+    let is_admitted_with_no_pods =
+        now.state == State::Waiting && now.held_pods == 0 && !now.basis.used.is_empty();
+    if is_admitted_with_no_pods && request.queue.as_ref().is_none_or(|queue| *queue == now.queue) {
+        return Some(Ok(format!("It has been admitted by queue {}.", now.queue)));
+    }
     let marks =
         Marks { queue: now.queue.clone(), priority_class: now.priority_class.clone(), ..Marks::default() };
     match request.applied_to(&marks) == marks {

@@ -13,6 +13,7 @@ pub const ROOM: &str = "batchgate.io/room";
 /// A label of a namespace or a job, and on a pod an annotation with the limit that holds.
 pub const TIME_LIMIT: &str = "batchgate.io/time-limit";
 pub const ALLOWED_QUEUES: &str = "batchgate.io/allowed-queues";
+pub const ALLOWED_PRIORITY_CLASSES: &str = "batchgate.io/allowed-priority-classes";
 pub const GATE: &str = "batchgate.io/admission";
 
 /// On a driver: its namespace's `rapids` label when it was created.
@@ -23,6 +24,10 @@ pub const GPU_PODS: &str = "batchgate.io/gpu-pods";
 pub const CLIENT_MODE: &str = "batchgate.io/client-mode";
 /// On a pod that has a time limit: when its gate opened.
 pub const ADMITTED_AT: &str = "batchgate.io/admitted-at";
+/// On a driver that is held at a smaller size: the cpu and memory of its containers, in JSON.
+pub const FULL_SIZE: &str = "batchgate.io/full-size";
+/// On a driver that we have failed while it ran: when.
+pub const STOPPED_AT: &str = "batchgate.io/stopped-at";
 /// On a pod: a request to move its job, in JSON.
 pub const MOVE: &str = "batchgate.io/move";
 /// On the Event of a job that waits in a built-in queue: its entry in the line, in JSON.
@@ -76,6 +81,8 @@ pub const QUEUES: &str = "batchgate-queues";
 pub const HOME: &str = "batchgate-system";
 /// The namespace of all placeholders.
 pub const ROOM_NAMESPACE: &str = "batchgate-room";
+/// The PriorityClass that the chart makes for the webhook and the controller.
+pub const COMPONENT_CLASS: &str = "batchgate-no-preemption";
 /// The PriorityClass of a placeholder that only asks for a node.
 pub const REQUEST_CLASS: &str = "batchgate-node-request";
 

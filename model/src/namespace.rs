@@ -53,23 +53,54 @@ pub fn check_room(namespace: &Value, faults: &Faults) {
     }
 }
 
+/// An annotation that lists what a namespace's jobs may choose, besides what its own label names.
+pub struct AllowList {
+    annotation: &'static str,
+    label: &'static str,
+    /// What a job can do if it wants none of those.
+    otherwise: &'static str,
+}
+
+const ALLOWED_QUEUES: AllowList = AllowList {
+    annotation: names::ALLOWED_QUEUES,
+    label: names::QUEUE,
+    otherwise: "remove it to use the namespace's queue",
+};
+pub const ALLOWED_CLASSES: AllowList = AllowList {
+    annotation: names::ALLOWED_PRIORITY_CLASSES,
+    label: names::PRIORITY_CLASS,
+    otherwise: "remove it",
+};
+
+impl AllowList {
+    /// None if jobs may choose anything.
+    fn entries<'a>(&self, namespace: &'a Value) -> Option<Vec<&'a str>> {
+        let listed = annotation(namespace, self.annotation)?;
+        Some(listed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect())
+    }
+
+    /// None if a job may choose this.
+    pub fn problem(&self, namespace: &Value, chosen: &str) -> Option<Problem> {
+        let allowed = self.entries(namespace)?;
+        if allowed.contains(&chosen) || label(namespace, self.label) == Some(chosen) {
+            return None;
+        }
+        let fix = match allowed.as_slice() {
+            [] => self.otherwise.to_owned(),
+            _ => format!("choose from {}, or {}", allowed.join(", "), self.otherwise),
+        };
+        Some(Problem::new(format!("the namespace's {} does not list it", self.annotation), fix))
+    }
+}
+
 /// The queues that a namespace's jobs may choose besides its own. None if they may choose any.
 pub fn allowed_queues(namespace: &Value) -> Option<Vec<&str>> {
-    let listed = annotation(namespace, names::ALLOWED_QUEUES)?;
-    Some(listed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect())
+    ALLOWED_QUEUES.entries(namespace)
 }
 
 /// For a queue that a job chose itself.
 pub fn check_allowed_queue(namespace: &Value, queue: &Setting, faults: &Faults) {
-    let Some(allowed) = allowed_queues(namespace) else { return };
-    if !allowed.contains(&queue.value.as_str()) && label(namespace, names::QUEUE) != Some(&queue.value) {
-        let fix = match allowed.as_slice() {
-            [] => "remove it to use the namespace's queue".to_owned(),
-            _ => format!("choose from {}, or remove it to use the namespace's queue", allowed.join(", ")),
-        };
-        queue.refuse(
-            Problem::new(format!("the namespace's {} does not list it", names::ALLOWED_QUEUES), fix),
-            faults,
-        );
+    if let Some(problem) = ALLOWED_QUEUES.problem(namespace, &queue.value) {
+        queue.refuse(problem, faults);
     }
 }

@@ -15,7 +15,10 @@ use crate::{
     },
     kind::{Context, Draft, JobKind, Preferences, Reading},
     names,
-    queue::Route,
+    queue::{
+        Route,
+        classes::{self, NamedClass},
+    },
     rapids::Injection,
 };
 
@@ -64,6 +67,12 @@ impl Plan {
             Reason::TimeLimitIgnored,
             format!("its label {} has no effect: {why}", names::TIME_LIMIT),
         ))
+    }
+
+    /// Says so if the job names a priority class that it may not have in this namespace.
+    pub fn forbidden_classes(&self, namespace: &Value, facts: &Facts) -> Known<Option<Refusal>> {
+        let named = NamedClass::all(namespace, &self.preferences, &self.gang);
+        classes::refusal(&named, namespace, self.route.backend, facts)
     }
 
     /// What would keep the job waiting until somebody acts.

@@ -11,13 +11,14 @@ use crate::{
 /// No such resource exists. The right to `release` it exempts an account from the admission policy.
 const GANGS: ApiKind = ApiKind::new("batchgate.io/v1", "gangs");
 
-const OF_THE_CORE: [Right; 23] = [
+const OF_THE_CORE: &[Right] = &[
     Right::of_webhook(apis::NAMESPACE, &["get"]),
     Right::of_webhook(apis::CONFIG_MAP, &["get"]),
     Right::of_webhook(apis::POD, &["get", "list"]),
     Right::of_webhook(apis::RESOURCE_QUOTA, &["list"]),
     Right::of_webhook(apis::LIMIT_RANGE, &["list"]),
     Right::of_webhook(apis::RUNTIME_CLASS, &["get"]),
+    Right::of_webhook(apis::PRIORITY_CLASS, &["get"]),
     Right::of_webhook(apis::EVENT, &["create"]),
     Right::of_controller(apis::POD, &["get", "list", "watch", "create", "patch", "delete"]),
     Right::to_patch_status(apis::POD),
@@ -59,5 +60,5 @@ pub fn at_home() -> Vec<(Right, String)> {
 pub fn everywhere() -> impl Iterator<Item = Right> {
     let of_engines = ENGINES.into_iter().flat_map(|engine| engine.rights);
     let of_backends = Backend::ALL.into_iter().flat_map(|backend| backend.rights);
-    OF_THE_CORE.into_iter().chain(of_engines.chain(of_backends).copied())
+    OF_THE_CORE.iter().chain(of_engines).chain(of_backends).copied()
 }

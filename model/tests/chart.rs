@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use batchgate_model::{
     apis::{Account, ApiKind, Right},
-    gang::full_size,
     kind::JobKind,
     names,
     object::{self, list, text},
@@ -148,7 +147,7 @@ fn the_admission_policy_guards_every_mark_that_puts_a_pod_in_its_gang() {
         names::CLIENT_MODE,
         names::TIME_LIMIT,
         names::ADMITTED_AT,
-        full_size::ANNOTATION,
+        names::FULL_SIZE,
     ];
     for key in of_schedulers.chain(ours) {
         assert!(policy.contains(&format!("'{key}'")), "{key}");

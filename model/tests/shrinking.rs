@@ -4,7 +4,7 @@ use batchgate_model::{
     apis,
     facts::{Facts, Lookup},
     gang::{full_size, marks::Marks, shape::PodShape},
-    marking, quota,
+    marking, names, quota,
 };
 use serde_json::{Value, json};
 
@@ -133,9 +133,7 @@ fn a_copy_of_a_shrunk_driver_that_joins_no_gang_gets_its_full_size() {
 #[test]
 fn only_a_driver_that_is_seen_at_its_full_size_loses_the_annotation_that_keeps_its_gate_shut() {
     let removes_it = |pod: &Value| {
-        marking::member(pod).unwrap().gate_patch()["metadata"]["annotations"]
-            .get(full_size::ANNOTATION)
-            .is_some()
+        marking::member(pod).unwrap().gate_patch()["metadata"]["annotations"].get(names::FULL_SIZE).is_some()
     };
     let mut pod = Namespace::limiting(&["cpu"]).admit(&driver(None));
     assert!(!removes_it(&pod));

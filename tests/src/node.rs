@@ -82,7 +82,7 @@ pub fn pod_log(access: &Access, namespace: &str, pod: &str) -> PathBuf {
 /// A kubelet stops such a pod, once a change to its annotations has made it look.
 fn was_failed_while_running(pod: &Pod) -> bool {
     let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key("batchgate.io/stopped-at"))
+    pod.metadata.annotations.as_ref().is_some_and(|all| all.contains_key(batchgate_model::names::STOPPED_AT))
         && containers.any(|container| container.state.as_ref().is_some_and(|state| state.running.is_some()))
 }
 

@@ -43,6 +43,11 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
     let Assessment::Queued(plan) = assessment else {
         return Ok(Allowed::default());
     };
+    if submitted.application.is_none()
+        && let Some(refusal) = webhook.api.fetch(|facts| plan.forbidden_classes(&namespace, facts)).await?
+    {
+        return Err(refusal.into());
+    }
 
     let (driver, job) = (&driver, pod::job(&driver));
     for notice in plan.warnings() {

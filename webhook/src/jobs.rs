@@ -1,15 +1,22 @@
 //! Custom resources are validated and never rewritten: a changed spec would run the job again.
 
 use batchgate_model::{
-    kind::{self, keeps_its_run},
+    facts::{Facts, Known},
+    field::Field,
+    gang::{Gang, Role, shape::PodShape},
+    kind::{self, Preferences, keeps_its_run},
     names, namespace, object,
     policy::{Assessment, Plan, Policy},
+    queue::{
+        Backend,
+        classes::{self, NamedClass},
+    },
 };
 use serde_json::Value;
 
 use crate::{
     Webhook,
-    review::{Allowed, Request, Verdict},
+    review::{Allowed, Denied, Request, Verdict},
 };
 
 pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
@@ -18,7 +25,53 @@ pub async fn validate(webhook: &Webhook, request: &Request) -> Verdict {
         return Ok(Allowed::default());
     }
     let namespace = webhook.namespace(request).await?;
-    judge(Policy::new(&namespace, &webhook.config()), &request.object, &request.old_object)
+    let config = webhook.config();
+    let (policy, job, old) = (Policy::new(&namespace, &config), &request.object, &request.old_object);
+    let mut allowed = judge(policy, job, old)?;
+    let Some(plan) = &allowed.plan else { return Ok(allowed) };
+    let Some(refusal) = webhook.api.fetch(|facts| plan.forbidden_classes(&namespace, facts)).await? else {
+        return Ok(allowed);
+    };
+    if !webhook.api.fetch(|facts| names_no_new_forbidden_class(policy, plan, request, facts)).await? {
+        return Err(refusal.into());
+    }
+    allowed.warnings.push(refusal.to_string());
+    Ok(allowed)
+}
+
+/// A job that got its classes under earlier rules can still be suspended, scaled and relabelled, and can have them
+/// mended one at a time.
+fn names_no_new_forbidden_class(
+    policy: Policy,
+    plan: &Plan,
+    request: &Request,
+    facts: &Facts,
+) -> Known<bool> {
+    let (job, old) = (&request.object, &request.old_object);
+    if !keeps_its_run(job, old) {
+        return Ok(false);
+    }
+    let Ok(Some(Assessment::Queued(before))) = policy.assess(old) else { return Ok(false) };
+    let had = NamedClass::all(policy.namespace, &before.preferences, &before.gang);
+    let mut new = NamedClass::all(policy.namespace, &plan.preferences, &plan.gang);
+    new.retain(|class| !had.contains(class));
+    Ok(classes::refusal(&new, policy.namespace, plan.route.backend, facts)?.is_none())
+}
+
+/// For a job that is no custom resource, and so was not checked when it was applied. `pod` is its first.
+pub async fn check_classes_of_pod(
+    webhook: &Webhook,
+    namespace: &Value,
+    backend: Backend,
+    pod: &Value,
+    role: &str,
+) -> Result<(), Denied> {
+    let gang = Gang { roles: vec![Role::new(role, 1, 1, PodShape::stored(pod))] };
+    let named = NamedClass::all(namespace, &Field::stored(pod, Preferences::of_object), &gang);
+    match webhook.api.fetch(|facts| classes::refusal(&named, namespace, backend, facts)).await? {
+        Some(refusal) => Err(refusal.into()),
+        None => Ok(()),
+    }
 }
 
 fn judge(policy: Policy, job: &Value, old: &Value) -> Verdict {

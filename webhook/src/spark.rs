@@ -23,7 +23,7 @@ use batchgate_model::{
 use serde_json::Value;
 
 use crate::{
-    Webhook,
+    Webhook, jobs,
     quota::{self, Pods},
     review::{Allowed, Denied, Request, Verdict},
     spark_services,
@@ -72,6 +72,11 @@ async fn driver(webhook: &Webhook, request: &Request) -> Verdict {
     let Some(route) = Faults::collect(choose)? else {
         return Ok(Allowed::default());
     };
+
+    // Refusing an operator's driver would fail its job. The controller holds that one, and says why.
+    if application.is_none() && !request.only_reports {
+        jobs::check_classes_of_pod(webhook, &namespace, route.backend, driver, Kind::Driver.name()).await?;
+    }
 
     pod::note_profile(&mut edited, &namespace);
     if let Some(application) = &application {
@@ -195,6 +200,7 @@ async fn client_mode_marks(
         Route::choose(&namespace, &Preferences { is_endless: true, ..of_pod }, faults)
     })?;
     let Some(route) = route else { return Ok(None) };
+    jobs::check_classes_of_pod(webhook, &namespace, route.backend, executor, Kind::Executor.name()).await?;
     let foreign =
         webhook.foreign(request, route.backend, executor, pod::application(executor).as_ref()).await?;
     Ok(foreign.is_none().then(|| Marks { client_mode: true, ..route.marks(pod::client_gang_name(executor)) }))

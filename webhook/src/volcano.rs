@@ -36,8 +36,11 @@ pub async fn operators_pod_group(webhook: &Webhook, request: &Request) -> Verdic
     let mut edited = request.object.clone();
     if plan.route.backend == Backend::Volcano {
         edit::set(&mut edited, &["spec", "queue"], plan.route.queue.as_str().into());
-        if let Some(class) = plan.route.priority_class {
-            edit::set(&mut edited, &["spec", "priorityClassName"], class.into());
+        // The job may be older than the rule that forbids its class, and the controller cannot hold it.
+        if webhook.api.fetch(|facts| plan.forbidden_classes(&namespace, facts)).await?.is_some() {
+            edit::set(&mut edited, &["spec", "priorityClassName"], "".into());
+        } else if let Some(class) = &plan.route.priority_class {
+            edit::set(&mut edited, &["spec", "priorityClassName"], class.as_str().into());
         }
         if object::read::<ApplicationSpec>(object::spec(&job)).batch_scheduler_options.resources.is_empty() {
             edit::set(&mut edited, &["spec", "minResources"], json!(plan.gang.requests()));

@@ -139,6 +139,7 @@ pub async fn policy(found: &Installation<'_>) -> Checked {
         ("", "users can lift the gate themselves"),
         ("-dry-runs", "the controller's account can create any pod"),
         ("-resize", "a running pod can grow past its reservation"),
+        ("-spares", "Kueue can evict a job for a spare executor"),
     ] {
         let name = format!("{}{suffix}", names::CONFIGURATION);
         for kind in POLICY_KINDS {

@@ -8,7 +8,10 @@ use batchgate_model::{
     kind::{self, ENGINES, spark::Elasticity},
     names, namespace,
     object::{self, Reference, pod::Pod},
-    queue::{Arrival, Backend, Route},
+    queue::{
+        Arrival, Backend, Route,
+        classes::{self, NamedClass},
+    },
     quota::Limit,
     rapids,
 };
@@ -46,7 +49,13 @@ pub async fn check(found: &Installation<'_>, namespace: &Value) -> Checked {
         }
         Route::choose(namespace, &kind::Preferences::default(), faults)
     };
-    let route = match Faults::collect(read) {
+    let mut route = Faults::collect(read);
+    if let Ok(Some(Route { backend, .. })) = route {
+        let class = Vec::from_iter(NamedClass::of_job(namespace, &kind::Preferences::default()));
+        let forbidden = found.api.fetch(|facts| classes::refusal(&class, namespace, backend, facts)).await?;
+        route = forbidden.map_or(route, Err);
+    }
+    let route = match route {
         Ok(Some(route)) => route,
         Ok(None) => {
             return Ok(vec![Finding::warning(

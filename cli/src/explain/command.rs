@@ -33,7 +33,7 @@ pub fn explain(
         None => {
             let assessment =
                 policy.assess_with(|context, faults| input::read_command(command, version, context, faults));
-            let entry = Entry::new(namespace, job, assessment, setting.offline(surroundings));
+            let entry = Entry::new(namespace, job, assessment, setting, surroundings);
             if command.why_no_pods().is_some() {
                 return entry;
             }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 
 use batchgate_hpc::Job;
 use batchgate_model::{
-    apis,
     fault::{Fault, Refusal},
     gang::{
         Role,
@@ -14,13 +13,15 @@ use batchgate_model::{
     },
     kind::input::Remark,
     names,
-    object::{self, Reference},
+    object::{Collection, Reference},
     policy::{Assessment, Plan},
-    queue::{Offline, Request},
+    queue::{Offline, Request, classes},
     quota::{self, Limit},
 };
 use serde::Serialize;
 use serde_json::Value;
+
+use super::Setting;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -90,11 +91,18 @@ impl Entry {
         namespace: &str,
         job: Reference,
         assessment: Result<Assessment, Refusal>,
-        known: Offline,
+        setting: &Setting,
+        surroundings: &dyn Collection,
     ) -> Self {
-        let entry = Self::named(namespace, &job);
+        let (entry, known) = (Self::named(namespace, &job), setting.offline(surroundings));
         match assessment {
-            Ok(Assessment::Queued(plan)) => entry.queued(job, *plan, known),
+            Ok(Assessment::Queued(plan)) => {
+                match known.with_classes(namespace, |facts| plan.forbidden_classes(&setting.namespace, facts))
+                {
+                    Some(refusal) => entry.rejected(&refusal),
+                    None => entry.queued(job, *plan, known),
+                }
+            }
             Ok(Assessment::Skipped(why)) => Self { messages: vec![why.to_owned()], ..entry },
             Err(refusal) => entry.rejected(&refusal),
         }
@@ -161,10 +169,11 @@ impl Entry {
     }
 
     fn queued(self, job: Reference, plan: Plan, known: Offline) -> Self {
-        let quotas = known.all(apis::RESOURCE_QUOTA, "ResourceQuota", Some(&self.namespace));
-        let whole = quotas.iter().filter(|own| Offline::only(&quotas, object::name(own)).is_some());
-        let limits: Vec<_> = whole.copied().flat_map(Limit::all_of).collect();
-        let of_quota = quota::never_fits(&limits, Some(&quota::charge_of_gang(&plan.gang)));
+        let namespace = &self.namespace;
+        let limits: Vec<_> = known.quotas(namespace).into_iter().flat_map(Limit::all_of).collect();
+        let of_quota = quota::never_fits(&limits, Some(&quota::charge_of_gang(&plan.gang))).or_else(|| {
+            known.with_classes(namespace, |facts| classes::never_fits(&plan.gang, namespace, facts))
+        });
         let of_quota = of_quota.map(|notice| Remark::blocking(notice.note));
         if let Some(foreign) = (plan.route.backend.foreign_offline)(&plan.gang) {
             let why = format!(

@@ -136,7 +136,7 @@ impl Input<'_> {
                     .policy()
                     .assess_any(|context, faults| input::read_input(object, self.store, context, faults))
                     .transpose()?;
-                Entry::new(namespace, job, assessment, setting.offline(self.store))
+                Entry::new(namespace, job, assessment, &setting, self.store)
             }
         };
         let remarks = (*class == Class::Job).then(|| input::remarks(object, setting.scheduler().is_none()));

@@ -128,7 +128,7 @@ impl Input for Store {
 }
 
 impl Collection for Store {
-    /// One with no spec only refers to a queue or a quota.
+    /// One with no spec only refers to a queue or a quota. A priority class has a value instead.
     fn find(&self, kind: (&str, &str), namespace: Option<&str>, name: Option<&str>) -> Vec<&Value> {
         let mut found = Vec::from_iter(self.select(kind, namespace, name));
         found.sort_by_key(|(number, _)| *number);
@@ -138,6 +138,6 @@ impl Collection for Store {
                 own.object().into()
             })
         });
-        objects.filter(|own| object::spec(own).is_object()).collect()
+        objects.filter(|found| object::spec(found).is_object() || !found["value"].is_null()).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! `batchgate explain`, run as a user runs it.
 
 mod cases;
+mod classes;
 mod command_line;
 mod files;
 mod hpc;

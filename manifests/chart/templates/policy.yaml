@@ -147,6 +147,34 @@ spec:
   policyName: batchgate-dry-runs
   validationActions: [Deny]
 ---
+# Kueue evicts no Workload for a spare executor. Its message names the preemptor by a label that batchgate has set.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: batchgate-spares}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads/status], operations: [UPDATE]}
+  variables:
+    {{- range $name, $workload := dict "new" "object" "old" "oldObject" }}
+    - name: {{ $name }}
+      expression: >-
+        {{ $workload }}.?status.?conditions.orValue([]).exists(condition, condition.type == 'Evicted' &&
+        condition.status == 'True' && condition.message.contains('JobUID: batchgate-spare)'))
+    {{- end }}
+  validations:
+    - expression: variables.old || !variables.new
+      reason: Forbidden
+      message: a spare executor takes idle quota only, so batchgate will ask for it again when some is idle
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: batchgate-spares}
+spec:
+  policyName: batchgate-spares
+  validationActions: [Deny]
+---
 # The same as the first for a SparkApplication that runs on Slurm or HTCondor. It holds even once the namespace's label has gone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

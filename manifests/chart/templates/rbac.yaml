@@ -27,6 +27,13 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get]
+  # Whether a priority class is the cluster's default, and of which kind it is.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloadpriorityclasses]
+    verbs: [get]
   # Whether somebody else has reserved for a job, and how much.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
@@ -156,6 +163,10 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [resourceflavors, workloadpriorityclasses, localqueues, clusterqueues]
     verbs: [get]
+  # How much quota is idle for a spare executor.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts]
+    verbs: [list]
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch, create, patch, delete]

@@ -11,9 +11,8 @@ use super::{
     resources::{CPU, MEMORY, Resources},
     shape::{Container, PodShape, Requirements},
 };
-use crate::{edit, field::Field, object};
+use crate::{edit, field::Field, names, object};
 
-pub const ANNOTATION: &str = "batchgate.io/full-size";
 /// All that Kubernetes can resize.
 pub const RESIZABLE: [&str; 2] = [CPU, MEMORY];
 const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
@@ -24,13 +23,13 @@ type Sizes = BTreeMap<String, Requirements>;
 /// Edits a pod that is being created, so that it has the cpu and memory of `smaller`.
 pub fn shrink(pod: &mut Value, smaller: &PodShape) {
     let full = json!(sizes(&PodShape::stored(pod)));
-    edit::annotate(pod, ANNOTATION, Some(&full.to_string()));
+    edit::annotate(pod, names::FULL_SIZE, Some(&full.to_string()));
     set_sizes(pod, &sizes(smaller));
 }
 
 /// Undoes [`shrink`]. A larger amount that another webhook has set since then stays.
 pub fn restore(pod: &mut Value) {
-    let Some(annotation) = object::annotation(pod, ANNOTATION) else { return };
+    let Some(annotation) = object::annotation(pod, names::FULL_SIZE) else { return };
     let recorded: Value = serde_json::from_str(annotation).unwrap_or_default();
     let mut full = sizes(&PodShape::stored(pod));
     for (name, size) in &mut full {
@@ -39,20 +38,21 @@ pub fn restore(pod: &mut Value) {
         size.limits = limits.named_in(&size.limits).at_least(&size.limits);
     }
     set_sizes(pod, &full);
-    edit::annotate(pod, ANNOTATION, None);
+    edit::annotate(pod, names::FULL_SIZE, None);
 }
 
 /// The pod as it will run.
 pub fn restored(pod: &Value) -> Cow<'_, Value> {
     let mut pod = Cow::Borrowed(pod);
-    if object::annotation(&pod, ANNOTATION).is_some() {
+    if object::annotation(&pod, names::FULL_SIZE).is_some() {
         restore(pod.to_mut());
     }
     pod
 }
 
 pub fn is_shrunk(pod: &Value) -> bool {
-    object::annotation(pod, ANNOTATION).is_some() && PodShape::stored(pod) != PodShape::stored(&restored(pod))
+    object::annotation(pod, names::FULL_SIZE).is_some()
+        && PodShape::stored(pod) != PodShape::stored(&restored(pod))
 }
 
 /// The `spec` of a strategic merge patch that resizes a pod to this shape.

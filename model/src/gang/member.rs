@@ -301,7 +301,7 @@ impl Member {
             "spec": {"schedulingGates": self.other_gates},
         });
         if self.shrunk.is_none() {
-            patch["metadata"]["annotations"][full_size::ANNOTATION] = Value::Null;
+            patch["metadata"]["annotations"][names::FULL_SIZE] = Value::Null;
         }
         patch
     }

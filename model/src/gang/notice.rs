@@ -19,6 +19,7 @@ pub enum Reason {
     ConfMapMissing,
     CannotSize,
     NoSuchPriorityClass,
+    PriorityClassForbidden,
     ReservationRefused,
     CannotPlace,
     Unplaced,
@@ -175,6 +176,10 @@ impl Notice {
 
     pub fn cannot_size(why: impl std::fmt::Display) -> Self {
         Self::new(Reason::CannotSize, format!("Waiting: this job cannot run as a gang: {why}"))
+    }
+
+    pub(crate) fn class_forbidden(why: impl std::fmt::Display) -> Self {
+        Self::new(Reason::PriorityClassForbidden, format!("Waiting: {why}"))
     }
 
     pub(crate) fn about_extra(self, role: &str) -> Self {

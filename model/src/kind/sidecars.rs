@@ -8,6 +8,7 @@ use crate::{
     facts::{Facts, Known, Lookup},
     gang::{
         Gang, Role,
+        member::Member,
         needs::Needs,
         notice::{Notice, Reason},
         pods::has_started,
@@ -37,15 +38,16 @@ impl Model<'_> {
     /// Gives `role` the shape in which its pods will be stored. If the dry run is refused, as it is under a
     /// full ResourceQuota, they are taken to get what the model got, and the notice has the API server's reason.
     pub fn complete(&self, role: &mut Role, facts: &Facts) -> Known<Option<Notice>> {
-        let answer =
-            facts.look_up(apis::POD, object::namespace(self.pod), Lookup::Trial(self.probe(role)))?;
+        let answer = self.try_out(role, facts)?;
         match answer.filter(|answer| answer.is_object()) {
             Some(stored) => {
                 // The API server's own tolerations say nothing about where the pods may go.
                 let tolerations = std::mem::take(&mut role.shape.tolerations);
                 let stored = PodShape::stored(stored);
                 let added = Needs { added_tolerations: stored.tolerations.clone(), ..stored.needs.clone() };
-                role.shape = PodShape { tolerations, needs: role.shape.needs.clone().and(added), ..stored };
+                // Another webhook may have replaced the class that the job names.
+                let declared = Needs { priority_class: None, ..role.shape.needs.clone() };
+                role.shape = PodShape { tolerations, needs: declared.and(added), ..stored };
             }
             None => role.shape.add_containers(&self.injected),
         }
@@ -60,6 +62,11 @@ impl Model<'_> {
         }))
     }
 
+    /// A pod of this role as it would be stored, or as a string the reason why it would not be.
+    fn try_out<'f>(&self, role: &Role, facts: &'f Facts) -> Known<Option<&'f Value>> {
+        facts.look_up(apis::POD, object::namespace(self.pod), Lookup::Trial(self.probe(role)))
+    }
+
     /// It has the model's image, account and security settings, so that it passes the policies that the model did.
     fn probe(&self, role: &Role) -> Value {
         let model: Spec = object::read(object::spec(self.pod));
@@ -69,6 +76,9 @@ impl Model<'_> {
         spec["restartPolicy"] = "Never".into();
         spec["serviceAccountName"] = model.service_account_name;
         spec["securityContext"] = model.security_context;
+        if let Some(class) = &role.shape.needs.priority_class {
+            spec["priorityClassName"] = class.as_str().into();
+        }
         let mut metadata = json!({
             "name": names::derive(&format!("{}-probe", role.name), object::uid(self.pod)),
             "namespace": object::namespace(self.pod),
@@ -79,6 +89,32 @@ impl Model<'_> {
         metadata["annotations"][names::PROBE] = "true".into();
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     }
+}
+
+/// The API server's reason, if it refuses a pod of this role because of the role's priority class. That is the cause
+/// if the same pod gets another answer with the class of `leader`, which exists.
+pub fn refusal_for_its_class<'f>(
+    role: &Role,
+    leader: &Member,
+    namespace: &str,
+    facts: &'f Facts,
+) -> Known<Option<&'f str>> {
+    let accepted_class = &leader.shape.needs.priority_class;
+    if role.shape.needs.priority_class == *accepted_class {
+        return Ok(None);
+    }
+    let Some(pod) = super::follow(facts, namespace, &leader.reference())? else { return Ok(None) };
+    let model = Model { pod, main: 0, injected: PodShape::default(), owner: None };
+    let Some(why) = model.try_out(role, facts)?.and_then(Value::as_str) else { return Ok(None) };
+    // A full quota empties again, and a webhook that cannot be reached has decided nothing.
+    let is_a_verdict = why.contains("is forbidden") || why.contains("denied");
+    if !is_a_verdict || why.contains("exceeded quota") {
+        return Ok(None);
+    }
+    let mut control = role.clone();
+    control.shape.needs.priority_class.clone_from(accepted_class);
+    let is_refused_anyway = model.try_out(&control, facts)?.and_then(Value::as_str) == Some(why);
+    Ok(if is_refused_anyway { None } else { Some(why) })
 }
 
 /// For a cluster. Pods that exist show their true size. If another webhook has added to those, it may add to the rest.

@@ -21,6 +21,10 @@ pub fn decide(seen: &Observed) -> Decision {
     decision.demand = seen.is_under_quota.then(|| demand::of(seen, &decision)).flatten();
     warn_of_timeout(seen, &mut decision);
     submitter::warn(seen, &mut decision);
+    // No watch shows that a class has been allowed.
+    if seen.forbidden.is_some() {
+        decision.look_again(super::RECHECK);
+    }
     let time_left = overtime::deadline(seen.gang).and_then(|at| at.duration_since(seen.now).try_into().ok());
     time_left.into_iter().for_each(|delay| decision.look_again(delay));
     let is_routine = is_routine(seen, &decision);

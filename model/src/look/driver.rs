@@ -16,9 +16,6 @@ use crate::{
     write::{Verb, Write},
 };
 
-/// A kubelet looks at a pod again when an annotation changes, but not when only its status does.
-const WAKES_THE_KUBELET: &str = "batchgate.io/stopped-at";
-
 /// A driver that has yet to be told to stop.
 pub struct Driver {
     pod: Value,
@@ -67,7 +64,8 @@ impl Driver {
             Means::Deadline => {
                 return vec![write(Verb::PatchStatus(patch)), write(Verb::Patch(deadline(&self.pod)))];
             }
-            Means::FailItFirst => patch["metadata"]["annotations"][WAKES_THE_KUBELET] = stopped_at,
+            // A kubelet looks at a pod again when an annotation changes, but not when only its status does.
+            Means::FailItFirst => patch["metadata"]["annotations"][names::STOPPED_AT] = stopped_at,
             Means::EndItOutright => {
                 // Launchers look for an exit code in each container.
                 let end =

@@ -3,6 +3,7 @@
 //! [`observe`] adds to the cached [`Snapshot`](crate::view::Snapshot) whatever else has to be read.
 //! [`decide`] turns that into a [`Decision`], and the controller applies it.
 
+mod classes;
 mod decide;
 mod demand;
 mod driver;
@@ -14,6 +15,7 @@ mod overtime;
 pub mod parked;
 mod plan;
 mod room;
+mod spares;
 mod stuck;
 mod submitter;
 

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Checks, demand, eviction::Evicted, let_go, moving::Moving, overtime::Overtime, parked, room::Hold,
+    Checks, classes, demand, eviction::Evicted, let_go, moving::Moving, overtime::Overtime, parked,
+    room::Hold, spares::HeldBack,
 };
 use crate::{
     apis,
@@ -70,6 +71,9 @@ pub struct Observed<'a> {
     pub(super) paused: Option<Notice>,
     /// For a new reservation, or what keeps one from being made.
     pub(super) priority: Result<Priority, Notice>,
+    /// Set if a priority class that it names keeps it out of its queue.
+    pub(super) forbidden: Option<Room>,
+    pub(super) held_back: Option<HeldBack>,
     /// For each reservation of a gang whose gates may open.
     pub(super) related: Related<'a>,
     pub(super) checks: Checks,
@@ -111,9 +115,10 @@ impl<'a> Observed<'a> {
             return vec![Step::Tell(why.clone()), Step::Stop(why)];
         }
         let extra = |own: &'a Reservation| Some((own.id.1.extra_for()?, &own.admission));
-        let kept_out = self.hold.as_ref().and_then(|hold| hold.kept_out(self.size().gang()));
+        let by_nodes = self.hold.as_ref().and_then(|hold| hold.kept_out(self.size().gang()));
+        let kept_out = self.forbidden.as_ref().or(by_nodes);
         let gives_way = matches!(self.room, Room::GiveWay(_));
-        next_steps(&Situation {
+        let mut steps = next_steps(&Situation {
             pods: &self.gang.pods,
             first: self.gang.admission(),
             origin: self.gang.first().map_or(Origin::NONE, |first| &first.origin),
@@ -123,7 +128,17 @@ impl<'a> Observed<'a> {
             is_settled: self.settles_at().is_some_and(|at| at <= self.now),
             room: kept_out.filter(|_| !gives_way).unwrap_or(&self.room),
             is_delegated: self.is_delegated(),
-        })
+        });
+        // An evicted job would otherwise wait on with that class, and could preempt others.
+        let changes_first =
+            |step: &Step| matches!(step, Step::Withdraw(Slot::First) | Step::Requeue(Slot::First));
+        if self.forbidden.is_some() && self.gang.first().is_some() && !steps.iter().any(changes_first) {
+            steps.push(Step::Withdraw(Slot::First));
+        }
+        match &self.held_back {
+            Some(held_back) => held_back.revise(steps),
+            None => steps,
+        }
     }
 }
 
@@ -149,6 +164,8 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         moving: None,
         paused: None,
         priority: Ok(Priority::default()),
+        forbidden: None,
+        held_back: None,
         related: BTreeMap::new(),
         checks: Checks::default(),
         is_under_quota: around.quota.is_some(),
@@ -191,6 +208,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
     if !is_listed || seen.overtime.is_some() {
         return Ok(seen);
     }
+    seen.forbidden = classes::observe(&seen, around, backend, facts)?.map(Room::StayOut);
     seen.moving = Moving::observe(&seen, backend, facts)?;
     seen.paused = paused(&seen, backend, facts)?;
 
@@ -201,7 +219,8 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
     }
     let is_coming =
         pods::leader(&gang.pods).is_some() || seen.evicted.comeback == Some(Comeback::WhenResumed);
-    let may_start = gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some();
+    let may_start =
+        gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() && seen.forbidden.is_none();
     let needs_room = seen.hold.is_some() && may_start && !pods::has_started(&gang.pods);
     if let Some(Moving::Due(marks)) = &seen.moving {
         seen.priority = priority_with(marks, &seen, backend, facts)?;
@@ -218,6 +237,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
     }
     if may_start {
         seen.related = related(gang, backend, facts)?;
+        seen.held_back = HeldBack::observe(&seen, around.checks.spares_due, backend, facts)?;
         seen.checks = around.checks.observe(&seen, facts)?;
     }
     if let Some(hold) = seen.hold.as_ref().filter(|_| needs_room) {

@@ -1,6 +1,6 @@
 //! A look at a gang whose namespace holds room on the nodes: what the gang wishes, and which gates may open.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Decision, Observed};
 use crate::{
@@ -13,10 +13,13 @@ use crate::{
         pods,
     },
     kind::{self, Subject},
-    queue::{Admitted, Backend, Listing},
+    queue::{Admitted, Backend, Listing, classes},
     room::{self, Post, Stage, Standing, Wants, Wish},
     view::Snapshot,
 };
+
+/// A ResourceQuota counts a new pod a moment before our cache has it, and a pod's age is known only to the second.
+const TIME_TO_SEE_PODS: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub(super) struct Hold {
@@ -24,6 +27,8 @@ pub(super) struct Hold {
     stay_out: Option<Room>,
     /// For a gang that is admitted and has not started: its places, or why none can be held for it.
     wants: Option<Result<Arc<Wants>, String>>,
+    /// Its pods are still arriving, so it is too early to say whether a ResourceQuota refuses some.
+    awaits_pods: bool,
 }
 
 /// The pods that a look would release if no room were held.
@@ -55,7 +60,7 @@ impl Held {
 impl Hold {
     pub fn new(standing: &Standing) -> Self {
         let stay_out = standing.notice.clone().filter(|_| standing.is_kept_out).map(Room::StayOut);
-        Self { standing: standing.clone(), stay_out, wants: None }
+        Self { standing: standing.clone(), stay_out, wants: None, awaits_pods: false }
     }
 
     /// A gang that has been edited gets a new chance.
@@ -91,7 +96,19 @@ impl Hold {
 
     /// For a gang that its queue lets start.
     pub fn observe(&self, seen: &Observed, backend: Backend, facts: &Facts) -> Known<Self> {
-        Ok(Self { wants: self.measure(seen, backend, facts)?, ..Self::new(&self.standing) })
+        let gang = seen.gang;
+        let mut hold = Self { wants: self.measure(seen, backend, facts)?, ..Self::new(&self.standing) };
+        // A placeholder would preempt with its pod's class, although that pod cannot be created now.
+        if let Some(Ok(wants)) = &hold.wants
+            && let Some(quota) = classes::lacks_room(&wants.gang, &gang.pods, &gang.key.namespace, facts)?
+        {
+            hold.awaits_pods = gang.pods.iter().any(|pod| pod.age(seen.now) < TIME_TO_SEE_PODS);
+            let why = format!(
+                "ResourceQuota {quota}, which counts pods by their priority class, has too little left for it"
+            );
+            hold.wants = if hold.awaits_pods { None } else { Some(Err(why)) };
+        }
+        Ok(hold)
     }
 
     fn measure(
@@ -144,6 +161,9 @@ pub(super) fn decide(seen: &Observed, Held { ready, spare, .. }: Held, decision:
         decision.write(nominated.map(|pod| room::nomination(&gang.key, pod, None)));
     }
     let (Some(hold), Some(leader)) = (&seen.hold, pods::leader(&gang.pods)) else { return };
+    if hold.awaits_pods {
+        decision.look_again(TIME_TO_SEE_PODS);
+    }
     let stage = match &hold.wants {
         _ if hold.is_edited(seen.size().gang()) => return,
         _ if pods::has_started(&gang.pods) => {

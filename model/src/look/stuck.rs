@@ -34,6 +34,8 @@ pub struct Checks {
     /// While a role has no pod at all: whether the API server would refuse one.
     missing: Option<Check>,
     unplaced_since: Option<Timestamp>,
+    /// While its spare pods are held back: when to see whether quota is idle.
+    pub(super) spares_due: Option<Timestamp>,
 }
 
 /// A read that no watch replaces, and so is made again from time to time.
@@ -73,6 +75,7 @@ impl Checks {
             kubelet: kubelet.transpose()?,
             missing: missing.transpose()?,
             unplaced_since: unplaced(gang).map(|_| self.unplaced_since.unwrap_or(now)),
+            spares_due: seen.held_back.as_ref().map(|held_back| held_back.due),
         })
     }
 
@@ -95,7 +98,7 @@ impl Checks {
     pub(super) fn next(&self, now: Timestamp) -> Option<Duration> {
         let due = self.kubelet.iter().chain(&self.missing).map(|check| check.due);
         let overdue = self.unplaced_since.map(|since| since + TIME_TO_PLACE).filter(|at| *at > now);
-        due.chain(overdue).min().map(|at| at.duration_since(now).unsigned_abs())
+        due.chain(overdue).chain(self.spares_due).min().map(|at| at.duration_since(now).unsigned_abs())
     }
 }
 

@@ -4,6 +4,7 @@
 
 pub mod builtin;
 mod catalog;
+pub mod classes;
 pub mod kueue;
 mod moving;
 mod offline;
@@ -27,7 +28,7 @@ use crate::{
     facts::{Facts, Known, Lookup},
     fault::{Problem, Setting},
     gang::{
-        Gang, Key,
+        Gang, Key, Slot,
         marks::Marks,
         member::{Class, Member, Placement, Priority},
         notice::{Notice, Reason},
@@ -104,6 +105,8 @@ pub struct Adapter {
     pub obstacle: fn(&str, &Facts) -> Known<Option<Notice>>,
     /// What would keep a request waiting for ever, as far as can be told with no cluster.
     pub obstacle_offline: fn(&Request, Offline) -> Option<Notice>,
+    /// Set if it may try to evict another job for a spare pod.
+    pub spares: Option<Spares>,
     /// The objects that `placements` and `follow_up` will need for a reservation and its pods.
     pub related: fn(&Reservation, &[Member], &Facts) -> Known<Vec<Value>>,
     pub change: fn(&Reservation, Change, Timestamp) -> Option<Action>,
@@ -141,6 +144,13 @@ pub struct Objects {
     pub versions: &'static [ApiKind],
     pub make: fn(&Request, ApiKind) -> Value,
     pub read: fn(&Value) -> Answer,
+}
+
+pub struct Spares {
+    /// Those of a gang's reservations that have to leave their queue, so that no job is evicted for them.
+    pub must_leave: fn(&Listing) -> Vec<Slot>,
+    /// Given a namespace, its queue and the size of a pod: at most how many such pods fit the quota that is idle.
+    pub fit_idle_quota: fn(&str, &str, &Resources, &Facts) -> Known<u32>,
 }
 
 pub struct Scheduler {

@@ -6,7 +6,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Backend, route};
+use super::{
+    Backend,
+    classes::{self, NamedClass},
+    route,
+};
 use crate::{
     edit,
     facts::{Facts, Known, Lookup},
@@ -65,6 +69,9 @@ impl Move {
             return Ok(Some(refusal.to_string()));
         }
         let Some(class) = &self.priority_class else { return Ok(None) };
+        if let Some(refusal) = classes::refusal(&[NamedClass::of_marks(class)], namespace, backend, facts)? {
+            return Ok(Some(refusal.to_string()));
+        }
         Ok(backend
             .priority(class, Lookup::Named, facts)?
             .is_none()

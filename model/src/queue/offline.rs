@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    apis::ApiKind,
+    apis::{self, ApiKind},
     config::Config,
+    facts::{Facts, Known, Lookup, Query},
     gang::notice::{Notice, Reason},
     object,
 };
@@ -27,6 +28,35 @@ impl<'a> Offline<'a> {
     pub fn only(objects: &[&'a Value], name: &str) -> Option<&'a Value> {
         let mut named = objects.iter().copied().filter(|own| object::name(own) == name);
         named.next().filter(|_| named.next().is_none())
+    }
+
+    /// The ResourceQuotas of a namespace, without those that the input may give only in parts.
+    pub fn quotas(self, namespace: &str) -> Vec<&'a Value> {
+        let all = self.all(apis::RESOURCE_QUOTA, "ResourceQuota", Some(namespace));
+        all.iter().filter_map(|quota| Self::only(&all, object::name(quota))).collect()
+    }
+
+    /// Calls `read` as if the input were the cluster. It finds the priority classes, and this namespace's ResourceQuotas.
+    pub fn with_classes<T>(self, namespace: &str, read: impl Fn(&Facts) -> Known<T>) -> T {
+        let mut facts = Facts::default();
+        loop {
+            match read(&facts) {
+                Ok(known) => return known,
+                Err(query) => {
+                    let answer = self.answer(&query, namespace);
+                    facts.answer(*query, answer);
+                }
+            }
+        }
+    }
+
+    fn answer(self, Query { kind, what, .. }: &Query, namespace: &str) -> Option<Value> {
+        if *kind == apis::RESOURCE_QUOTA {
+            return Some(self.quotas(namespace).into_iter().cloned().collect());
+        }
+        let (Lookup::Named(name) | Lookup::Shared(name)) = what else { return None };
+        let kind_name = if *kind == apis::PRIORITY_CLASS { "PriorityClass" } else { "WorkloadPriorityClass" };
+        self.objects.find((kind.group(), kind_name), None, Some(name)).pop().cloned()
     }
 
     /// The queue of this name. If the input has queues of that kind at all, it is taken to have them all.

@@ -99,12 +99,17 @@ pub fn time_limit(namespace: &Value, preferences: &Preferences, faults: &Faults)
     limits.into_iter().flatten().min()
 }
 
-fn priority_class(namespace: &Value, preferences: &Preferences, faults: &Faults) -> Option<String> {
-    let class = [names::PRIORITY_CLASS, kueue::PRIORITY_LABEL]
+/// The job's priority class, and who named it. Whether it may have that is for [`super::classes`] to say.
+pub(super) fn chosen_class(namespace: &Value, preferences: &Preferences) -> Option<Setting> {
+    [names::PRIORITY_CLASS, kueue::PRIORITY_LABEL]
         .into_iter()
         .find_map(|key| preferences.label(key))
         .or(preferences.priority_class.clone())
-        .or(namespace::setting(namespace, names::PRIORITY_CLASS))?;
+        .or(namespace::setting(namespace, names::PRIORITY_CLASS))
+}
+
+fn priority_class(namespace: &Value, preferences: &Preferences, faults: &Faults) -> Option<String> {
+    let class = chosen_class(namespace, preferences)?;
     if !names::is_object_name(&class.value) {
         let fix = "use lower-case letters, digits, '-' and '.'";
         class.refuse(Problem::new("no priority class can have that name", fix), faults);

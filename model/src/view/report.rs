@@ -38,7 +38,11 @@ pub fn reported(
         Policy { namespace, ..policy }.assess_with(|context, faults| found.read(context, faults))
     };
     let (refusal, assessment) = match assess(namespace) {
-        Ok(assessment) => (None, Some(assessment)),
+        Ok(Assessment::Queued(plan)) => match plan.forbidden_classes(namespace, facts)? {
+            Some(refusal) => (Some(refusal), None),
+            None => (None, Some(Assessment::Queued(plan))),
+        },
+        Ok(skipped) => (None, Some(skipped)),
         Err(refusal) => (Some(refusal), assess(&namespace::with_dynamic_allocation(namespace)).ok()),
     };
     let plan = match assessment {

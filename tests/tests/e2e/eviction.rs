@@ -99,6 +99,28 @@ fn a_spark_application_is_suspended_and_resumes_with_the_same_workload() {
 }
 
 #[test]
+fn an_evicted_job_does_not_wait_on_with_a_class_that_has_since_been_forbidden() {
+    let team = crate::team("evict-class", "kueue");
+    team.kubectl(&["create", "priorityclass", team.name, "--value=100"]);
+    let spec = json!({"batchSchedulerOptions": {"priorityClassName": team.name}});
+    let application = team.create(&team.application("etl", &spec));
+    let first = team.submit_with(&team.operators_driver(&application, "1"), "");
+    let workload = kueue::admit(&team, &first);
+    team.running(&first);
+    team.merge(&team.namespace, &json!({"metadata": {"annotations": {names::ALLOWED_PRIORITY_CLASSES: ""}}}));
+    evict(&team, &workload);
+    team.until(&application, "suspended", |job| job["spec"]["suspend"] == true);
+    team.delete(&first);
+
+    team.gone(&workload);
+    team.until(&application, "resumed", |job| job["spec"]["suspend"] != true);
+    let second = team.submit_with(&team.operators_driver(&application, "2"), "");
+    team.told(&application, "PriorityClassForbidden");
+    team.stays_held(&second);
+    assert_eq!(team.list(kinds::WORKLOAD, team.name), [] as [Value; 0]);
+}
+
+#[test]
 fn a_job_that_we_suspended_is_let_go_if_its_workload_is_deleted() {
     let team = crate::team("evict-lost", "kueue");
     let mut job = ray::resource("RayJob", team.name, "score", &[]);

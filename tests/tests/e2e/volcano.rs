@@ -2,7 +2,7 @@
 
 use batchgate_model::{
     names,
-    object::{annotation, label},
+    object::{self, annotation, label},
     queue::volcano,
 };
 use batchgate_tests::{
@@ -64,9 +64,10 @@ fn a_group_reserves_the_whole_job_and_goes_with_its_last_pod() {
 fn a_group_above_the_queues_capability_is_told_so() {
     let team = crate::team("volcano-small", "volcano");
     create_queue(&team, &json!({"memory": "4Gi"}));
-    team.label(names::PRIORITY_CLASS, "system-cluster-critical");
+    team.kubectl(&["create", "priorityclass", team.name, "--value=100"]);
+    team.label(names::PRIORITY_CLASS, team.name);
     let group = team.reservation(kinds::POD_GROUP, &team.submit("urgent"));
-    assert_eq!(group["spec"]["priorityClassName"], "system-cluster-critical");
+    assert_eq!(group["spec"]["priorityClassName"], team.name);
     assert!(
         team.told(&team.submit("etl"), "NeverFits")
             .contains("needs memory 4224Mi, and the whole queue has memory 4Gi")
@@ -89,6 +90,30 @@ fn a_job_that_is_already_in_a_group_gets_no_second_one_but_is_still_checked() {
     );
 }
 
+fn operators_group(application: &Value) -> Value {
+    let class = &application["spec"]["batchSchedulerOptions"]["priorityClassName"];
+    json!({
+        "apiVersion": volcano::API_VERSION, "kind": "PodGroup",
+        "metadata": {
+            "name": format!("spark-{}-pg", object::name(application)),
+            "namespace": object::namespace(application),
+            "ownerReferences": [spark::controller(application)],
+        },
+        "spec": {"minMember": 1, "minResources": {"memory": "1Gi"}, "priorityClassName": class},
+    })
+}
+
+#[test]
+fn spark_operators_own_group_gets_no_class_that_has_since_been_forbidden() {
+    let team = crate::team("volcano-operator-class", "volcano");
+    let spec = json!({"batchScheduler": "volcano", "batchSchedulerOptions": {"priorityClassName": "high"}});
+    let group = operators_group(&team.create(&team.application("etl", &spec)));
+    let class = || team.try_create(&group, "&dryRun=All").unwrap()["spec"]["priorityClassName"].take();
+    assert_eq!(class(), "high");
+    team.merge(&team.namespace, &json!({"metadata": {"annotations": {names::ALLOWED_PRIORITY_CLASSES: ""}}}));
+    assert_eq!(class(), "");
+}
+
 #[test]
 fn spark_operators_own_group_gets_the_right_size_unless_the_job_states_one() {
     let team = crate::team("volcano-operator", "volcano");
@@ -98,15 +123,7 @@ fn spark_operators_own_group_gets_the_right_size_unless_the_job_states_one() {
         let application = team.create(
             &team.application(name, &json!({"batchScheduler": "volcano", "batchSchedulerOptions": options})),
         );
-        let group = team.create(&json!({
-            "apiVersion": volcano::API_VERSION, "kind": "PodGroup",
-            "metadata": {
-                "name": format!("spark-{name}-pg"),
-                "namespace": team.name,
-                "ownerReferences": [spark::controller(&application)],
-            },
-            "spec": {"minMember": 1, "minResources": {"memory": "1Gi"}},
-        }));
+        let group = team.create(&operators_group(&application));
         assert_eq!(
             (&group["spec"]["minResources"]["memory"], &group["spec"]["queue"]),
             (&json!(memory), &json!(team.name))

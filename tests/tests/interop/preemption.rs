@@ -7,7 +7,9 @@ use batchgate_model::{
     queue::Backend,
 };
 use batchgate_tests::{
-    Cluster, Component, eventually, ray, spark, stays,
+    Cluster, Component,
+    burst::ELASTIC,
+    eventually, ray, spark, stays,
     team::{SLOW, Team, is_gated, requests},
     within,
 };
@@ -217,4 +219,53 @@ fn the_pods_ready_timeout_spares_a_running_job_and_admission_checks_are_obeyed()
     });
     answer("Ready", json!([{"name": "driver", "labels": {"checked": "yes"}}, {"name": "executor"}]));
     assert_eq!(object::label(&checked.running(&driver), "checked"), Some("yes"));
+}
+
+/// Two teams with cpu 4 each, which lend to each other and take back what they have lent.
+fn cohort(cluster: &Cluster) -> [Team<'_>; 2] {
+    ["lender", "borrower"].map(|name| {
+        let team = team(cluster, name, KUEUE, "4", "64Gi");
+        team.label(names::DYNAMIC_ALLOCATION, "allow");
+        let kind = cluster.kueue_kind("clusterqueues");
+        let queue = cluster.get(kind, "", name).unwrap();
+        let mut groups = queue["spec"]["resourceGroups"].clone();
+        groups[0]["flavors"][0]["name"] = "lender".into();
+        let preemption = json!({"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"});
+        let cohort = if kind.api_version.ends_with("v1beta1") { "cohort" } else { "cohortName" };
+        cluster.merge(
+            &queue,
+            &json!({"spec": {cohort: "all", "preemption": preemption, "resourceGroups": groups}}),
+        );
+        team
+    })
+}
+
+#[test]
+#[ignore = "needs the real programs: run `make interop`"]
+fn a_spare_executor_takes_idle_quota_and_evicts_no_job_that_borrows() {
+    let cluster = start("spares");
+    cluster.run_backend(KUEUE);
+    let [lender, borrower] = cohort(&cluster);
+    let borrowing = spark::driver_pod(borrower.name, "first");
+    let borrowing = borrower.running(&borrower.submit_with(&borrowing, "spark.executor.instances=4"));
+    let driver = lender.running(&lender.submit_with(&spark::driver_pod(lender.name, "elastic"), ELASTIC));
+    let executor = |number| lender.create(&spark::executor_pod(&driver, number));
+    // The floor, and a spare that takes the cohort's last idle cpu.
+    lender.running(&executor(1));
+    lender.running(&executor(2));
+
+    // The lender has used only 3 of its own 4 cpu, so Kueue wants to evict the borrower's job for the next one.
+    let spares = [3, 4, 5].map(executor);
+    lender.told_that(&driver, "Queued", "until some quota is idle");
+    let workload = borrower.reservation(cluster.kueue_kind("workloads"), &borrowing);
+    assert!(holds(&workload, "Admitted") && !holds(&workload, "Evicted"), "{workload}");
+    eventually("the spares to leave Kueue alone", || (workloads(&lender).len() == 2).then_some(()));
+
+    // One of them now runs on the lender's own quota, and two on borrowed quota.
+    borrower.end(&borrowing, "Succeeded");
+    spares.iter().for_each(|spare| drop(lender.running(spare)));
+
+    // A job still takes back what its team has lent.
+    borrower.running(&borrower.submit("second"));
+    assert!(lender.told(&driver, "Evicted").contains("reclamation within the cohort"));
 }

@@ -49,6 +49,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     // A gang joins the line of a missing queue too, and so keeps its place.
     obstacle: |_, _| Ok(None),
     obstacle_offline: |request, known| order::obstacle(known.config?, &claim(request)),
+    spares: None,
     related: |_, _, _| Ok(Vec::new()),
     change,
     placements: super::anywhere,

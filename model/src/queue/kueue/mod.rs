@@ -1,8 +1,10 @@
 //! Kueue: a Workload for each reservation, whose status is partly ours to write.
 
+mod idle;
 mod placement;
 mod pod_sets;
 mod queues;
+mod spares;
 mod status;
 mod typed;
 mod words;
@@ -10,12 +12,14 @@ mod workload;
 
 use jiff::Timestamp;
 use serde_json::Value;
+pub use spares::SPARE_JOB_UID;
 use status::Report;
 pub use status::why_inactive;
 use typed::Workload;
 
 use super::{
-    Action, Adapter, Admitted, Arrival, Backend, Change, FollowUp, Foreign, Objects, Reservation, Store,
+    Action, Adapter, Admitted, Arrival, Backend, Change, FollowUp, Foreign, Objects, Reservation, Spares,
+    Store,
 };
 use crate::{
     apis::{ApiKind, Right},
@@ -33,13 +37,14 @@ pub const OLDER_API_VERSION: &str = "kueue.x-k8s.io/v1beta1";
 pub const WORKLOADS: [ApiKind; 2] = versions("workloads");
 pub const LOCAL_QUEUES: [ApiKind; 2] = versions("localqueues");
 const CLUSTER_QUEUES: [ApiKind; 2] = versions("clusterqueues");
+const COHORTS: [ApiKind; 2] = versions("cohorts");
 const PRIORITY_CLASSES: [ApiKind; 2] = versions("workloadpriorityclasses");
 const FLAVORS: &str = "resourceflavors";
 
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
 pub const TIME_LIMIT_LABEL: &str = "kueue.x-k8s.io/max-exec-time-seconds";
-/// On a Workload that Kueue made itself: the uid of the job.
+/// On a Workload that Kueue made itself: the uid of the job. On that of a spare pod: [`SPARE_JOB_UID`].
 pub const JOB_UID_LABEL: &str = "kueue.x-k8s.io/job-uid";
 const MANAGED: &str = "kueue.x-k8s.io/managed";
 const GATES: [&str; 2] = ["kueue.x-k8s.io/admission", "kueue.x-k8s.io/topology"];
@@ -57,10 +62,12 @@ pub(super) static ADAPTER: Adapter = Adapter {
         Right::to_patch_status(WORKLOADS[0]),
         Right::of_controller(ApiKind::new(API_VERSION, FLAVORS), &["get"]),
         Right::of_controller(PRIORITY_CLASSES[0], &["get"]),
+        Right::of_webhook(PRIORITY_CLASSES[0], &["get"]),
         Right::of_webhook(LOCAL_QUEUES[0], &["get"]),
         Right::of_webhook(CLUSTER_QUEUES[0], &["get"]),
         Right::of_controller(LOCAL_QUEUES[0], &["get"]),
-        Right::of_controller(CLUSTER_QUEUES[0], &["get"]),
+        Right::of_controller(CLUSTER_QUEUES[0], &["get", "list"]),
+        Right::of_controller(COHORTS[0], &["list"]),
     ],
     // Not `default`: a LocalQueue of that name makes Kueue claim every pod itself.
     default_queue: "batchgate",
@@ -81,6 +88,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     // Kueue takes a Workload for any queue, and says in its status what is wrong.
     obstacle: |_, _| Ok(None),
     obstacle_offline: queues::obstacle,
+    spares: Some(Spares { must_leave: spares::must_leave, fit_idle_quota: idle::pods_that_fit }),
     related: placement::flavors,
     change,
     placements: placement::placements,

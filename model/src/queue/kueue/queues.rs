@@ -18,19 +18,20 @@ use crate::{
 };
 
 crate::typed! {
-    /// Of either kind. v1beta1 has `cohort`, and v1beta2 `cohortName`.
-    struct Spec {
+    /// Of either kind, or of a Cohort. v1beta1 has `cohort`, and v1beta2 `cohortName`.
+    pub struct Spec {
         stop_policy: String,
         cluster_queue: String,
         cohort: String,
         cohort_name: String,
+        parent_name: String,
         queueing_strategy: String,
         namespace_selector: Value,
         resource_groups: Vec<Group>,
     }
-    struct Group { flavors: Vec<Flavor> }
-    struct Flavor { resources: Vec<Quota> }
-    struct Quota { name: String, nominal_quota: Value, borrowing_limit: Value }
+    pub struct Group { flavors: Vec<Flavor> }
+    pub struct Flavor { name: String, resources: Vec<Quota> }
+    pub struct Quota { name: String, nominal_quota: Value, borrowing_limit: Value, lending_limit: Value }
 }
 
 impl Spec {
@@ -42,6 +43,19 @@ impl Spec {
         !matches!(&*self.stop_policy, "" | "None")
     }
 
+    /// The cohort that it is in.
+    pub fn parent(&self) -> Option<&str> {
+        [&self.cohort, &self.cohort_name, &self.parent_name]
+            .into_iter()
+            .map(String::as_str)
+            .find(|name| !name.is_empty())
+    }
+
+    pub fn quota(&self, flavor: &str, resource: &str) -> Option<&Quota> {
+        let mut flavors = self.resource_groups.iter().flat_map(|group| &group.flavors);
+        flavors.find(|listed| listed.name == flavor)?.resources.iter().find(|quota| quota.name == resource)
+    }
+
     /// Each flavor, with this amount of each of its quotas.
     fn flavors(&self, amount: impl Fn(&Quota) -> Quantity) -> Vec<Resources> {
         let flavors = self.resource_groups.iter().flat_map(|group| &group.flavors);
@@ -51,7 +65,7 @@ impl Spec {
     }
 }
 
-fn amount(value: &Value) -> Option<Quantity> {
+pub fn amount(value: &Value) -> Option<Quantity> {
     Field::stored(value, |field| field.parse(str::parse))
 }
 
@@ -127,7 +141,7 @@ fn never_admits(queue: &Value, shares: &[Share]) -> Option<Notice> {
             format!("{name} has no namespaceSelector, so it admits no job. Write {{}} for all namespaces.");
         return Some(Notice::new(Reason::NoSuchQueue, note));
     }
-    let can_borrow = !spec.cohort.is_empty() || !spec.cohort_name.is_empty();
+    let can_borrow = spec.parent().is_some();
     let most = |quota: &Quota| {
         let borrowed = can_borrow.then(|| amount(&quota.borrowing_limit).unwrap_or(Quantity::MAX));
         amount(&quota.nominal_quota).unwrap_or_default().plus(borrowed.unwrap_or_default())

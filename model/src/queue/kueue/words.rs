@@ -21,6 +21,11 @@ pub fn hopeless(said: &str) -> Option<Reason> {
     }
 }
 
+/// Whether the API server has refused an eviction that Kueue wanted for this Workload.
+pub fn has_failed_to_preempt(said: &str) -> bool {
+    said.contains(". Preempting ") && said.contains(" workload(s) failed")
+}
+
 /// An inactive ClusterQueue may be stopped or broken, and only the queue itself tells which.
 pub fn is_paused(said: &str) -> bool {
     said.ends_with(" is stopped") || (said.starts_with("LocalQueue ") && said.ends_with(" is inactive"))

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{OLDER_API_VERSION, TIME_LIMIT_LABEL, WORKLOADS, pod_sets, typed::Workload};
+use super::{
+    JOB_UID_LABEL, OLDER_API_VERSION, TIME_LIMIT_LABEL, WORKLOADS, pod_sets, spares, typed::Workload,
+};
 use crate::{
     apis::ApiKind,
     edit,
@@ -23,14 +25,14 @@ const MUST_START: &str = "batchgate.io/must-start";
 const GROUP: &str = "kueue.x-k8s.io";
 /// Annotations that start with this are parameters of a ProvisioningRequest.
 const FOR_PROVISIONING: &str = "provreq.kueue.x-k8s.io/";
-/// Below that of any job. One that was only just below its own job's would preempt less urgent jobs.
-const SPARE_PRIORITY: i64 = -(1 << 30);
 
 pub fn make(request: &Request, kind: ApiKind) -> Value {
     let (pod_sets, folded) = pod_sets::of(&request.gang);
-    let mut spec = match request.need {
-        Need::Spare { .. } => json!({"priority": SPARE_PRIORITY}),
-        _ => priority_fields(&request.priority, kind),
+    let is_spare = matches!(request.need, Need::Spare { .. });
+    let mut spec = if is_spare {
+        json!({"priority": spares::PRIORITY})
+    } else {
+        priority_fields(&request.priority, kind)
     };
     (spec["queueName"], spec["podSets"]) = (request.marks.queue.as_str().into(), pod_sets.into());
     let Preferences { labels, annotations, .. } = &request.preferences;
@@ -39,6 +41,9 @@ pub fn make(request: &Request, kind: ApiKind) -> Value {
         spec["maximumExecutionTimeSeconds"] = seconds.into();
     }
     let mut metadata = request.metadata();
+    if is_spare {
+        metadata["labels"][JOB_UID_LABEL] = spares::SPARE_JOB_UID.into();
+    }
     metadata["annotations"][MUST_START] = request.gang.must_start().to_string().into();
     for (key, value) in annotations.iter().filter(|(key, _)| key.starts_with(FOR_PROVISIONING)) {
         metadata["annotations"][key] = value.as_str().into();

@@ -77,6 +77,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     // Volcano's webhook refuses a group whose queue is missing. Without that webhook the group is ignored.
     obstacle: |name, facts| Ok(pod_group::queue_trouble(name, facts.get(QUEUE, "", name)?)),
     obstacle_offline,
+    spares: None,
     related,
     change,
     placements: super::anywhere,

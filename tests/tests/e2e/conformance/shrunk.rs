@@ -3,7 +3,6 @@
 use std::cell::Cell;
 
 use batchgate_model::{
-    gang::full_size,
     kind::suspension::is_suspended,
     names,
     object::{self, label},
@@ -63,13 +62,13 @@ fn a_full_quota_takes_the_driver_which_is_shown_at_its_full_size_and_which_nobod
     let as_admin = tenant.try_merge(driver, "", &json!({"spec": {"schedulingGates": null}}));
     assert!(as_admin.unwrap_err().to_string().contains("held at less than its size"));
     let user = batchgate_tests::Client::new(&tenant.kubeconfig_of(tenant.name, "spark"));
-    let forget = json!({"metadata": {"annotations": {full_size::ANNOTATION: null}}});
+    let forget = json!({"metadata": {"annotations": {names::FULL_SIZE: null}}});
     assert!(user.try_merge(driver, "", &forget).unwrap_err().to_string().contains("size, queue"));
 
     first.end("Succeeded");
     let started = second.starts();
     assert_eq!(size(&started.pods[0]), FULL_SIZE);
-    assert_eq!(object::annotation(&started.pods[0], full_size::ANNOTATION), None);
+    assert_eq!(object::annotation(&started.pods[0], names::FULL_SIZE), None);
 }
 
 #[test]

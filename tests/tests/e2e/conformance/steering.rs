@@ -22,6 +22,7 @@ on_every_backend!(for Spark and Ray:
     a_job_that_is_moved_up_is_shown_first_and_starts_first,
 );
 on_every_backend!(
+    a_job_gets_no_class_that_its_namespace_could_not_give_a_pod,
     a_queue_shows_its_use_and_its_demand_and_a_time_limit_gives_the_next_job_a_start,
     a_spark_job_fails_at_its_time_limit_and_the_next_one_starts,
     a_paused_queue_reads_as_paused,
@@ -43,6 +44,17 @@ pub fn priority_class(tenant: &Tenant) -> &str {
     let metadata = json!({"name": tenant.name});
     tenant.create(&json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": 100}));
     tenant.name
+}
+
+/// Gives the namespace a ResourceQuota that allows no pod of this class.
+pub fn forbid_class(tenant: &Tenant, class: &str) -> Value {
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
+    tenant.create(&json!({
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "classes", "namespace": tenant.name},
+        "spec": {"hard": {"pods": "0"}, "scopeSelector": {"matchExpressions": [scope]}},
+    }))
 }
 
 /// As a user who may edit only what is in this namespace.
@@ -130,6 +142,72 @@ fn a_job_that_is_moved_up_is_shown_first_and_starts_first(backend: Backend, kind
     first.end("Succeeded");
     urgent.starts();
     older.stays_held();
+}
+
+fn a_job_gets_no_class_that_its_namespace_could_not_give_a_pod(backend: Backend) {
+    let tenant = Tenant::new(backend, 3);
+    let high = priority_class(&tenant);
+    let labelled = |mut object: Value, class: &str| {
+        object["metadata"]["labels"][names::PRIORITY_CLASS] = class.into();
+        object
+    };
+    let driver = |name: &str, class: &str| labelled(spark::driver_pod(tenant.name, name), class);
+    let cluster =
+        |name: &str, class: &str| labelled(ray::resource("RayCluster", tenant.name, name, &[]), class);
+    let first = Job::spark(&tenant, &driver("first", high), 3).starts();
+    let earlier = tenant.create(&cluster("earlier", high));
+    let next = Job::submit(&tenant, Kind::Spark, "next", 3).waits();
+    forbid_class(&tenant, high);
+
+    for (class, why) in [
+        ("system-node-critical", "that class is for the cluster's own pods"),
+        (names::COMPONENT_CLASS, "that class is for batchgate's own pods"),
+        (high, "ResourceQuota classes allows no pod of that class in this namespace"),
+    ] {
+        let want = format!("is {class:?}: {why}; choose another class, or remove it");
+        let on_move = refused(as_user(&tenant, &["move", next.gang(), "--priority-class", class]));
+        for refusal in
+            [tenant.refusal(&driver("new", class)), tenant.refusal(&cluster("new", class)), on_move]
+        {
+            assert!(refusal.contains(&want), "{refusal}");
+        }
+    }
+    // A job that had the class before the quota came can still be edited.
+    tenant.merge(&earlier, &json!({"metadata": {"labels": {"team": "a"}}}));
+    let raised = tenant.try_merge(&earlier, "", &labelled(json!({}), "system-cluster-critical"));
+    assert!(raised.is_err_and(|error| error.to_string().contains("the cluster's own pods")));
+    // One that runs with it still gets an executor replaced.
+    tenant.end(&first.pods[1], "Failed");
+    tenant.running(&tenant.create(&spark::executor_pod(&first.object, 3)));
+}
+
+#[test]
+fn a_parked_job_whose_class_is_taken_off_the_list_waits_until_it_is_moved_to_another() {
+    let tenant = Tenant::new(Backend::Builtin, 20);
+    tenant.limit_cpu(3);
+    let (high, low) = (priority_class(&tenant), format!("{}-low", tenant.name));
+    tenant.kubectl(&["create", "priorityclass", &low, "--value=1"]);
+    let first = Job::submit(&tenant, Kind::Spark, "first", 3).starts();
+    let mut cluster = ray::resource("RayCluster", tenant.name, "fit", &[]);
+    cluster["metadata"]["labels"][names::PRIORITY_CLASS] = high.into();
+    let cluster = tenant.create(&cluster);
+    tenant.merge(
+        &tenant.namespace,
+        &json!({"metadata": {"annotations": {names::ALLOWED_PRIORITY_CLASSES: low}}}),
+    );
+
+    first.end("Succeeded");
+    tenant.told_that(&cluster, "PriorityClassForbidden", &format!("does not list it; choose from {low}"));
+    assert_eq!(tenant.reread(&cluster).unwrap()["spec"]["suspend"], true);
+    let edit = json!({"metadata": {"labels": {names::PRIORITY_CLASS: "other"}}});
+    assert!(
+        tenant
+            .try_merge(&cluster, "", &edit)
+            .is_err_and(|error| error.to_string().contains("does not list it"))
+    );
+
+    tenant.batchgate(&["move", "fit", "-n", tenant.name, "--priority-class", &low]);
+    tenant.until(&cluster, "resumed", |cluster| cluster["spec"]["suspend"] != true);
 }
 
 fn cluster_queue(tenant: &Tenant) -> Value {

@@ -5,13 +5,17 @@ use batchgate_model::{
     object::{self, text},
 };
 use batchgate_tests::{
-    Component, binary, eventually, kinds, spark,
+    Component, binary, eventually, kinds, ray, spark,
     team::{gang, is_gated, requests},
 };
 use serde_json::{Value, json};
 
 use super::site::{Job, NODE_CPU, Site, Size, placeholders, placeholders_are, rival};
-use crate::conformance::{Backend, tenant::row};
+use crate::conformance::{
+    Backend,
+    steering::{forbid_class, priority_class},
+    tenant::row,
+};
 
 fn waits_until_every_pod_has_a_place(backend: Backend, submit: for<'a> fn(&'a Site) -> Job<'a>) {
     let site = Site::new(backend, 2, 8);
@@ -102,6 +106,86 @@ fn an_autoscaler_sees_the_whole_demand_before_any_driver_runs() {
     (0..large.count() as u32).for_each(|number| drop(site.add_node(site.name, number, NODE_CPU)));
     jobs.iter().for_each(Job::runs);
     site.assert_all_took_their_places(8);
+}
+
+/// Has an admission policy refuse the site's pods of this class. Returns the policy's binding.
+fn forbid_class_by_policy(site: &Site, class: &str) -> Value {
+    let create = |kind: &str, spec: Value| {
+        let api_version = "admissionregistration.k8s.io/v1";
+        site.create(
+            &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": site.name}, "spec": spec}),
+        )
+    };
+    let pods =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+    let expression = format!(
+        "request.namespace != '{}' || object.spec.?priorityClassName.orValue('') != '{class}'",
+        site.name
+    );
+    let validations = json!([{"expression": expression, "message": "not for this team"}]);
+    create(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [pods]}, "validations": validations}),
+    );
+    create(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": site.name, "validationActions": ["Deny"]}),
+    )
+}
+
+#[test]
+fn workers_that_may_not_have_their_class_get_no_placeholder_that_has_it() {
+    for (forbid, why) in [
+        (forbid_class_by_policy as fn(&Site, &str) -> Value, "not for this team"),
+        (|site, class| forbid_class(site, class), "ResourceQuota classes allows no pod"),
+    ] {
+        let site = Site::new(Backend::Builtin, 1, 100);
+        let mut victim = rival(&site, &format!("victim-of-{}", site.name), NODE_CPU - 1);
+        victim["metadata"]["namespace"] = "probe".into();
+        let victim = site.running(&site.create(&victim));
+        let class = priority_class(&site);
+        let mut workers = ray::group("workers", 2);
+        workers["template"]["spec"]["priorityClassName"] = class.into();
+        workers["template"]["spec"]["nodeSelector"] = json!({"site": site.name});
+        let mut cluster = ray::resource("RayCluster", site.name, "fit", &[workers]);
+        cluster["spec"]["headGroupSpec"]["template"]["spec"]["nodeSelector"] = json!({"site": site.name});
+        // The rule comes after the cluster was applied, so only the controller can see it.
+        let cluster = site.create(&cluster);
+        let rule = forbid(&site, class);
+        let worker = ray::pod(&cluster, "workers");
+        eventually("Kubernetes to refuse a worker", || site.try_create(&worker, "&dryRun=All").err());
+
+        let head = site.create(&ray::pod(&cluster, "head"));
+        let note = site.told_that(&cluster, "PriorityClassForbidden", why);
+        assert!(note.contains(&format!("the priorityClassName of role workers is {class:?}")), "{note}");
+        row(&site, gang(&head), "blocked", |row| row["blocked"] == true && row["reason"] == note);
+        assert_eq!(placeholders(&site), [] as [Value; 0]);
+        assert!(site.reread(&victim).is_some_and(|pod| !object::is_terminating(&pod)));
+
+        // The same placeholders do preempt once the workers could.
+        site.delete(&rule);
+        eventually("Kubernetes to accept a worker", || site.try_create(&worker, "").ok());
+        site.gone(&victim);
+    }
+}
+
+#[test]
+fn executors_that_may_not_have_their_class_keep_their_driver_out_of_its_queue() {
+    let site = Site::new(Backend::Builtin, 0, 100);
+    let class = priority_class(&site);
+    forbid_class_by_policy(&site, class);
+    let mut of_that_class = rival(&site, "probe", 1);
+    of_that_class["spec"]["priorityClassName"] = class.into();
+    eventually("the policy to be in force", || {
+        let refusal = site.try_create(&of_that_class, "&dryRun=All").err()?;
+        refusal.to_string().contains("not for this team").then_some(())
+    });
+    let application =
+        site.create(&site.application("etl", &json!({"executor": {"priorityClassName": class}})));
+    let driver = site.submit_with(&site.operators_driver(&application, "1"), "");
+    let note = site.told_that(&application, "PriorityClassForbidden", "not for this team");
+    assert!(note.contains("the priorityClassName of role executor"), "{note}");
+    assert!(is_gated(&site.reread(&driver).unwrap()) && placeholders(&site).is_empty());
 }
 
 #[test]
