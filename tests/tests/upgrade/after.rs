@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use batchgate_model::{
-    names,
-    object::{self, holds},
-};
+use batchgate_model::object::{self, holds};
 use batchgate_tests::{eventually, kinds, stays};
-use serde_json::Value;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::{
-    jobs::{self, BACKENDS, DECLARED_PODS, Job, Launcher, State},
-    site::Site,
+    before::RIVAL,
+    in_place::{HOME, LEDGER, PLACEHOLDERS, PROMISES},
+    jobs::{Job, Launcher, State},
+    namespaces::{self, Limit, TIME_LIMIT_SECONDS},
+    release::Release,
+    site::{Site, is_empty},
+    time_limits,
     witness::Witness,
 };
 
@@ -20,44 +23,131 @@ pub type Endings = BTreeMap<Job, BTreeSet<String>>;
 
 pub fn every_job_finishes(site: &Site, witness: &Witness) {
     site.readmits.set(true);
-    nothing_moves_while_the_queues_are_full(site, witness);
+    wait_until_todays_controller_leads(site);
+    let took_over = Timestamp::now();
+    nothing_moves_while_there_is_no_room(site, witness);
+    status_shows_each_job_as_it_was(site);
+    started_jobs_get_the_room_that_was_kept_for_them(site, witness);
+    the_config_file_is_read_whole(site);
 
     let mut run = Run { site, witness, endings: Endings::new() };
     run.freed_quota_is_used_to_the_last_cpu();
-    jobs::that_are(State::NotSubmitted).for_each(|job| job.submit(site.team(job)));
+    site.jobs_that_are(State::NotSubmitted).for_each(|job| job.submit(site.team(job.namespace)));
     run.finish_the_rest();
+    time_limits::jobs_fail_at_their_limit(site, witness, took_over);
+    site.jobs_that_are(State::Expiring).for_each(|job| run.note_ending(job, &witness.pods_before));
 
-    site.play_until("every reservation to be given back", |_| {
-        let ledger = site.get(kinds::CONFIG_MAP, names::HOME, names::LEDGER).expect("the ledger");
-        ledger["data"].as_object().is_some_and(|data| data.keys().eq(["version"]))
-            && site.list(kinds::POD_GROUP, "").is_empty()
-            && site.list(kinds::WORKLOAD, "").iter().all(|workload| holds(workload, "Finished"))
-    });
-    witness.assert_each_ran_and_was_counted_once(&run.endings);
+    site.play_until("nothing to be left behind", |_| is_empty("left behind", &left_behind(site)));
+    eventually("`status` to list no job", || is_empty("listed", &status(site)).then_some(()));
+    witness.assert_each_ran_and_was_counted_once(site, &run.endings);
 }
 
-/// A job that is no longer counted would let one that waits start.
-fn nothing_moves_while_the_queues_are_full(site: &Site, witness: &Witness) {
-    let with_pods =
-        jobs::all().filter(|job| !matches!(job.state, State::Evicted | State::NotSubmitted)).count();
+fn wait_until_todays_controller_leads(site: &Site) {
+    let with_pods = site
+        .jobs()
+        .filter(|job| {
+            !matches!(job.state, State::Evicted | State::NotSubmitted | State::Parked | State::Expiring)
+        })
+        .count();
     eventually("today's controller to have looked at the gangs", || {
         site.leader().filter(|leader| {
             leader.name == "controller" && leader.metric("batchgate_gangs{") >= with_pods as f64
         })
     });
+}
+
+/// A job, a promise or a placeholder that is no longer counted would let a job that waits start.
+fn nothing_moves_while_there_is_no_room(site: &Site, witness: &Witness) {
     stays("the same pods run", || {
         let pods = site.play();
         witness.assert_nothing_broke();
-        for job in jobs::all() {
-            let expected = match job.state {
-                State::Running => DECLARED_PODS,
-                State::Grown => DECLARED_PODS + 1,
-                State::Waiting | State::Evicted | State::NotSubmitted => 0,
-            };
-            assert_eq!(job.running_pods(&pods), expected, "the running pods of {job:?}");
+        for job in site.jobs().filter(|job| job.state != State::Expiring) {
+            assert_eq!(
+                job.running_pods(&pods),
+                job.running_pods_at_the_upgrade(),
+                "the running pods of {job:?}"
+            );
         }
         true
     });
+}
+
+fn status(site: &Site) -> Vec<Value> {
+    serde_json::from_str(&site.batchgate(&["status", "-A", "-o", "json"])).expect("a list of jobs")
+}
+
+fn status_shows_each_job_as_it_was(site: &Site) {
+    eventually("`status` to show each job as it was", || {
+        let rows = status(site);
+        let mut wrong = Vec::new();
+        for job in site.jobs() {
+            let state = match job.state {
+                State::Starting | State::Running | State::Grown => "Running",
+                State::Waiting | State::Parked | State::Paused => "Waiting",
+                State::Expiring | State::Evicted | State::NotSubmitted => continue,
+            };
+            let is_right = |row: &Value| {
+                row["state"] == state
+                    && (!job.has_a_time_limit() || row["timeLimitSeconds"] == TIME_LIMIT_SECONDS)
+            };
+            let shown: Vec<_> = rows.iter().filter(|row| job.is_named_in(row)).collect();
+            if shown.len() != 1 || !is_right(shown[0]) {
+                let shown =
+                    Value::from_iter(shown.iter().map(|row| json!([row["state"], row["timeLimitSeconds"]])));
+                wrong.push(format!("{job:?} as {shown}"));
+            }
+        }
+        is_empty("shown", &wrong).then_some(())
+    });
+}
+
+/// Their executors come only now. On a node, an ordinary pod has been waiting for that room all along.
+fn started_jobs_get_the_room_that_was_kept_for_them(site: &Site, witness: &Witness) {
+    site.slow_drivers_are_up.set(true);
+    site.play_until("the jobs that were starting to run whole", |pods| {
+        witness.assert_nothing_broke();
+        let short: Vec<_> = site.jobs_that_are(State::Starting).filter(|job| !job.runs_whole(pods)).collect();
+        is_empty("without an executor", &short)
+    });
+    for namespace in site.namespaces().filter(|namespace| namespace.limit == Limit::Node) {
+        site.delete(&site.get(kinds::POD, namespace.name, RIVAL).expect("the ordinary pod"));
+    }
+}
+
+/// The replicas have started with it, and its capacities and its pause have held. This also ends that pause.
+fn the_config_file_is_read_whole(site: &Site) {
+    if site.release >= Release::V0_2 {
+        let config = site.config_file();
+        let flags = ["explain", "--config", &config.to_string_lossy(), "--rapids", "sliced"];
+        let explained = site.batchgate(&[&flags[..], &["--", "spark-submit", "etl.jar"]].concat());
+        assert!(explained.contains("NVIDIA.COM/MIG-1G.5GB"), "{explained}");
+        site.write_config(&site.release.config().replace("paused: true", "paused: false"));
+    }
+}
+
+/// Reservations, promises, placeholders, and marks on jobs.
+fn left_behind(site: &Site) -> Vec<String> {
+    let mut objects = [site.list(kinds::POD, PLACEHOLDERS), site.list(kinds::POD_GROUP, "")].concat();
+    objects
+        .extend(site.list(kinds::WORKLOAD, "").into_iter().filter(|workload| !holds(workload, "Finished")));
+    for kind in [kinds::SPARK_APPLICATION, kinds::RAY_JOB] {
+        let is_marked = |job: &Value| {
+            job["spec"]["suspend"] == true
+                || object::label(job, "batchgate.io/suspended").is_some()
+                || object::annotation(job, "batchgate.io/parked").is_some()
+        };
+        objects.extend(site.list(kind, "").into_iter().filter(is_marked));
+    }
+    let describe =
+        |object: &Value| format!("{} {}/{}", object["kind"], object::namespace(object), object::name(object));
+    let mut left: Vec<_> = objects.iter().map(describe).collect();
+    for map in site.list(kinds::CONFIG_MAP, HOME) {
+        if object::name(&map).starts_with(LEDGER) || object::name(&map) == PROMISES {
+            let keys = object::entries(&map).into_keys().filter(|key| key != "version");
+            left.extend(keys.map(|key| format!("{key} in {}", describe(&map))));
+        }
+    }
+    left
 }
 
 struct Run<'a> {
@@ -67,18 +157,21 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Five cpu come free in each queue, for the extra that waits and for two jobs. They would not all
+    /// Five cpu come free in each full queue, for the extra that waits and for two jobs. They would not all
     /// fit if anything were counted twice.
     fn freed_quota_is_used_to_the_last_cpu(&mut self) {
-        let pods = self.site.play();
+        let site = self.site;
+        let pods = site.play();
         let leaving = [(State::Running, Launcher::SparkSubmit), (State::Grown, Launcher::SparkApplication)];
-        for job in jobs::all().filter(|job| leaving.contains(&(job.state, job.launcher))) {
-            self.finish(job, &pods);
+        for job in site.jobs().filter(|job| namespaces::has_a_full_queue(job.namespace)) {
+            if leaving.contains(&(job.state, job.launcher)) {
+                self.finish(job, &pods);
+            }
         }
-        for backend in BACKENDS {
-            self.site.play_until(&format!("the freed quota on {backend} to be used"), |pods| {
+        for namespace in site.namespaces().filter(|namespace| namespace.limit == Limit::FullQueue) {
+            site.play_until(&format!("the freed quota on {} to be used", namespace.backend), |pods| {
                 self.witness.assert_nothing_broke();
-                let here = || jobs::all().filter(|job| job.backend == backend);
+                let here = || site.jobs().filter(|job| job.namespace == namespace.name);
                 here().filter(|job| job.has_a_waiting_extra()).all(|job| job.runs_whole(pods))
                     && here().filter(|job| job.state == State::Waiting && job.runs_whole(pods)).count() == 2
             });
@@ -88,23 +181,30 @@ impl Run<'_> {
     /// Each job ends as soon as all of its pods run.
     fn finish_the_rest(&mut self) {
         let site = self.site;
-        let pods = site.play_until("every job to run", |pods| {
-            self.witness.assert_nothing_broke();
-            let mut left: Vec<_> = jobs::all().filter(|job| !self.endings.contains_key(job)).collect();
-            left.retain(|job| !job.has_failed_for_good());
-            println!("not finished: {left:?}");
-            left.iter().filter(|job| job.runs_whole(pods)).for_each(|job| self.finish(*job, pods));
-            left.is_empty()
-        });
-        for job in jobs::all().filter(|job| job.has_failed_for_good()) {
-            assert_eq!(job.resource(site.team(job))["status"]["phase"], "Failed");
-            self.note_ending(job, &pods);
+        for job in site.jobs().filter(|job| job.has_failed_for_good()) {
+            self.note_ending(job, &self.witness.pods_before);
+        }
+        let mut left: Vec<_> = site
+            .jobs()
+            .filter(|job| job.state != State::Expiring && !self.endings.contains_key(job))
+            .collect();
+        while !left.is_empty() {
+            let pods = site.play_until(&format!("one of {left:?} to run"), |pods| {
+                self.witness.assert_nothing_broke();
+                left.iter().any(|job| job.runs_whole(pods))
+            });
+            for job in left.extract_if(.., |job| job.runs_whole(&pods)) {
+                self.finish(job, &pods);
+            }
+        }
+        for job in site.jobs().filter(|job| job.has_failed_for_good()) {
+            assert_eq!(job.resource(site.team(job.namespace))["status"]["phase"], "Failed");
         }
     }
 
     fn finish(&mut self, job: Job, pods: &[Value]) {
         self.note_ending(job, pods);
-        job.finish(self.site.team(job), pods);
+        job.finish(self.site.team(job.namespace), pods);
     }
 
     fn note_ending(&mut self, job: Job, pods: &[Value]) {

@@ -1,4 +1,6 @@
 //! One round of Kueue, and one of Volcano. They do their own sums, and charge every reservation that they admit.
+//!
+//! A queue's capacity is in millicores.
 
 use batchgate_model::{
     names,
@@ -11,7 +13,7 @@ use batchgate_tests::{
 };
 use serde_json::{Value, json};
 
-use crate::{jobs::has_ended, site::MILLICORES};
+use crate::jobs::has_ended;
 
 pub fn millicores(cpu: &Value) -> u64 {
     let (digits, unit) = text(cpu).strip_suffix('m').map_or((text(cpu), 1000), |digits| (digits, 1));
@@ -19,7 +21,7 @@ pub fn millicores(cpu: &Value) -> u64 {
 }
 
 /// Admits strictly in order: extras, then by age, and what it has evicted last.
-pub fn kueue(team: &Team, readmits: bool) {
+pub fn kueue(team: &Team, capacity: u64, readmits: bool) {
     let mut workloads = team.list(kinds::WORKLOAD, team.name);
     workloads.retain(|workload| !holds(workload, "Finished"));
     let (admitted, mut line): (Vec<_>, Vec<_>) =
@@ -31,7 +33,7 @@ pub fn kueue(team: &Team, readmits: bool) {
     let mut used: u64 = admitted.into_iter().map(workload_size).sum();
     for workload in line {
         used += workload_size(workload);
-        if used > MILLICORES {
+        if used > capacity {
             return;
         }
         let mut status = playing::admitted(workload, &json!({}));
@@ -69,7 +71,7 @@ fn workload_size(workload: &Value) -> u64 {
 }
 
 /// A group is charged its minimum or its placed pods, whichever is more.
-pub fn volcano(team: &Team, pods: &[Value]) {
+pub fn volcano(team: &Team, capacity: u64, pods: &[Value]) {
     let groups = team.list(kinds::POD_GROUP, team.name);
     let (admitted, mut line): (Vec<_>, Vec<_>) =
         groups.iter().partition(|group| group["status"]["phase"] == "Inqueue");
@@ -88,7 +90,7 @@ pub fn volcano(team: &Team, pods: &[Value]) {
         let (placed, unplaced) = members(group);
         for (pod, before) in unplaced.into_iter().zip(placed.len()..) {
             let more = charge(group, before + 1) - charge(group, before);
-            if used + more > MILLICORES {
+            if used + more > capacity {
                 break;
             }
             playing::bind(team, pod).expect("the pod is bound");
@@ -98,7 +100,7 @@ pub fn volcano(team: &Team, pods: &[Value]) {
     line.sort_by_key(|group| created(group));
     for group in line {
         used += charge(group, 0);
-        if used <= MILLICORES {
+        if used <= capacity {
             team.merge(group, &json!({"status": {"phase": "Inqueue"}}));
         }
     }

@@ -1,53 +1,78 @@
-//! An upgrade from the released commit stops no job, restarts none and counts none twice.
+//! An upgrade from any release strands no job, stops none, runs none twice and counts none twice.
 //!
-//! Both tests play Kueue, Volcano and the operators. They differ in how the jobs get there.
+//! All the tests play Kueue, Volcano and the operators. They differ in how the jobs get there.
 
 mod after;
 mod backends;
 mod before;
+mod in_place;
 mod jobs;
+mod namespaces;
 mod operators;
 mod recording;
+mod release;
 mod site;
+mod time_limits;
 mod witness;
 
-use std::{env, path::PathBuf};
+use std::env;
 
-use batchgate_tests::{Cluster, Component, eventually, repository};
+use batchgate_tests::{Cluster, Component, eventually};
+use release::Release;
 use site::Site;
 use witness::Witness;
 
 const COMPONENTS: [Component; 2] = [Component::Webhook, Component::Controller];
 
+/// The releases take turns on one control plane, because each stores a ledger under the same name.
 #[test]
-fn jobs_that_the_release_stored_finish_under_todays_batchgate() {
+fn jobs_that_each_release_stored_finish_under_todays_batchgate() {
     let cluster = Cluster::bare("upgrade-stored");
-    let site = Site::on(&cluster);
-    recording::restore(&cluster);
-    let witness = Witness::start(&cluster);
+    let teams = namespaces::create(&cluster, Release::LATEST);
+    for release in Release::ALL {
+        println!("Restoring what {} stored.", release.version());
+        let site = Site::new(&teams, release);
+        recording::restore(&site);
+        in_place::wait_for_all(&site);
+        let witness = Witness::start(&site);
 
-    cluster.install();
-    for component in COMPONENTS {
-        cluster.run(component);
+        cluster.install();
+        for component in COMPONENTS {
+            cluster.run(component);
+        }
+        after::every_job_finishes(&site, &witness);
+        if release != Release::LATEST {
+            recording::clear(&site);
+        }
     }
-    after::every_job_finishes(&site, &witness);
 }
 
 #[test]
-#[ignore = "it needs a build of the released commit: run `make test-upgrade`"]
-fn jobs_that_the_release_started_finish_after_a_rolling_upgrade() {
-    let released = PathBuf::from(env::var_os("BATCHGATE_RELEASED").expect("$BATCHGATE_RELEASED is set"));
-    let released = repository().join(released);
-    let cluster = Cluster::bare("upgrade");
-    let site = Site::on(&cluster);
-    cluster.install_release(&released.join("install.yaml"), released.join("batchgate"));
+#[ignore = "it needs a build of the release: run `make test-upgrade`"]
+fn jobs_that_0_1_0_started_finish_after_a_rolling_upgrade() {
+    upgrade_while_jobs_run(Release::V0_1);
+}
+
+#[test]
+#[ignore = "it needs a build of the release: run `make test-upgrade`"]
+fn jobs_that_0_2_0_started_finish_after_a_rolling_upgrade() {
+    upgrade_while_jobs_run(Release::V0_2);
+}
+
+fn upgrade_while_jobs_run(release: Release) {
+    let build = release.build();
+    let cluster = Cluster::bare(&format!("upgrade-from-{}", release.version()));
+    let teams = namespaces::create(&cluster, release);
+    let site = Site::new(&teams, release);
+    cluster.install_release(&build.join("install.yaml"), build.join("batchgate"));
     let old =
         COMPONENTS.map(|component| cluster.run_pod(component, &format!("released-{}", component.name())));
     before::bring_jobs_into_every_state(&site);
-    if env::var_os("RECORD").is_some_and(|value| !value.is_empty()) {
-        recording::record(&cluster);
+    in_place::wait_for_all(&site);
+    if env::var("RECORD").is_ok_and(|version| version == release.version()) {
+        recording::record(&site);
     }
-    let witness = Witness::start(&cluster);
+    let witness = Witness::start(&site);
 
     cluster.install();
     for old in old {
@@ -57,5 +82,6 @@ fn jobs_that_the_release_started_finish_after_a_rolling_upgrade() {
         assert_eq!(eventually("the released pod to end", || old.exit_code()), 0);
     }
     cluster.wait_until_the_webhook_is_called();
+    time_limits::assert_none_has_run_out(&site, &witness);
     after::every_job_finishes(&site, &witness);
 }

@@ -1,0 +1,4 @@
+version: 1
+queues:
+  builtin:
+    capacity: {cpu: 15500m}
