@@ -2,8 +2,9 @@
 
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-# The commit of the last release.
-RELEASED := 07880c12327775252a2fa0d0418e72b13e87de6a
+# The commit of each release, oldest first, as in tests/tests/upgrade/release.rs.
+RELEASES := 07880c12327775252a2fa0d0418e72b13e87de6a 4f9bdf6cc6d3b450260146554ffacf8edb4aa4ca
+LAST_RELEASE := $(lastword $(RELEASES))
 
 ARCHITECTURE := $(subst x86_64,amd64,$(subst aarch64,arm64,$(shell uname -m)))
 
@@ -44,19 +45,22 @@ dist: tools ## Writes the files of a release into target/dist; IMAGE and DOWNLOA
 chaos: build ## The long fault run; SEED repeats one
 	cargo test --workspace --locked --test e2e -- --ignored --nocapture two_hundred_kills
 
-test-upgrade: build ## Upgrades from the released commit while jobs run; RECORD=1 records its objects again
-	tests/scripts/build-released.sh $(RELEASED) target/released/$(RELEASED)
-	BATCHGATE_RELEASED=target/released/$(RELEASED) cargo test --workspace --locked --test upgrade -- --ignored
+test-upgrade: build ## Upgrades from each release while jobs run; RECORD=0.2.0 records that one's objects again
+	for commit in $(RELEASES); do tests/scripts/build-released.sh $$commit target/released/$$commit || exit; done
+	cargo test --workspace --locked --test upgrade -- --ignored
 
 test-ui: build ## The web page in a real Chromium, with screenshots in target/screenshots; ONLY picks tests
 	cargo test --workspace --locked --test ui -- --ignored --test-threads=1 $(ONLY)
 
 # Needs root, and asks sudo for it. The tests share the node, so they take turns.
+# The last release is built only if the test that upgrades from it is among those that run.
 test-node: build image ## The image and the chart as real pods, on a real kubelet; ONLY picks tests
 	tests/scripts/node/install.sh
-	tests/scripts/build-released.sh $(RELEASED) target/released/$(RELEASED)
+	if cargo test --workspace --locked --test node -- --ignored --list $(ONLY) | grep '^upgrade::'; then \
+	  tests/scripts/build-released.sh $(LAST_RELEASE) target/released/$(LAST_RELEASE); \
+	fi
 	$(if $(BATCHGATE_PEERS),,@echo 'Not run, for want of $$BATCHGATE_PEERS: the tests with Kueue and KubeRay.')
-	BATCHGATE_RELEASED=target/released/$(RELEASED) cargo test --workspace --locked --test node \
+	BATCHGATE_RELEASED=target/released/$(LAST_RELEASE) cargo test --workspace --locked --test node \
 	  --config "target.'cfg(unix)'.runner='$(CURDIR)/tests/scripts/with-node.sh'" \
 	  -- --ignored --test-threads=1 $(if $(BATCHGATE_PEERS),,--skip peers::) $(ONLY)
 
