@@ -37,6 +37,8 @@ pub struct Memory {
     usage: [Part; 2],
     /// At the last look, none of its pods was running.
     was_waiting: bool,
+    /// If it has been parked, when it began to wait. Its pods are younger than that.
+    parked_since: Option<Timestamp>,
 }
 
 pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>) -> Result<(), Failure> {
@@ -159,8 +161,12 @@ async fn apply(controller: &Controller, decision: &mut Decision) -> Result<(), E
 impl Memory {
     fn count(&mut self, gang: &Snapshot, backend: &'static str, now: Timestamp) {
         let is_running = pods::running(&gang.pods) > 0;
+        if let Some((_, since)) = gang.parked_job() {
+            self.parked_since = Some(since);
+        }
         if let Some(leader) = pods::leader(&gang.pods).filter(|_| self.was_waiting && is_running) {
-            metrics::waited(backend, leader.age(now));
+            let since = self.parked_since.take().unwrap_or(leader.created);
+            metrics::waited(backend, now.duration_since(since).try_into().unwrap_or_default());
         }
         self.was_waiting = !is_running;
         let (used, demand) = gang.usage(&Default::default());

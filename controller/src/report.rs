@@ -72,6 +72,9 @@ impl Report {
                             if reporting.contains_key(object::namespace(&pod)) && own.insert(uid.clone()) {
                                 pods.insert(uid, First { pod, seen: now, due: now, counted: None });
                                 controller.waker.wake_after(GATHER, Work::Publish);
+                            } else if let Some(first) = pods.get_mut(&uid) {
+                                // Its next recount must see a container that has ended.
+                                first.pod = pod;
                             }
                         }
                         Event::Delete(pod) => {

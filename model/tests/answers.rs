@@ -141,7 +141,7 @@ fn only_a_preempted_workload_is_requeued_by_us_and_none_keeps_its_admission() {
 #[test]
 fn a_report_leaves_kueues_own_conditions_exactly_as_they_are() {
     let theirs = recorded(Backend::Kueue, "admitted")["status"]["conditions"].take();
-    let finished = status_after("admitted", Change::Finish(Outcome::Failed));
+    let finished = status_after("admitted", Change::Finish(Outcome::Failed, ""));
     let (ours, kept) = finished["conditions"].as_array().unwrap().split_last().unwrap();
     assert_eq!(
         (json!(kept), &ours["type"], &ours["reason"]),

@@ -59,6 +59,8 @@ fn seen<'a>(pods: &'a [Member], first: &'a Admission) -> Situation<'a> {
         is_settled: false,
         room: &Room::Free,
         is_delegated: false,
+        has_deadline: false,
+        outcome: batchgate_model::gang::pods::outcome(pods),
     }
 }
 
@@ -91,6 +93,26 @@ fn steps(seen: &Situation) -> String {
         other => format!("{other:?}").to_lowercase(),
     };
     next_steps(seen).into_iter().map(word).collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn where_the_backend_holds_pods_a_job_with_a_deadline_is_resumed_only_once_it_is_admitted() {
+    let group = |is_admitted| Admission::Delegated { reserved: Resources::default(), is_admitted };
+    for (first, room, with_deadline, without) in [
+        (Admission::Absent, Room::Undecided, "", ""),
+        (Admission::Absent, Room::Free, "reserve", "resume"),
+        (group(false), Room::Free, "", "resume"),
+        (group(true), Room::Free, "resume", "resume"),
+    ] {
+        let parked = |has_deadline| Situation {
+            comeback: Some(Comeback::WhenResumed),
+            is_delegated: true,
+            has_deadline,
+            room: &room,
+            ..seen(&[], &first)
+        };
+        assert_eq!([steps(&parked(true)), steps(&parked(false))], [with_deadline, without], "{first:?}");
+    }
 }
 
 #[test]

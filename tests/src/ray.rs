@@ -46,6 +46,15 @@ pub fn resource(kind: &str, namespace: &str, name: &str, groups: &[Value]) -> Va
     })
 }
 
+/// A RayJob with one worker, which shuts its cluster down and has this `activeDeadlineSeconds`.
+pub fn job_with_deadline(namespace: &str, name: &str, seconds: u32) -> Value {
+    let mut job = resource("RayJob", namespace, name, &[group("workers", 1)]);
+    job["spec"]["submissionMode"] = "HTTPMode".into();
+    job["spec"]["shutdownAfterJobFinishes"] = true.into();
+    job["spec"]["activeDeadlineSeconds"] = seconds.into();
+    job
+}
+
 /// The RayCluster that a stored RayJob or RayService would make.
 pub fn child(parent: &Value, name: &str) -> Value {
     let (metadata, spec) = (&parent["metadata"], &parent["spec"]);

@@ -6,6 +6,7 @@ mod hpc;
 mod jobs;
 mod memory;
 mod metrics;
+mod parking;
 mod peers;
 mod quota;
 mod ray;

@@ -1,50 +1,20 @@
-//! Under a ResourceQuota, jobs that can wait with no pods are parked, and other pods are refused if they
-//! would take the room that an admitted job needs.
+//! Under a ResourceQuota, pods are refused if they would take the room that an admitted job needs.
 
 use batchgate_model::{
     apis,
     facts::{Facts, Known, Lookup},
     gang::{Gang, full_size, resources::Resources, shape::PodShape},
-    kind::{self, parking, spark},
-    look::parked,
+    kind::{self, spark},
     marking,
     object::{self, pod::Pod},
-    policy::{Assessment, Policy},
     quota::{self, Ask, Limit, Promises},
 };
 use serde_json::Value;
 
 use crate::{
     Webhook,
-    review::{Allowed, Denied, Request, Verdict},
+    review::{Denied, Request},
 };
-
-pub async fn park(webhook: &Webhook, request: &Request) -> Verdict {
-    let (job, old) = (&request.object, &request.old_object);
-    let is_due = if old.is_null() { parking::can_park(job) } else { parking::is_undone(job, old) };
-    let mut edited = job.clone();
-    if old.is_null() {
-        parking::drop_inherited_marks(&mut edited);
-    }
-    if !is_due || request.only_reports {
-        return Ok(Allowed::edited(edited));
-    }
-    if webhook.api.fetch(|facts| Limit::fetch(&request.namespace, facts)).await?.is_empty() {
-        return Ok(Allowed::default());
-    }
-    // A job with faults is refused by the validating webhook.
-    let namespace = webhook.namespace(request).await?;
-    let Ok(Some(Assessment::Queued(plan))) = Policy::new(&namespace, &webhook.config()).assess(job) else {
-        return Ok(Allowed::default());
-    };
-    let is_claimed = |facts: &Facts| parked::is_claimed(&request.namespace, old, plan.route.backend, facts);
-    if old.is_null() {
-        parking::park_new(&mut edited);
-    } else if !webhook.api.fetch(is_claimed).await? {
-        parking::keep_parked(&mut edited, old);
-    }
-    Ok(Allowed::edited(edited))
-}
 
 /// Whether a driver's job can be parked if its held driver is in the way. Such a job is not failed for want of room.
 pub fn gives_way(job: Option<&Value>) -> bool {

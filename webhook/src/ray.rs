@@ -4,6 +4,7 @@ use batchgate_api::Result;
 use batchgate_model::{
     apis,
     facts::{Facts, Known},
+    fault::Faults,
     field::Field,
     kind::{
         self, Preferences,
@@ -18,6 +19,7 @@ use batchgate_model::{
     policy::{Assessment, Policy},
     queue::kueue,
 };
+use serde_json::Value;
 
 use crate::{
     Webhook,
@@ -50,6 +52,11 @@ pub async fn submitter_job(webhook: &Webhook, request: &Request) -> Verdict {
         kueue::keep_off_batch_job(&mut edited);
     }
     Ok(Allowed::edited(edited))
+}
+
+/// For whoever applies a job of any kind.
+pub fn deadline_warning(job: &Value) -> Option<String> {
+    ray::Cluster::of(job, &Faults::default()).deadline_warning()
 }
 
 /// A head never goes by what is remembered: all the pods before it may have been deleted, to be routed anew.

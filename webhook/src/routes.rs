@@ -20,7 +20,7 @@ use crate::{
     Webhook, conf_map, hpc, jobs,
     memory::{self, MAX_TEXT, MIB},
     metrics::{self, Outcome},
-    quota, ray, report,
+    parking, ray, report,
     review::{Allowed, Denied, Request, Verdict, patch, respond},
     skim, spark, volcano,
 };
@@ -92,7 +92,7 @@ async fn decide(subject: Subject, webhook: &Webhook, request: &Request) -> Verdi
         Subject::RayPod => ray::pod(webhook, request).await,
         Subject::SubmitterJob => ray::submitter_job(webhook, request).await,
         Subject::Hpc => hpc::admit(webhook, request).await,
-        Subject::JobToPark => quota::park(webhook, request).await,
+        Subject::JobToPark => parking::park(webhook, request).await,
         Subject::Job => jobs::validate(webhook, request).await,
     }
 }
@@ -104,6 +104,9 @@ async fn decide_and_advise(subject: Subject, webhook: &Webhook, request: &Reques
     if let Some(plan) = allowed.plan.as_mut().filter(|_| is_read) {
         Box::pin(webhook.look_ahead(request, plan)).await;
         allowed.warnings.extend(plan.obstacle_ahead().filter(|_| !request.only_reports));
+    }
+    if matches!(subject, Subject::Job) && allowed.plan.is_some() && !request.only_reports {
+        allowed.warnings.extend(ray::deadline_warning(&request.object));
     }
     Ok(allowed)
 }

@@ -7,7 +7,7 @@ use batchgate_model::{
     apis::{self, ApiKind},
     gang::Key,
     kind::JobKind,
-    marking, names,
+    marking, names, object,
     queue::{self, Backend, Listing, Reservation},
     view::{Events, Job, Snapshot, Suspended},
 };
@@ -121,6 +121,18 @@ impl Reserved {
             self.ours.entry(own.id.0.clone()).or_insert_with(|| Vec::with_capacity(1)).push(own);
         }
     }
+}
+
+/// Those that have opted in, by name.
+pub type Namespaces = BTreeMap<String, Value>;
+
+pub async fn namespaces(api: &Api, scope: &str) -> Result<Namespaces> {
+    let mut found = match scope {
+        "" => if_allowed(api.list(apis::NAMESPACE, "", names::BACKEND, None)).await?,
+        name => Vec::from_iter(if_allowed(api.get(apis::NAMESPACE, "", name)).await?),
+    };
+    found.retain(|namespace| object::label(namespace, names::BACKEND).is_some());
+    Ok(found.into_iter().map(|namespace| (object::name(&namespace).to_owned(), namespace)).collect())
 }
 
 fn labelled(labels: &str) -> ListParams {

@@ -1,5 +1,6 @@
 //! Reads the cluster into a [`Board`], with the user's own rights, for `status`, `queues`, `move` and `ui`.
 
+mod endings;
 mod lists;
 mod reported;
 mod setting;
@@ -18,8 +19,8 @@ use batchgate_model::{
 };
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::jiff::Timestamp;
-use lists::Listed;
 pub use lists::if_allowed;
+use lists::{Listed, Namespaces};
 pub use setting::Home;
 
 const PARALLEL_JOBS: usize = 16;
@@ -121,10 +122,12 @@ impl<'a> Survey<'a> {
         setting: &Setting,
     ) -> Result<(Vec<Job>, Vec<String>)> {
         let (api, config) = (self.api, home.config.as_ref());
-        let (Listed { gangs, strangers: mut jobs, notes }, events, reported) = tokio::try_join!(
+        let (Listed { gangs, strangers: mut jobs, mut notes }, events, namespaces) = tokio::try_join!(
             Listed::read(api, scope, only.map(|job| &*job.gang)),
             lists::events(api, scope, only.map(|job| &*job.basis.job.uid)),
-            async { if only.is_some() { Ok(Vec::new()) } else { reported::jobs(api, scope, config).await } },
+            async {
+                if only.is_some() { Ok(Namespaces::new()) } else { lists::namespaces(api, scope).await }
+            },
         )?;
         let sized = futures::stream::iter(gangs.into_values()).map(async |mut gang| {
             home.admissions.get(&gang.key).into_iter().for_each(|own| gang.add_to_ledger(own.clone()));
@@ -152,10 +155,14 @@ impl<'a> Survey<'a> {
             entry.into_iter().for_each(|own| gang.add_to_ledger(vec![own]));
             jobs.push(Job::new(&gang, job, measured.as_ref(), events, now));
         }
-        jobs.extend(reported);
-        if only.is_none() {
-            jobs.extend(sites::jobs(api, scope, &events, now).await?);
+        if only.is_some() {
+            return Ok((jobs, notes));
         }
+        jobs.extend(reported::jobs(api, &namespaces, config).await?);
+        let (mut jobs, unread) =
+            endings::correct(api, jobs, [scope, self.namespace], &namespaces, config).await;
+        notes.extend(unread);
+        jobs.extend(sites::jobs(api, scope, &events, now).await?);
         Ok((jobs, notes))
     }
 

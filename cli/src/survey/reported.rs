@@ -15,15 +15,11 @@ use futures::{StreamExt, TryStreamExt};
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{PARALLEL_JOBS, lists::if_allowed};
+use super::{PARALLEL_JOBS, lists::Namespaces};
 
-pub async fn jobs(api: &Api, scope: &str, config: Option<&Config>) -> Result<Vec<Job>> {
-    let namespaces = match scope {
-        "" => if_allowed(api.list(apis::NAMESPACE, "", names::BACKEND, None)).await?,
-        own => Vec::from_iter(if_allowed(api.get(apis::NAMESPACE, "", own)).await?),
-    };
+pub async fn jobs(api: &Api, namespaces: &Namespaces, config: Option<&Config>) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
-    for namespace in namespaces.iter().filter(|own| namespace::only_reports(own)) {
+    for namespace in namespaces.values().filter(|namespace| namespace::only_reports(namespace)) {
         jobs.extend(in_namespace(api, namespace, config).await?);
     }
     Ok(jobs)

@@ -73,6 +73,17 @@ fn a_command_line_is_told_the_same_and_no_value_is_shown() {
 }
 
 #[test]
+fn a_ray_job_whose_deadline_would_count_while_it_waits_is_told_the_fix() {
+    for field in ["activeDeadlineSeconds", "preRunningDeadlineSeconds"] {
+        let keeps_its_cluster = manifest(&[], &ray_job(&format!("{field}: 60"), ""));
+        assert_says(&keeps_its_cluster, "queued", &format!("spec.{field} counts while the job waits"));
+        assert_says(&keeps_its_cluster, "queued", "set spec.shutdownAfterJobFinishes: true");
+        let shuts_down = ray_job(&format!("{field}: 60, shutdownAfterJobFinishes: true"), "");
+        assert_eq!(manifest(&[], &shuts_down)["messages"], json!([]));
+    }
+}
+
+#[test]
 fn a_ray_job_that_kuberay_would_fail_is_told_which_field_does_it() {
     let fine = ray_job(
         "shutdownAfterJobFinishes: true, ttlSecondsAfterFinished: 9, suspend: true, runtimeEnvYAML: 'pip: [a]'",

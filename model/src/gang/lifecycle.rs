@@ -124,6 +124,10 @@ pub struct Situation<'a> {
     pub room: &'a Room,
     /// The backend starts pods by itself once they have a reservation, so that must wait for room.
     pub is_delegated: bool,
+    /// Its job's deadline would count from when that is resumed.
+    pub has_deadline: bool,
+    /// How its run ended. None if it has not, or if nothing tells.
+    pub outcome: Option<Outcome>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -260,7 +264,10 @@ fn suspended<'a>(seen: &Situation) -> Vec<Step<'a>> {
         (_, Size::Unknown(why)) => vec![Step::Tell(why.clone())],
         _ if matches!(seen.room, Room::StayOut(_)) => leave_its_queue(seen),
         (Admission::Absent, _) if !seen.is_delegated => vec![Step::Reserve],
+        // Any other job joins such a backend's queue with its pods, for which its operator may reserve itself.
+        (Admission::Absent, _) if seen.has_deadline && !lacks_room(seen) => vec![Step::Reserve],
         _ if is_for_another_size(seen) => vec![Step::Replace],
+        (Admission::Delegated { is_admitted: false, .. }, _) if seen.has_deadline => Vec::new(),
         (Admission::Waiting(_) | Admission::Evicted { .. }, _) => {
             Vec::from_iter(wait(seen.first, Slot::First))
         }
@@ -386,7 +393,7 @@ fn wind_down<'a>(seen: &Situation<'a>) -> Vec<Step<'a>> {
     let left_held = seen.pods.iter().find(|pod| pod.waits() && seen.comeback.is_none());
     let tell = left_held.map(|pod| Step::Tell(Notice::left_held(pod)));
     tell.into_iter()
-        .chain(match (seen.first, seen.comeback, pods::outcome(seen.pods)) {
+        .chain(match (seen.first, seen.comeback, seen.outcome) {
             (Admission::Absent | Admission::PodByPod, ..) | (Admission::Spent, _, Some(_)) => None,
             (Admission::Spent, ..) | (_, None, None) => Some(Step::Withdraw(Slot::First)),
             (waiting, Some(_), _) => wait(waiting, Slot::First),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Share,
-    member::{Member, Outcome, Phase},
+    member::{Member, Outcome, Part, Phase},
     notice::Notice,
     resources::Resources,
 };
@@ -21,7 +21,12 @@ pub fn speaker(pods: &[Member]) -> Option<&Member> {
 
 /// How the gang's run ended, if a pod still tells.
 pub fn outcome(pods: &[Member]) -> Option<Outcome> {
-    speaker(pods).filter(|pod| pod.part.is_core())?.outcome()
+    let speaker = speaker(pods).filter(|pod| pod.part.is_core())?;
+    // A peer that has been deleted exits because it was told to, whatever has become of its job.
+    if speaker.part == Part::Peer && speaker.terminating {
+        return None;
+    }
+    speaker.outcome()
 }
 
 pub fn has_started(pods: &[Member]) -> bool {

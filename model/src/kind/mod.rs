@@ -2,6 +2,7 @@
 //!
 //! An [`Engine`] answers for the pods that Spark or Ray makes, and a [`JobKind`] for one custom resource.
 
+pub mod ending;
 pub mod input;
 mod measure;
 pub mod parking;
@@ -76,6 +77,8 @@ pub struct JobKind {
     pub keeps_its_run: fn(&Value, &Value) -> bool,
     /// None for a kind that we never suspend.
     pub progress: Option<fn(&Value) -> suspension::Progress>,
+    /// None for a kind that has no outcome, such as a cluster or a schedule.
+    pub ending: Option<fn(&Value) -> Option<ending::Ending>>,
 }
 
 impl JobKind {

@@ -1,4 +1,5 @@
-//! Under a ResourceQuota a job is parked: it is created suspended, and so waits with no pods.
+//! A job that is under a ResourceQuota, or has a deadline, is parked: it is created suspended, and so waits with
+//! no pods.
 //!
 //! It keeps its marks until its first pod has joined its gang, because nothing else shows that it is coming.
 
@@ -7,10 +8,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{JobKind, suspension};
+use super::{JobKind, ray, suspension};
 use crate::{
     edit,
-    gang::lifecycle::Comeback,
+    facts::{Facts, Known},
+    gang::{lifecycle::Comeback, member::Member},
     names,
     object::{self, Reference, annotation},
     write::{Verb, Write},
@@ -55,17 +57,54 @@ pub fn can_park(job: &Value) -> bool {
         && super::parent(job).is_none_or(may_stand_in)
 }
 
+/// Whether its operator fails it a set time after taking it up, and suspending it stops that clock.
+pub fn has_deadline(job: &Value) -> bool {
+    ray::JOB.is(&Reference::to(job))
+        && ray::job::deadline(object::spec(job)).is_some()
+        && suspension::progress(job).can_be_parked
+}
+
+/// The job, if it [has a deadline](has_deadline). One of a kind that has none is not read.
+pub fn job_with_deadline<'a>(facts: &'a Facts, namespace: &str, job: &Reference) -> Known<Option<&'a Value>> {
+    if !ray::JOB.is(job) {
+        return Ok(None);
+    }
+    Ok(super::follow(facts, namespace, job)?.filter(|job| has_deadline(job)))
+}
+
+/// Whether the gang of a cluster's pod is named after that cluster, which is so unless we have resumed its job.
+pub fn is_first_of_its_gang(pod: &Member) -> bool {
+    pod.marks.gang == names::derive(&pod.job.name, &pod.job.uid)
+}
+
+/// Whether a job that we have resumed has got pods for which somebody else reserves.
+pub fn has_queued_elsewhere(job: &Value, facts: &Facts) -> Known<bool> {
+    if !has_deadline(job) || suspension::is_suspended(job) {
+        return Ok(false);
+    }
+    ray::job::has_unqueued_pods(job, facts)
+}
+
+/// Whether the job was parked when it had pods already, and has not been edited since. Its reservation then has
+/// its true size, with what other webhooks add to its pods.
+pub fn was_sized_by_its_pods(job: &Value) -> bool {
+    annotation(job, names::JOB_DIGEST).is_some_and(|digest| digest == suspension::digest(job))
+}
+
 /// Edits a cluster that is being created with the marks of the job that made it.
 pub fn drop_inherited_marks(job: &mut Value) {
     if super::parent(job).is_some() && is_parked(job) {
         edit::unlabel(job, names::SUSPENDED);
         edit::annotate(job, names::PARKED, None);
+        edit::annotate(job, names::JOB_DIGEST, None);
     }
 }
 
 /// Edits a job that is being created. It may be a copy, with another's marks.
 pub fn park_new(job: &mut Value) {
-    [names::SUSPENDED, names::RESUMED].into_iter().for_each(|key| edit::annotate(job, key, None));
+    for key in [names::SUSPENDED, names::RESUMED, names::JOB_DIGEST] {
+        edit::annotate(job, key, None);
+    }
     mark(job);
 }
 
@@ -91,6 +130,20 @@ fn mark(job: &mut Value) {
 /// For a job whose held pods have to give way.
 pub fn park(job: &Value, gang: &str) -> Option<Write> {
     write(job, &json!({names::PARKED: WAITING, names::SUSPENDED: gang, names::RESUMED: null}), true)
+}
+
+/// For a job with a deadline whose pods wait in their queue. None once its work may have begun.
+pub fn park_for_deadline(job: &Value, gang: &str) -> Option<Write> {
+    if !ray::job::is_initializing(job) || object::is_terminating(job) {
+        return None;
+    }
+    let annotations = json!({
+        names::PARKED: WAITING,
+        names::SUSPENDED: gang,
+        names::RESUMED: null,
+        names::JOB_DIGEST: suspension::digest(job),
+    });
+    write(job, &annotations, true)
 }
 
 pub fn resume(job: &Value, gang: &str, now: Timestamp) -> Option<Write> {

@@ -127,7 +127,12 @@ fn write(job: &Value, suspended: Option<&str>, resumed: Option<&str>, spec: &Val
     let patch = json!({
         "metadata": {
             "resourceVersion": object::version(job),
-            "annotations": {names::SUSPENDED: suspended, names::RESUMED: resumed, names::PARKED: null},
+            "annotations": {
+                names::SUSPENDED: suspended,
+                names::RESUMED: resumed,
+                names::PARKED: null,
+                names::JOB_DIGEST: null,
+            },
             "labels": {names::SUSPENDED: suspended},
         },
         "spec": spec,

@@ -1,7 +1,7 @@
 //! The second step of a look: all that is to be written and told, from what has been observed.
 
 use super::{
-    Decision, Observed, demand, eviction, let_go, overtime, parked, plan,
+    Decision, Observed, deadline, demand, eviction, let_go, overtime, parked, plan,
     room::{self, Held},
     submitter,
 };
@@ -76,7 +76,11 @@ fn writes_and_notices(seen: &Observed) -> Decision {
     let is_alive = pods::leader(&gang.pods).is_some() || seen.evicted.parked_job().is_some();
     let waits = gang.pods.iter().any(Member::waits) || pods::running(&gang.pods) == 0;
     match seen.listing() {
-        Listing::Listed(kind, _) => return plan::follow_the_lifecycle(seen, backend, *kind, decision),
+        Listing::Listed(kind, _) => {
+            let mut decision = plan::follow_the_lifecycle(seen, backend, *kind, decision);
+            deadline::decide(seen, &mut decision);
+            return decision;
+        }
         Listing::Unreadable(why) if waits && (is_alive || !gang.suspended.is_empty()) => {
             decision.tell(Notice::backend_unreadable(backend.name, why));
         }

@@ -4,9 +4,11 @@
 //! [`decide`] turns that into a [`Decision`], and the controller applies it.
 
 mod classes;
+mod deadline;
 mod decide;
 mod demand;
 mod driver;
+mod ending;
 mod eviction;
 pub mod let_go;
 mod moving;

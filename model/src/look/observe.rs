@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Checks, classes, demand, eviction::Evicted, let_go, moving::Moving, overtime::Overtime, parked,
-    room::Hold, spares::HeldBack,
+    Checks, classes, deadline, demand, ending::Ended, eviction::Evicted, let_go, moving::Moving,
+    overtime::Overtime, parked, room::Hold, spares::HeldBack,
 };
 use crate::{
     apis,
@@ -65,6 +65,9 @@ pub struct Observed<'a> {
     /// Set if it can go back into its line without being measured.
     pub(super) recalled: Option<&'a InLine>,
     pub(super) evicted: Evicted,
+    pub(super) ended: Ended,
+    /// Set while the gang waits, if its job has a deadline that only parking stops.
+    pub(super) job_with_deadline: Option<Value>,
     pub(super) overtime: Option<Overtime>,
     pub(super) moving: Option<Moving>,
     /// Set if its backend calls its queue unusable only because that is paused.
@@ -118,6 +121,13 @@ impl<'a> Observed<'a> {
         let by_nodes = self.hold.as_ref().and_then(|hold| hold.kept_out(self.size().gang()));
         let kept_out = self.forbidden.as_ref().or(by_nodes);
         let gives_way = matches!(self.room, Room::GiveWay(_));
+        let mut room = kept_out.filter(|_| !gives_way).unwrap_or(&self.room);
+        if *room == Room::Free
+            && self.is_parked_with_deadline()
+            && self.hold.as_ref().is_some_and(Hold::lacks_places)
+        {
+            room = &Room::Undecided;
+        }
         let mut steps = next_steps(&Situation {
             pods: &self.gang.pods,
             first: self.gang.admission(),
@@ -126,8 +136,10 @@ impl<'a> Observed<'a> {
             size: self.size(),
             comeback: self.evicted.comeback,
             is_settled: self.settles_at().is_some_and(|at| at <= self.now),
-            room: kept_out.filter(|_| !gives_way).unwrap_or(&self.room),
+            room,
             is_delegated: self.is_delegated(),
+            has_deadline: self.job_with_deadline.is_some(),
+            outcome: self.ended.outcome,
         });
         // An evicted job would otherwise wait on with that class, and could preempt others.
         let changes_first =
@@ -160,6 +172,8 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
             .recalled
             .filter(|entry| around.quota.is_none() && gang.first().is_none() && entry.is_for(&gang.pods)),
         evicted,
+        ended: Ended::observe(gang, facts)?,
+        job_with_deadline: None,
         overtime: None,
         moving: None,
         paused: None,
@@ -200,9 +214,13 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
                 facts,
             )?)
         }
-        None if gang.parked_job().is_some() => seen.measured.take(),
+        None if gang.parked_job().is_some() => seen
+            .measured
+            .take()
+            .map(|measured| parked::keep_true_size(measured, gang, seen.evicted.parked_job())),
         None => seen.evicted.measure_if_edited(gang, around.config, facts)?,
     };
+    seen.job_with_deadline = deadline::observe(&seen, facts)?;
     seen.charge = demand::observe_size(&seen, around, facts)?;
     seen.overtime = Overtime::observe(gang, seen.now, facts)?;
     if !is_listed || seen.overtime.is_some() {
@@ -219,8 +237,9 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
     }
     let is_coming =
         pods::leader(&gang.pods).is_some() || seen.evicted.comeback == Some(Comeback::WhenResumed);
-    let may_start =
-        gang.admission().lets_pods_start() && pods::leader(&gang.pods).is_some() && seen.forbidden.is_none();
+    let may_start = gang.admission().lets_pods_start()
+        && (pods::leader(&gang.pods).is_some() || seen.is_parked_with_deadline())
+        && seen.forbidden.is_none();
     let needs_room = seen.hold.is_some() && may_start && !pods::has_started(&gang.pods);
     if let Some(Moving::Due(marks)) = &seen.moving {
         seen.priority = priority_with(marks, &seen, backend, facts)?;

@@ -1,4 +1,4 @@
-//! A gang whose job is parked under a ResourceQuota. Until it has pods, its manifest says all.
+//! A gang whose job is parked. Until it has pods, its manifest says all.
 
 use serde_json::Value;
 
@@ -18,6 +18,7 @@ use crate::{
     object::Reference,
     policy::Policy,
     queue::{Arrival, Backend, Route},
+    view::Snapshot,
 };
 
 /// Its size and its marks. None if it is no longer a job that we queue.
@@ -35,10 +36,21 @@ pub fn measure(key: &Key, job: &Value, config: &Config, facts: &Facts) -> Known<
     Ok(Some(Measured { marks: Some(route.marks(key.gang.clone())), ..measured }))
 }
 
-/// Whether a backend has claimed the job itself, and so decides when it is resumed.
+/// A job that was parked again keeps the reservation that was made for its real pods, if its manifest asks for less.
+pub(super) fn keep_true_size(mut measured: Measured, gang: &Snapshot, job: Option<&Value>) -> Measured {
+    if job.is_some_and(parking::was_sized_by_its_pods)
+        && let (Some(first), Some(declared)) = (gang.first(), measured.size.gang())
+        && !first.size.without_pods().within(&declared.requests())
+    {
+        measured.size = Size::AsReserved;
+    }
+    measured
+}
+
+/// Whether a backend has claimed the job itself, and so decides when it starts.
 pub fn is_claimed(namespace: &str, job: &Value, backend: Backend, facts: &Facts) -> Known<bool> {
     let arrival = Arrival { namespace, pod: &Value::Null, job: Some(&Reference::to(job)) };
-    Ok((backend.foreign)(&arrival, facts)?.is_some())
+    Ok((backend.foreign)(&arrival, facts)?.is_some() || parking::has_queued_elsewhere(job, facts)?)
 }
 
 /// An evicted job that is about to lose its reservation for want of room goes on waiting as a parked one.

@@ -100,7 +100,7 @@ impl Plan<'_> {
                 Step::Resume => eviction::resume(seen, &mut self.decision),
                 Step::Delete(pod) => self.decision.write([eviction::deletion(seen.gang, pod)]),
                 Step::Requeue(slot) => self.change(&slot, Change::Requeue),
-                Step::Finish(outcome) => self.change(&Slot::First, Change::Finish(outcome)),
+                Step::Finish(outcome) => self.change(&Slot::First, Change::Finish(outcome, &seen.ended.why)),
                 Step::Withdraw(slot) => {
                     parked::park_if_kept_out(seen, &mut self.decision);
                     self.change(&slot, Change::Withdraw);

@@ -74,6 +74,11 @@ impl Hold {
         self.stay_out.as_ref().filter(|_| !self.is_edited(size))
     }
 
+    /// Whether the gang is admitted, and some pod of it has no place yet.
+    pub fn lacks_places(&self) -> bool {
+        matches!(self.wants, Some(Ok(_))) && !self.standing.has_all_places
+    }
+
     /// For a pod whose reservation lets it start. It is noted in `held` if the rounds have a say in that.
     pub fn lets_go(&self, pod: &Member, slot: &Slot, held: &mut Held) -> bool {
         let lacking =
@@ -118,16 +123,15 @@ impl Hold {
         facts: &Facts,
     ) -> Known<Option<Result<Arc<Wants>, String>>> {
         let Observed { gang, now, .. } = *seen;
-        let (namespace, Some(speaker)) = (&gang.key.namespace, pods::leader(&gang.pods)) else {
-            return Ok(None);
-        };
-        if speaker.marks.client_mode {
+        let (namespace, leader) = (&gang.key.namespace, pods::leader(&gang.pods));
+        if leader.is_some_and(|leader| leader.marks.client_mode) {
             return Ok(Some(Err("its size is unknown in client mode".to_owned())));
         }
-        let size = match (seen.size().gang(), &self.standing.wants) {
-            (Some(size), _) => Some(size.clone()),
-            (None, Some(known)) => return Ok(Some(Ok(known.clone()))),
-            (None, None) => {
+        let size = match (seen.size().gang(), &self.standing.wants, leader) {
+            (Some(size), ..) => Some(size.clone()),
+            (None, Some(known), _) => return Ok(Some(Ok(known.clone()))),
+            (None, None, None) => None,
+            (None, None, Some(speaker)) => {
                 let subject = Subject { namespace, pods: &gang.pods, speaker, is_reserved: false, now };
                 kind::measure(&subject, facts)?.size.gang().cloned()
             }
@@ -137,6 +141,10 @@ impl Hold {
         else {
             return Ok(Some(Err("its size can no longer be read".to_owned())));
         };
+        // Placeholders preempt with their pods' class, and only a real pod shows that the job may have that.
+        if leader.is_none() && size.roles.iter().any(|role| role.shape.needs.priority_class.is_some()) {
+            return Ok(Some(Err("it has no pods yet".to_owned())));
+        }
         let admitted = Admitted { reservation, pods, related };
         let start = match &reservation.admission {
             Admission::Admitted(shares) => room::as_it_will_start(&size, pods, shares),
@@ -160,7 +168,11 @@ pub(super) fn decide(seen: &Observed, Held { ready, spare, .. }: Held, decision:
         let nominated = gang.pods.iter().filter(|pod| pod.nomination.is_some());
         decision.write(nominated.map(|pod| room::nomination(&gang.key, pod, None)));
     }
-    let (Some(hold), Some(leader)) = (&seen.hold, pods::leader(&gang.pods)) else { return };
+    let leader = pods::leader(&gang.pods);
+    let age_order = seen.age_order_with_deadline().or(leader.map(Member::age_order));
+    let (Some(hold), Some(age_order)) = (&seen.hold, age_order) else { return };
+    // A job with a deadline gets its places before it has pods.
+    let is_ready = !ready.is_empty() || (seen.is_parked_with_deadline() && seen.room == Room::Free);
     if hold.awaits_pods {
         decision.look_again(TIME_TO_SEE_PODS);
     }
@@ -169,8 +181,8 @@ pub(super) fn decide(seen: &Observed, Held { ready, spare, .. }: Held, decision:
         _ if pods::has_started(&gang.pods) => {
             Stage::Started(gang.pods.iter().filter_map(|pod| pod.started.max(pod.placed)).max())
         }
-        Some(Ok(wants)) if !ready.is_empty() => Stage::Admitted(wants.clone()),
-        Some(Err(why)) if !ready.is_empty() || leader.marks.client_mode => {
+        Some(Ok(wants)) if is_ready => Stage::Admitted(wants.clone()),
+        Some(Err(why)) if !ready.is_empty() || leader.is_some_and(|leader| leader.marks.client_mode) => {
             return decision.tell(Notice::room_not_assured(why));
         }
         _ if *seen.listing() == Listing::Pending || seen.room == Room::Undecided => {
@@ -186,9 +198,9 @@ pub(super) fn decide(seen: &Observed, Held { ready, spare, .. }: Held, decision:
             && matches!(gang.admission(), Admission::Admitted(_))
             && seen.listing().get(&Slot::Extra(pod.uid.clone())).is_none()
     };
-    let priority = seen.priority.as_ref().unwrap_or(&leader.priority);
+    let priority = seen.priority.as_ref().ok().or(leader.map(|leader| &leader.priority));
     decision.room = Post::Wish(Wish {
-        turn: (Reverse(priority.value), leader.age_order()),
+        turn: (Reverse(priority.map_or(0, |priority| priority.value)), age_order),
         stage,
         ready,
         spare,

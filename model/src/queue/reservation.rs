@@ -221,7 +221,8 @@ pub enum Change<'a> {
     Move(&'a Marks, &'a Priority),
     /// Hand back the quota of an evicted reservation, and queue again.
     Requeue,
-    Finish(Outcome),
+    /// With the operator's words for a failure, which may be empty.
+    Finish(Outcome, &'a str),
     Withdraw,
 }
 

@@ -133,6 +133,7 @@ impl Line {
         let may_start = is_admitted && wait.aside.is_none() && places.is_whole();
         let placed = places.all().filter(|own| own.node.is_some()).count();
         planner.round.count(placed, wait.wants.pods(), may_start);
+        standing.has_all_places = may_start;
         standing.notice = (!may_start).then(|| wait.notice(placed, &places.trouble(wait)));
         may_start
     }

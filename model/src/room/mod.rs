@@ -69,6 +69,8 @@ pub struct Standing {
     pub is_kept_out: bool,
     /// It has placeholders, or swaps are under way. Only the pods in `open` may then be released.
     pub holds_room: bool,
+    /// It has yet to start, and each of its pods has a placeholder on a node.
+    pub has_all_places: bool,
     /// By their uids.
     pub open: BTreeSet<String>,
 }

@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Details, Event, Snapshot, State, details::Role};
+use super::{Details, Event, Kept, Snapshot, State, details::Role};
 use crate::{
     gang::{
         lifecycle::Admission,
         marks::Marks,
-        member::{Member, Phase},
+        member::{Member, Outcome, Phase},
         notice::{Notice, Reason},
         pods,
         resources::Resources,
@@ -90,6 +90,9 @@ pub struct Basis {
     /// The other names by which a user may ask for it.
     pub aliases: Vec<String>,
     pub is_live: bool,
+    /// How its run ended, if anything tells.
+    pub outcome: Option<Outcome>,
+    pub kept: Option<Kept>,
     /// Another program has queued it, so it counts but has no row.
     pub is_stranger: bool,
     pub used: Resources,
@@ -134,8 +137,10 @@ impl Job {
         let (used, demand) = gang.usage(&size);
         let extras = gang.reservations().filter(|own| own.id.1.extra_for().is_some() && own.holds_quota());
         let is_elastic = first.is_some_and(|first| !first.origin.floors.is_empty());
-        let (created, times) = (created(gang), first.map(|first| first.times).unwrap_or_default());
+        let (created, times) = (created(gang, events), first.map(|first| first.times).unwrap_or_default());
         let placed = gang.all_pods().filter_map(|pod| pod.placed).min();
+        let granted_at_its_end = if is_live { None } else { times.granted };
+        let end_of_wait = placed.or(granted_at_its_end).unwrap_or(now);
         let named = Self::named(&gang.key.namespace, job);
         Self {
             gang: gang.key.gang.clone(),
@@ -150,15 +155,13 @@ impl Job {
                 .all_pods()
                 .filter(|pod| pod.waits() || (pod.occupies() && gang.can_move()))
                 .count(),
-            waited_seconds: Some(
-                created.map_or(0, |at| placed.unwrap_or(now).duration_since(at).as_secs().max(0)),
-            ),
+            waited_seconds: Some(created.map_or(0, |at| end_of_wait.duration_since(at).as_secs().max(0))),
             time_limit_seconds: marks
                 .time_limit
                 .or(first.and_then(|first| first.time_limit))
                 .map(|limit| limit.seconds()),
             created_at: created,
-            started_at: pods::started_at(gang.all_pods()).or(times.granted.filter(|_| !is_live)),
+            started_at: pods::started_at(gang.all_pods()).or(granted_at_its_end),
             ended_at: gang
                 .all_pods()
                 .filter_map(|pod| pod.ended)
@@ -168,6 +171,7 @@ impl Job {
             basis: Basis {
                 aliases: gang.all_pods().flat_map(|pod| [pod.name.clone(), pod.job.name.clone()]).collect(),
                 is_live,
+                outcome: gang.outcome(),
                 used,
                 spare: extras.filter(|_| is_elastic).map(|own| own.size.clone()).sum(),
                 demand,
@@ -227,8 +231,9 @@ impl Job {
         self.cluster_queue.clone().unwrap_or_else(own)
     }
 
+    /// The pods of a job that has ended can still have a place in the line.
     pub fn waits(&self) -> bool {
-        matches!(self.state, State::Waiting | State::Evicted)
+        matches!(self.state, State::Waiting | State::Evicted) || self.basis.turn.is_some()
     }
 
     /// Without what changes by itself.
@@ -279,8 +284,11 @@ fn why_still_here(gang: &Snapshot) -> Notice {
 }
 
 /// When it began to wait.
-fn created(gang: &Snapshot) -> Option<Timestamp> {
+fn created(gang: &Snapshot, events: &[Event]) -> Option<Timestamp> {
     let reserved = gang.first().and_then(|first| object::created(&first.object));
     let parked = gang.parked_job().map(|(_, since)| since);
-    gang.all_pods().map(|pod| pod.created).chain(reserved).chain(parked).min()
+    // A built-in queue does not record since when a job was parked, once it has admitted that.
+    let entries = events.iter().filter_map(|event| event.in_line.as_ref());
+    let in_line = entries.filter(|entry| entry.gang == gang.key.gang).map(|entry| entry.age_order.0);
+    gang.all_pods().map(|pod| pod.created).chain(reserved).chain(parked).chain(in_line).min()
 }

@@ -77,8 +77,8 @@ impl Line<'_> {
             let of_first = of_first.as_ref().filter(|_| !is_ahead);
             let behind = if is_ahead { String::new() } else { format!(", behind {first_name}") };
             let own = of_first.is_none().then(|| self.shortage(size, free)).flatten();
-            // An evicted job's own words go first.
-            let is_evicted = job.state == State::Evicted;
+            // The words of a job that was evicted, or has ended, go first.
+            let has_a_past = job.state != State::Waiting;
             let has_words =
                 !job.backend_reason.is_empty() || (self.order == Order::Estimated && !job.reason.is_empty());
             let why = match (of_first, own, &largest) {
@@ -88,11 +88,11 @@ impl Line<'_> {
                 }
                 (None, Some(shortage), _) => format!(". It {shortage}"),
                 // The quota does not explain the wait, so its backend's words have to.
-                _ if has_words && !is_evicted => format!(". {}", job.reason),
+                _ if has_words && !has_a_past => format!(". {}", job.reason),
                 _ => format!(". It needs {}.", size.without_pods().in_words()),
             };
-            let evicted = if is_evicted { format!("{} ", job.reason) } else { String::new() };
-            let plain = format!("{evicted}{}{behind}{why}", self.place(job, position));
+            let past = if has_a_past { format!("{} ", job.reason) } else { String::new() };
+            let plain = format!("{past}{}{behind}{why}", self.place(job, position));
             job.reword(plain);
         }
     }
@@ -121,27 +121,31 @@ impl Line<'_> {
         Some(format!("needs {}. {parts} are free, a shortfall of {}.", needed.in_words(), short.in_words()))
     }
 
-    fn forecast(&self, waiting: &mut [&mut Job], holders: &[&Job]) {
-        let run = |job: &Job, size: Resources, since: Option<Timestamp>| Run {
-            size,
-            elapsed: since.map_or(0.0, |at| self.now.duration_since(at).as_secs_f64()),
-            usual: self.history.usual(job),
-            limit: if job.waits() || matches!(job.state, State::Running | State::Starting) {
-                job.time_limit_seconds.map(f64::from)
-            } else {
-                // It is over, and its last pods are stopping.
-                Some(0.0)
-            },
-            seed: BuildHasherDefault::<DefaultHasher>::new().hash_one((&job.namespace, &job.gang)),
+    fn run(&self, job: &Job, size: Resources, since: Option<Timestamp>) -> Run {
+        let seed = BuildHasherDefault::<DefaultHasher>::new().hash_one((&job.namespace, &job.gang));
+        if let Some(kept) = job.basis.kept {
+            let limit = kept.until.map(|until| until.duration_since(self.now).as_secs_f64().max(0.0));
+            return Run { size, elapsed: 0.0, usual: None, limit, seed };
+        }
+        let limit = if job.waits() || matches!(job.state, State::Running | State::Starting) {
+            job.time_limit_seconds.map(f64::from)
+        } else {
+            // It is over, and its last pods are stopping.
+            Some(0.0)
         };
+        let elapsed = since.map_or(0.0, |at| self.now.duration_since(at).as_secs_f64());
+        Run { size, elapsed, usual: self.history.usual(job), limit, seed }
+    }
+
+    fn forecast(&self, waiting: &mut [&mut Job], holders: &[&Job]) {
         let running: Vec<_> = holders
             .iter()
-            .map(|job| run(job, job.basis.used.minus(&job.basis.spare), job.started_at))
+            .map(|job| self.run(job, job.basis.used.minus(&job.basis.spare), job.started_at))
             .collect();
         let next: Vec<_> = waiting
             .iter()
             .take(forecast::FURTHEST)
-            .map(|job| run(job, job.basis.demand.clone(), None))
+            .map(|job| self.run(job, job.basis.demand.clone(), None))
             .collect();
         let at = |seconds: f64| {
             let time = self.now.checked_add(Duration::try_from_secs_f64(seconds).ok()?).ok()?;

@@ -3,6 +3,7 @@
 
 mod board;
 mod details;
+mod endings;
 mod forecast;
 mod history;
 mod job;
@@ -15,6 +16,7 @@ mod snapshot;
 
 pub use board::{Board, Queue, Report, Setting};
 pub use details::{Details, Event, Events};
+pub use endings::{Endings, Kept};
 pub use job::{Job, Mode, Order, Range};
 pub use metrics::{Counted, Measure, Metrics, Tally};
 pub use published::Published;

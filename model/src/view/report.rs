@@ -22,7 +22,7 @@ use crate::{
 /// Users can name any number of queues, and the peaks are kept in a ConfigMap. The oldest stay.
 const MOST_BYTES: usize = 256 << 10;
 
-/// The job whose first pod this is. None if it would not queue, or its size is not stated yet.
+/// The job whose first pod this is. None if it would not queue, its size is not stated yet, or its driver has ended.
 /// `config` is None if it cannot be read.
 pub fn reported(
     first: &Value,
@@ -31,6 +31,10 @@ pub fn reported(
     may_read_queues: bool,
     facts: &Facts,
 ) -> Known<Option<Job>> {
+    // A sidecar can keep the pod of a driver that has ended running.
+    if kind::identify(&Pod::read(first)).is_some_and(|identity| identity.outcome.is_some()) {
+        return Ok(None);
+    }
     let (home, no_config) = (object::name(namespace), Config::default());
     let policy = Policy::new(namespace, config.unwrap_or(&no_config));
     let Some(found) = Unqueued::of(first, policy.context(), facts)? else { return Ok(None) };

@@ -62,6 +62,15 @@ pub enum State {
     Failed,
 }
 
+impl From<Outcome> for State {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Succeeded => Self::Succeeded,
+            Outcome::Failed => Self::Failed,
+        }
+    }
+}
+
 impl Snapshot {
     pub fn new(key: Key) -> Self {
         Self {
@@ -171,13 +180,11 @@ impl Snapshot {
             _ => pods::has_started(&self.pods),
         };
         let is_leaderless = pods::leader(&self.pods).is_none();
-        match pods::outcome(&self.pods) {
+        match self.outcome() {
             _ if matches!(self.admission(), Admission::Evicted { .. }) => State::Evicted,
             _ if is_leaderless && self.parked_job().is_some() => State::Waiting,
-            Some(Outcome::Succeeded) => State::Succeeded,
-            Some(Outcome::Failed) => State::Failed,
-            None if !self.is_live() && self.has_succeeded() => State::Succeeded,
-            None if !self.is_live() => State::Failed,
+            Some(outcome) => outcome.into(),
+            None if !self.is_live() => State::Stopping,
             None if is_leaderless && self.pods.iter().any(|pod| !pod.has_ended()) => State::Stopping,
             // Its reservation cannot be read, or has been deleted.
             None if is_leaderless && self.evicted_job().is_some() && self.first().is_none() => State::Evicted,
@@ -187,10 +194,19 @@ impl Snapshot {
         }
     }
 
-    /// For a gang of which only a RayJob's submitter, or a finished reservation, is left.
-    fn has_succeeded(&self) -> bool {
-        pods::speaker(&self.pods).is_some_and(|pod| pod.outcome() == Some(Outcome::Succeeded))
-            || self.first().is_some_and(|first| first.times.succeeded.is_some())
+    /// How its run ended, as far as its pods or its reservation tell. An executor or a submitter does not.
+    pub fn outcome(&self) -> Option<Outcome> {
+        let of_pods = pods::outcome(&self.pods);
+        if self.is_live() { of_pods } else { of_pods.or(self.recorded_outcome()) }
+    }
+
+    /// What a finished reservation says. One that is being deleted may never have been finished.
+    pub fn recorded_outcome(&self) -> Option<Outcome> {
+        let first = self.first()?;
+        if first.admission != Admission::Spent || object::is_terminating(&first.object) {
+            return None;
+        }
+        Some(if first.times.succeeded.is_some() { Outcome::Succeeded } else { Outcome::Failed })
     }
 
     /// Whether it waits, with no pod on a node or on its way to one.

@@ -82,7 +82,7 @@ fn a_cluster_inside_another_resource_that_kueue_has_claimed_is_kueues() {
 }
 
 #[test]
-fn an_evicted_ray_job_that_has_ended_with_no_head_gives_up_its_workload() {
+fn an_evicted_ray_job_that_has_ended_with_no_head_finishes_its_workload() {
     let team = crate::team("headless", "kueue");
     let job = team.create(&ray::resource("RayJob", team.name, "train", &[]));
     let head = team.create(&ray::pod(&team.create(&ray::child(&job, "train-1")), "head"));
@@ -92,7 +92,9 @@ fn an_evicted_ray_job_that_has_ended_with_no_head_gives_up_its_workload() {
     team.gone(&head);
     crate::eviction::requeued(&team, &workload);
     team.set_status(&job, &json!({"jobDeploymentStatus": "Failed"}));
-    team.gone(&workload);
+    let finished =
+        team.until(&workload, "finished", |workload| batchgate_model::object::holds(workload, "Finished"));
+    assert!(finished["status"].to_string().contains("The job failed"), "{finished}");
 }
 
 /// The local cluster enforces the rights for ownerReferences, as OpenShift does.

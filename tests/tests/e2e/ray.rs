@@ -1,5 +1,8 @@
 //! Ray gangs. These tests play KubeRay.
 
+mod deadline;
+mod outcome;
+
 use batchgate_model::{
     names,
     object::{self, annotation, holds, label},

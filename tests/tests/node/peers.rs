@@ -1,6 +1,6 @@
 //! The real Kueue and KubeRay, with real Spark and Ray in real pods.
 
-use std::{fs, time::Duration};
+use std::{fs, sync::Once, time::Duration};
 
 use batchgate_model::{
     names,
@@ -44,6 +44,12 @@ fn kueue_preempts_a_running_spark_job_for_an_urgent_one() {
     urgent.finishes();
 }
 
+/// The tests share the node, and KubeRay outlives the one that starts it.
+fn run_kuberay(batchgate: &Installation) {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| batchgate.run_kuberay(&[]));
+}
+
 /// Forty tasks of one cpu each, which wait for a file.
 const GROW: &str = "
 import os, time, ray
@@ -62,7 +68,7 @@ print('The sum is', sum(ray.get([wait.remote(number) for number in range(40)])))
 #[ignore = "needs a real node: run `make test-node`"]
 fn rays_autoscaler_grows_a_job_into_its_queue_and_is_held_at_the_limit() {
     let batchgate = Installation::new(&queue_of("ray", 4));
-    batchgate.run_kuberay(&[]);
+    run_kuberay(&batchgate);
     let team = batchgate.team("ray", "builtin");
     fs::write(JOBS.join("grow.py"), GROW).unwrap();
     let job = team.create(&ray_job(team.name));
@@ -92,6 +98,53 @@ fn rays_autoscaler_grows_a_job_into_its_queue_and_is_held_at_the_limit() {
     eventually("the queue to be empty", || {
         (team.batchgate(&["status", "-n", team.name, "-o", "json"]).trim() == "[]").then_some(())
     });
+}
+
+#[test]
+#[ignore = "needs a real node: run `make test-node`"]
+fn when_a_ray_jobs_entrypoint_fails_it_is_shown_as_failed_with_its_cluster_and_without() {
+    let batchgate = Installation::new(&queue_of("ray-fails", 4));
+    run_kuberay(&batchgate);
+    let team = batchgate.team("ray-fails", "builtin");
+    let mut job = ray_job(team.name);
+    job["metadata"]["name"] = "fails".into();
+    job["spec"]["entrypoint"] = "python /opt/jobs/fail.py".into();
+    job["spec"]["shutdownAfterJobFinishes"] = false.into();
+    fs::write(JOBS.join("fail.py"), "import sys, time\ntime.sleep(5)\nprint('out of luck')\nsys.exit(3)\n")
+        .unwrap();
+    let job = team.create(&job);
+
+    let ended = within(Duration::from_secs(600), "the job to end", || {
+        team.reread(&job)
+            .filter(|job| matches!(text(&job["status"]["jobDeploymentStatus"]), "Complete" | "Failed"))
+    });
+    let status = &ended["status"];
+    assert!(status["jobStatus"] == "FAILED" && status["reason"] == "AppFailed", "{status}");
+    let is_submitter = |pod: &Value| label(pod, "batch.kubernetes.io/job-name") == Some("fails");
+    let submitters: Vec<_> = team.pods().into_iter().filter(is_submitter).collect();
+    assert!(submitters.iter().any(|pod| pod["status"]["phase"] == "Succeeded"), "{submitters:?}");
+
+    let shown = |arguments: &[&str]| -> Vec<Value> {
+        let printed = team.batchgate(&[&["status", "-n", team.name, "-o", "json"], arguments].concat());
+        serde_json::from_str(&printed).unwrap()
+    };
+    let assert_has_failed = |rows: &[Value]| {
+        let [row] = rows else { panic!("one row is due: {rows:?}") };
+        let reason = text(&row["reason"]);
+        assert!(row["kind"] == "RayJob" && row["state"] == "Failed", "{row}");
+        assert!(reason.starts_with("AppFailed: ") && reason.contains("exit code 3"), "{row}");
+        assert!(!reason.contains("out of luck"), "the log is no part of the reason: {row}");
+        let of_ray = &status["rayJobInfo"];
+        assert!(of_ray["startTime"].is_string(), "{status}");
+        assert_eq!([&row["startedAt"], &row["endedAt"]], [&of_ray["startTime"], &of_ray["endTime"]]);
+    };
+    let kept = shown(&[]);
+    assert_has_failed(&kept);
+    assert!(kept[0]["runningPods"] == 1 && text(&kept[0]["reason"]).contains("hold their quota"), "{kept:?}");
+
+    team.kubectl(&["delete", "raycluster", "-n", team.name, text(&status["rayClusterName"])]);
+    within(SLOW, "the queue to be empty", || shown(&[]).is_empty().then_some(()));
+    assert_has_failed(&shown(&["fails"]));
 }
 
 /// A head that runs no tasks, and no worker until the autoscaler asks for some.

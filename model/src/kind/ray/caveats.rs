@@ -1,6 +1,6 @@
 //! Notes on a Ray manifest that is not refused.
 
-use super::{Cluster, SERVICE};
+use super::{Cluster, SERVICE, job};
 use crate::object;
 
 impl Cluster<'_> {
@@ -18,6 +18,24 @@ impl Cluster<'_> {
                 "an upgrade runs a second cluster beside this one, and needs quota for both".to_owned(),
             );
         }
+        caveats.extend(self.deadline_warning());
         caveats
+    }
+
+    /// For a RayJob that has a deadline and cannot be parked, since KubeRay suspends none that keeps its cluster.
+    pub fn deadline_warning(&self) -> Option<String> {
+        let spec = self.job.as_ref()?;
+        let deadline = spec.get(job::deadline(spec.value())?);
+        let shutdown = spec.get("shutdownAfterJobFinishes");
+        // A workflow's parameter may stand for either value.
+        if shutdown.is_set() && *shutdown.value() != false {
+            return None;
+        }
+        Some(format!(
+            "{} counts while the job waits in its queue, so the job can fail without having run; set {}: true, \
+             and it counts from the job's start",
+            deadline.path(),
+            shutdown.path()
+        ))
     }
 }

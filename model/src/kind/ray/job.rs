@@ -5,16 +5,21 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{CLUSTER, JOB};
+use super::{CLUSTER, JOB, pod};
 use crate::{
+    apis,
     facts::{Facts, Known},
     kind::{
         self,
         suspension::{self, Progress},
     },
+    names,
     object::{self, Object},
     write::{Verb, Write},
 };
+
+/// KubeRay counts both from when it takes the job up, and starts afresh when the job is resumed or retried.
+const DEADLINES: [&str; 2] = ["activeDeadlineSeconds", "preRunningDeadlineSeconds"];
 
 crate::typed! {
     struct Spec { shutdown_after_job_finishes: bool, cluster_selector: BTreeMap<String, Value> }
@@ -33,6 +38,31 @@ pub fn progress(job: &Value) -> Progress {
         heeds_suspend: spec.shutdown_after_job_finishes && status.job_deployment_status != "Waiting",
         can_be_parked: spec.shutdown_after_job_finishes,
         ..Progress::default()
+    }
+}
+
+/// The first of the deadlines that a RayJob's spec sets.
+pub fn deadline(job_spec: &Value) -> Option<&'static str> {
+    DEADLINES.into_iter().find(|field| !job_spec[field].is_null())
+}
+
+/// Whether its entrypoint has yet to be submitted, so that suspending the job stops no work.
+pub fn is_initializing(job: &Value) -> bool {
+    matches!(object::read::<Status>(&job["status"]).job_deployment_status.as_str(), "" | "Initializing")
+}
+
+/// Whether its cluster has pods that are in no gang, as when KubeRay hands them to Volcano itself.
+pub fn has_unqueued_pods(job: &Value, facts: &Facts) -> Known<bool> {
+    let Some(cluster) = own_cluster(job).filter(|name| names::is_dns_label(name)) else { return Ok(false) };
+    let selector = format!("{}={cluster},{}=head,!{}", pod::CLUSTER_LABEL, pod::NODE_TYPE_LABEL, names::GANG);
+    Ok(!facts.list(&[apis::POD], object::namespace(job), &selector)?.is_empty())
+}
+
+/// Its cluster, and the batch Job that runs its submitter.
+pub fn pod_makers(job: &Value) -> Vec<(&'static str, String)> {
+    match own_cluster(job) {
+        Some(cluster) => vec![(CLUSTER.name, cluster), ("Job", object::name(job).to_owned())],
+        None => Vec::new(),
     }
 }
 

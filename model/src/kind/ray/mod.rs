@@ -2,6 +2,7 @@
 
 mod caveats;
 pub mod cron;
+mod ending;
 mod engine;
 pub mod job;
 pub mod pod;
@@ -26,7 +27,8 @@ pub const CLUSTER: JobKind = JobKind {
     progress: Some(|_| Progress { can_be_parked: true, ..Progress::default() }),
     ..job_kind("RayCluster", "rayclusters")
 };
-pub const JOB: JobKind = JobKind { progress: Some(job::progress), ..job_kind("RayJob", "rayjobs") };
+pub const JOB: JobKind =
+    JobKind { progress: Some(job::progress), ending: Some(ending::read), ..job_kind("RayJob", "rayjobs") };
 pub const SERVICE: JobKind = job_kind("RayService", "rayservices");
 pub const CRON_JOB: JobKind = job_kind("RayCronJob", "raycronjobs");
 
@@ -39,6 +41,7 @@ const fn job_kind(name: &'static str, plural: &'static str) -> JobKind {
         // A cluster that runs can be scaled, and KubeRay starts nothing again for an edit.
         keeps_its_run: |_, _| true,
         progress: None,
+        ending: None,
     }
 }
 

@@ -26,12 +26,20 @@ pub const KIND: &str = "SparkApplication";
 const SCHEDULED_KIND: &str = "ScheduledSparkApplication";
 
 pub const API: ApiKind = ApiKind::new(API_VERSION, "sparkapplications");
-pub const APPLICATION: JobKind =
-    JobKind { name: KIND, api: API, read, parent: |_| None, keeps_its_run, progress: Some(progress) };
+pub const APPLICATION: JobKind = JobKind {
+    name: KIND,
+    api: API,
+    read,
+    parent: |_| None,
+    keeps_its_run,
+    progress: Some(progress),
+    ending: Some(super::ending::read),
+};
 pub const SCHEDULED: JobKind = JobKind {
     name: SCHEDULED_KIND,
     api: ApiKind::new(API_VERSION, "scheduledsparkapplications"),
     progress: None,
+    ending: None,
     ..APPLICATION
 };
 

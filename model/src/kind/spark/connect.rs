@@ -46,6 +46,7 @@ pub const CONNECT: JobKind = JobKind {
     // The operator never replaces a server for an edit.
     keeps_its_run: |_, _| true,
     progress: None,
+    ending: None,
 };
 
 pub const SERVER: &str = "server";

@@ -8,6 +8,7 @@ pub mod application;
 mod caveats;
 mod conf;
 pub mod connect;
+mod ending;
 mod engine;
 mod java_options;
 pub(super) mod launcher;

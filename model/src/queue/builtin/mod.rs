@@ -100,6 +100,6 @@ fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Act
         Change::Resize(request) => Edit::Resize(id, request.gang.clone()),
         Change::Shrink(kept) => Edit::Shrink(id, kept.to_vec()),
         Change::Move(marks, priority) => Edit::Move(id, marks.clone(), priority.value),
-        Change::Requeue | Change::Finish(_) | Change::Withdraw => Edit::Leave(id),
+        Change::Requeue | Change::Finish(..) | Change::Withdraw => Edit::Leave(id),
     }))
 }

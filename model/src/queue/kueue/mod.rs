@@ -162,7 +162,7 @@ fn change(reservation: &Reservation, change: Change, now: Timestamp) -> Option<A
         }
         Change::Requeue => report(Report::Requeued),
         // A finished Workload stays as a record.
-        Change::Finish(outcome) => report(Report::Finished(outcome)),
+        Change::Finish(outcome, why) => report(Report::Finished(outcome, why)),
         Change::Withdraw => reservation.deletion().map(Action::Write),
     }
 }

@@ -93,7 +93,7 @@ pub fn why_inactive(queue: &Value) -> Option<String> {
 pub enum Report<'a> {
     /// Without this Kueue evicts the Workload half an hour after admission.
     PodsReady,
-    Finished(Outcome),
+    Finished(Outcome, &'a str),
     Requeued,
     /// Only this many pods of each of these pod sets are still needed.
     Keeps(&'a [(String, u32)]),
@@ -105,11 +105,12 @@ pub fn patch(workload: &Workload, report: Report, now: Timestamp) -> Value {
     let set = |kind, holds, reason, message| Condition::new(kind, holds, reason, message, now);
     let (mut status, changed) = match report {
         Report::PodsReady => (json!({}), vec![set("PodsReady", true, "Started", "The job is running")]),
-        Report::Finished(Outcome::Succeeded) => {
+        Report::Finished(Outcome::Succeeded, _) => {
             (json!({}), vec![set("Finished", true, "Succeeded", "The job succeeded")])
         }
-        Report::Finished(Outcome::Failed) => {
-            (json!({}), vec![set("Finished", true, "Failed", "The job failed")])
+        Report::Finished(Outcome::Failed, why) => {
+            let message = if why.is_empty() { "The job failed" } else { why };
+            (json!({}), vec![set("Finished", true, "Failed", message)])
         }
         Report::Keeps(kept) => (json!({"reclaimablePods": reclaimable(workload, kept)}), Vec::new()),
         Report::Requeued => {

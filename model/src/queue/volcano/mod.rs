@@ -146,7 +146,7 @@ fn change(reservation: &Reservation, change: Change, _: Timestamp) -> Option<Act
         // Volcano's queue controller does not follow a group to another queue, so a new group is made there.
         Change::Move(..) => reservation.deletion().map(Action::Write),
         // The PodGroup of a finished gang is deleted too: Volcano would otherwise queue it again.
-        Change::Requeue | Change::Finish(_) | Change::Withdraw => reservation.deletion().map(Action::Write),
+        Change::Requeue | Change::Finish(..) | Change::Withdraw => reservation.deletion().map(Action::Write),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Room on the nodes, with the real kube-scheduler. These tests share a cluster, and each has nodes of its own there.
 
 mod crowd;
+mod deadline;
 mod ending;
 mod mixed;
 mod not_assured;

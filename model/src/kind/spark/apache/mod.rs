@@ -4,6 +4,7 @@
 
 pub mod application;
 pub mod cluster;
+mod ending;
 
 use super::conf::Conf;
 use crate::{
@@ -25,11 +26,13 @@ pub const APPLICATION: JobKind = JobKind {
     // The operator reads the spec only when it starts an attempt.
     keeps_its_run: |_, _| true,
     progress: None,
+    ending: Some(ending::read),
 };
 pub const CLUSTER: JobKind = JobKind {
     name: "SparkCluster",
     api: ApiKind::new(API_VERSION, "sparkclusters"),
     read: cluster::read,
+    ending: None,
     ..APPLICATION
 };
 

@@ -1,0 +1,81 @@
+//! A RayJob with a deadline waits for room with no pods.
+
+use batchgate_model::kind::suspension::is_suspended;
+use batchgate_tests::{burst, ray};
+use serde_json::{Value, json};
+
+use super::{
+    site::{NODE_CPU, Site, placeholders, placeholders_are, rival},
+    witness::PODS,
+};
+use crate::conformance::{Backend, steering::priority_class};
+
+fn manifest(site: &Site) -> Value {
+    let mut job = ray::job_with_deadline(site.name, "train", 60);
+    for group in ["/headGroupSpec", "/workerGroupSpecs/0"] {
+        let group = job["spec"]["rayClusterSpec"].pointer_mut(group).unwrap();
+        group["template"]["spec"]["nodeSelector"] = json!({"site": site.name});
+    }
+    job
+}
+
+/// Plays KubeRay. Returns the cluster, its head and its worker.
+fn make_cluster(site: &Site, job: &Value, name: &str) -> [Value; 3] {
+    let cluster = site.create(&ray::child(job, name));
+    let [head, worker] = ["head", "workers"].map(|group| {
+        let mut pod = ray::pod(&cluster, group);
+        pod["metadata"]["annotations"][PODS] = "2".into();
+        site.create(&pod)
+    });
+    [cluster, head, worker]
+}
+
+/// `submit` returns a job that is parked.
+fn is_resumed_only_once_all_its_pods_have_a_place(backend: Backend, submit: fn(&Site) -> Value) {
+    let site = Site::new(backend, 1, 8);
+    let in_the_way = site.running(&site.create(&rival(&site, "other", NODE_CPU - 1)));
+    let job = submit(&site);
+    site.told_that(&job, "WaitingForRoom", "1 of 2 pods have a place");
+    assert!(is_suspended(&site.reread(&job).unwrap()));
+
+    site.delete(&in_the_way);
+    let job = site.until(&job, "resumed", |job| !is_suspended(job));
+    placeholders_are(&site, 2, 0);
+    let [_, head, worker] = make_cluster(&site, &job, "train-2");
+    site.running(&head);
+    site.running(&worker);
+    site.assert_all_took_their_places(2);
+    placeholders_are(&site, 0, 0);
+}
+
+#[test]
+fn a_job_with_a_deadline_gets_its_places_before_its_pods() {
+    for backend in [Backend::Builtin, Backend::Kueue] {
+        is_resumed_only_once_all_its_pods_have_a_place(backend, |site| site.create(&manifest(site)));
+    }
+}
+
+#[test]
+fn one_that_its_user_has_resumed_is_parked_until_there_is_room() {
+    is_resumed_only_once_all_its_pods_have_a_place(Backend::Builtin, |site| {
+        let mut job = manifest(site);
+        job["spec"]["suspend"] = true.into();
+        let job = site.merge(&site.create(&job), &json!({"spec": {"suspend": false}}));
+        let made = make_cluster(site, &job, "train-1");
+        let job = site.until(&job, "parked", is_suspended);
+        for object in &made {
+            burst::delete(site, object);
+        }
+        job
+    });
+}
+
+#[test]
+fn one_whose_pods_name_a_priority_class_gets_no_placeholder_before_it_has_pods() {
+    let site = Site::new(Backend::Builtin, 1, 8);
+    let mut job = manifest(&site);
+    job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["template"]["spec"]["priorityClassName"] =
+        priority_class(&site).into();
+    site.until(&site.create(&job), "resumed", |job| !is_suspended(job));
+    assert_eq!(placeholders(&site), [] as [Value; 0]);
+}
