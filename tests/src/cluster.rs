@@ -39,6 +39,8 @@ pub struct Cluster {
     /// The binary of the release that is installed, if not today's.
     pub(crate) program: Mutex<Option<PathBuf>>,
     config: Mutex<Value>,
+    /// What of that every replica has read.
+    config_in_force: Mutex<Value>,
 }
 
 impl Deref for Cluster {
@@ -85,6 +87,7 @@ impl Cluster {
             detour: Mutex::default(),
             program: Mutex::default(),
             config: Mutex::new(json!({"version": 1})),
+            config_in_force: Mutex::default(),
         }
     }
 
@@ -104,13 +107,15 @@ impl Cluster {
         self.configure("queues", queue, json!({"capacity": capacity}));
     }
 
-    /// Adds or changes one entry of the config file, and returns once every replica has read it.
+    /// Adds or changes one entry of the config file, and returns once every replica has read it. Tests that
+    /// do so at the same time share one reading.
     pub fn configure(&self, section: &str, name: &str, entry: Value) {
-        let mut config = lock(&self.config);
-        if config[section][name] == entry {
+        lock(&self.config)[section][name] = entry.clone();
+        let mut in_force = lock(&self.config_in_force);
+        if in_force[section][name] == entry {
             return;
         }
-        config[section][name] = entry;
+        let config = lock(&self.config).clone();
         let loads = |replica: &Replica| self.log_of(&replica.name).matches(CONFIG_LOADED).count();
         let before: Vec<_> =
             self.live_replicas().into_iter().map(|replica| (loads(&replica), replica)).collect();
@@ -120,6 +125,7 @@ impl Cluster {
                 (loads(&replica) > count).then_some(())
             });
         }
+        *in_force = config;
     }
 
     /// Swaps the file as the kubelet would, and writes the ConfigMap that it would be mounted from if

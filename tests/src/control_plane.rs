@@ -83,6 +83,9 @@ fn spawn(access: &Access, name: &str, flags: &str) -> Process {
     let program =
         other.map_or_else(|| tool(&format!("env/bin/{name}")), |folder| Path::new(&folder).join(name));
     let mut command = access.command(&program, &access.admin_kubeconfig());
+    if let Some(percent) = std::env::var_os("GOGC") {
+        command.env("GOGC", percent);
+    }
     Process::spawn(command.args(flags.split_whitespace()), &access.log(name))
 }
 
