@@ -30,6 +30,8 @@ pub struct Proxy {
     pub percent: u8,
     pub random: fastrand::Rng,
     pub faults: BTreeMap<Fault, u32>,
+    /// While this is set, no pod can be deleted in that namespace.
+    pub keeps_pods_in: Option<&'static str>,
 }
 
 impl Cluster {
@@ -39,6 +41,7 @@ impl Cluster {
             percent,
             random: fastrand::Rng::with_seed(seed),
             faults: BTreeMap::new(),
+            keeps_pods_in: None,
         }));
         let (port, state) = (free_port(), proxy.clone());
         let anonymous = self.folder().join("anonymous.kubeconfig");
@@ -74,6 +77,10 @@ async fn relay(upstream: &kube::Client, proxy: &Mutex<Proxy>, request: Request) 
     let fault = lock(proxy).draw(head.method != Method::GET, uri.contains("watch=true"));
     let status = |code: u16, reason: &str| json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason});
     let failure = |code: StatusCode, reason| (code, Json(status(code.as_u16(), reason))).into_response();
+    let kept = lock(proxy).keeps_pods_in.map(|namespace| format!("/namespaces/{namespace}/pods/"));
+    if head.method == Method::DELETE && kept.is_some_and(|path| uri.contains(&path)) {
+        return failure(StatusCode::INTERNAL_SERVER_ERROR, "InternalError");
+    }
     match fault {
         Some(Fault::Conflict) => return failure(StatusCode::CONFLICT, "Conflict"),
         Some(Fault::TooManyRequests) => return failure(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"),

@@ -9,13 +9,18 @@ mod mix;
 mod room;
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use batchgate_model::names;
-use batchgate_tests::{Cluster, Component, Replica, eventually, kinds, lock, spark, team::Team};
+use batchgate_tests::{
+    Cluster, Component, Replica, eventually, kinds, lock, spark, team::Team, unreliable::Proxy,
+};
 use invariants::Invariants;
 use nix::sys::signal::Signal;
 use room::Room;
@@ -80,7 +85,7 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
                 sleep(Duration::from_millis(100));
             }
         });
-        let slowest = scope.spawn(|| faults(&cluster, room, &mut random, rounds)).join();
+        let slowest = scope.spawn(|| faults(&cluster, &proxy, room, &mut random, rounds)).join();
         no_more_faults.store(true, Ordering::Relaxed);
         let finished: Vec<_> = users.into_iter().map(|user| user.join()).collect();
         no_more_jobs.store(true, Ordering::Relaxed);
@@ -101,7 +106,13 @@ fn run(folder: &str, seed: u64, rounds: u32) -> Duration {
     slowest
 }
 
-fn faults(cluster: &Cluster, room: &Room, random: &mut fastrand::Rng, rounds: u32) -> Duration {
+fn faults(
+    cluster: &Cluster,
+    proxy: &Mutex<Proxy>,
+    room: &Room,
+    random: &mut fastrand::Rng,
+    rounds: u32,
+) -> Duration {
     let (mut slowest, mut half_swaps, nominations) = (Duration::ZERO, 0, room.nominations());
     for round in 0..rounds {
         sleep(Duration::from_millis(random.u64(..1500)));
@@ -111,7 +122,10 @@ fn faults(cluster: &Cluster, room: &Room, random: &mut fastrand::Rng, rounds: u3
 
         let dead = leader(cluster);
         if round % 4 == 1 {
+            // A swap is quicker than a kill, so every other time it is kept from going on.
+            lock(proxy).keeps_pods_in = (round % 8 == 1).then_some(names::ROOM_NAMESPACE);
             half_swaps += u32::from(room.in_mid_swap(&nominations, || cluster.kill_pod(&dead)));
+            lock(proxy).keeps_pods_in = None;
         } else {
             cluster.kill_pod(&dead);
         }
@@ -133,7 +147,7 @@ fn faults(cluster: &Cluster, room: &Room, random: &mut fastrand::Rng, rounds: u3
         }
     }
     println!("{half_swaps} kills left a swap half done");
-    assert!(half_swaps >= rounds / 20);
+    assert!(half_swaps >= rounds.div_ceil(20));
     slowest
 }
 

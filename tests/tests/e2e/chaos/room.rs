@@ -79,7 +79,7 @@ impl<'a> Room<'a> {
         // A watch that has expired misses placeholders, so the witness can prove only a part.
         let (right, all) = self.witness.landings(NAMESPACE);
         println!("{right} of {all} pods were seen to get their placeholder's node");
-        assert!(right * 10 >= all * 9);
+        assert!(all >= 6 && right * 10 >= all * 9);
         assert_eq!(self.witness.unswapped(NAMESPACE), [] as [String; 0]);
     }
 }
