@@ -12,7 +12,7 @@ use futures::StreamExt;
 use kube::api::{ListParams, Patch, PatchParams, Preconditions};
 use serde_json::Value;
 
-use crate::{Api, Error, Result, at, found, patching};
+use crate::{Api, Error, Prepared, Result, at, found, patching};
 
 const SHARED_FOR: Duration = Duration::from_secs(2);
 const PARALLEL_WRITES: usize = 8;
@@ -72,14 +72,12 @@ impl Api {
                 .await?
                 .map(Value::from)),
             Lookup::DryRun(name, patch) => {
-                let options = PatchParams { dry_run: true, ..patching() };
-                let request = at(*kind, namespace).patch(name, &options, &Patch::Merge(patch));
-                match found(self.object(request).await) {
-                    Err(refusal @ Error::Refused { code: 400 | 403 | 422, .. }) => {
-                        Ok(Some(refusal.to_string().into()))
-                    }
-                    tried => tried,
-                }
+                self.try_patch(at(*kind, namespace).patch(name, &dry_run(), &Patch::Merge(patch))).await
+            }
+            Lookup::DryResize(name, patch) => {
+                let patch = Patch::Strategic(patch);
+                self.try_patch(at(*kind, namespace).patch_subresource("resize", name, &dry_run(), &patch))
+                    .await
             }
             Lookup::Trial(object) => match self.try_out(*kind, object).await {
                 Err(error @ (Error::Unanswered(_) | Error::Refused { code: 429, .. })) => Err(error),
@@ -87,6 +85,16 @@ impl Api {
             },
             Lookup::Shared(name) => self.share(query, self.get(*kind, namespace, name)).await,
             Lookup::Subresource(name) => self.share(query, self.discover(*kind, name)).await,
+        }
+    }
+
+    /// A lasting refusal is an answer too: its reason, as a string.
+    async fn try_patch(&self, request: Prepared) -> Result<Option<Value>> {
+        match found(self.object(request).await) {
+            Err(refusal @ Error::Refused { code: 400 | 403 | 422, .. }) => {
+                Ok(Some(refusal.to_string().into()))
+            }
+            tried => tried,
         }
     }
 
@@ -149,4 +157,8 @@ impl Api {
             futures::stream::iter(writes).map(send).buffer_unordered(PARALLEL_WRITES).collect().await;
         results.into_iter().collect()
     }
+}
+
+fn dry_run() -> PatchParams {
+    PatchParams { dry_run: true, ..patching() }
 }

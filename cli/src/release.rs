@@ -8,9 +8,9 @@ use batchgate_hpc::Release;
 use batchgate_model::{
     apis::{self, ApiKind},
     facts::Facts,
-    gang::{Key, member::Member},
-    kind::{self, JobKind, spark::application, suspension},
-    look::{Driver, let_go},
+    gang::{Key, member::Member, notice::Reason},
+    kind::{self, JobKind, Order, Turn, spark::application, suspension},
+    look::{Driver, Growth, let_go},
     marking, names, object,
     queue::Backend,
     room::Placeholder,
@@ -120,17 +120,18 @@ impl Pass<'_> {
                 gangs.entry(key).or_default().push(pod);
             }
         }
-        let (mut with_room, api) = (BTreeMap::new(), self.api);
+        let (mut turns, api) = (BTreeMap::new(), self.api);
         for (key, pods) in &gangs {
             if let Some(driver) = pods.iter().find(|pod| pod.shrunk.is_some() && pod.waits()) {
-                if !with_room.contains_key(&key.namespace) {
-                    let read = |facts: &Facts| kind::drivers_with_room(&key.namespace, facts);
-                    with_room.insert(&key.namespace, api.fetch_what_is_allowed(read).await?);
+                let namespace = &key.namespace;
+                if !turns.contains_key(namespace) {
+                    let read =
+                        |facts: &Facts| kind::turns_of_shrunk_drivers(namespace, Order::AllThatFit, facts);
+                    turns.insert(namespace, api.fetch_what_is_allowed(read).await?);
                 }
-                if !with_room[&key.namespace].contains(&driver.uid) {
-                    self.fail_for_want_of_room(&key.namespace, driver).await?;
-                    continue;
-                }
+                let has_room = matches!(turns[namespace].get(&driver.uid), Some(Turn::Now));
+                self.grow_or_fail(namespace, driver, has_room).await?;
+                continue;
             }
             let (pods, held): (Vec<_>, _) =
                 (pods.iter().collect(), pods.iter().filter(|pod| pod.waits()).count());
@@ -151,18 +152,27 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Nothing would be left to start it later, and it must not start at the size at which it has waited.
-    async fn fail_for_want_of_room(&mut self, namespace: &str, driver: &Member) -> Result<()> {
-        let api = self.api;
-        let why = "batchgate was removed while this job waited, and its ResourceQuota has no room for it. Submit it again.";
+    /// A shrunk driver that grows is let go in the next pass. One that cannot has nobody left to start it later.
+    async fn grow_or_fail(&mut self, namespace: &str, driver: &Member, has_room: bool) -> Result<()> {
+        let (api, name) = (self.api, format!("driver {namespace}/{}", driver.name));
+        let why = if has_room {
+            match api.fetch(|facts| Growth::try_out(driver, namespace, facts)).await? {
+                Growth::Allowed(resize) => {
+                    return self.take(format!("give {name} its full size"), api.write(&resize)).await;
+                }
+                Growth::NotYet(why) if why.reason == Reason::Stalled => bail!(why.note),
+                Growth::NotYet(why) | Growth::Refused(why) => why.note,
+            }
+        } else {
+            "its ResourceQuota has no room for it".to_owned()
+        };
+        let message = format!("batchgate was removed while this job waited, and cannot start it: {why}");
         let fail = async {
             let observed = api.fetch(|facts| Driver::observe(namespace, driver, facts)).await?;
-            let writes = observed.map(|driver| driver.fail("QuotaExhausted", why, Timestamp::now()));
+            let writes = observed.map(|driver| driver.fail("CannotResize", &message, Timestamp::now()));
             api.write_together(&writes.unwrap_or_default(), |_, _| {}).await
         };
-        let what =
-            format!("fail driver {namespace}/{}: its ResourceQuota has no room for its job", driver.name);
-        self.take(what, fail).await
+        self.take(format!("fail {name}: {why}"), fail).await
     }
 
     async fn placeholders(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@ use batchgate_model::{
     fault::{Problem, Refusal},
     kind::{
         keeps_its_run, ray,
-        spark::{application, pod},
+        spark::{application, launcher, pod},
         suspension::{self, is_suspended},
     },
     names,
@@ -84,6 +84,14 @@ pub fn refuse_pod(scheduler: Scheduler, object: &Value) -> Result<(), Refusal> {
 /// The record of a new job, and the warnings about it.
 fn assess(policy: Policy, scheduler: Scheduler, object: &Value) -> Result<(Record, Vec<String>), Refusal> {
     let Some(job) = Job::of_manifest(policy, scheduler, object)? else { return Ok(Default::default()) };
+    if !launcher::understands_suspend(object) {
+        let why = format!(
+            "a job stays suspended while it runs on {scheduler}, so Airflow would fail its task, and each retry would run it again"
+        );
+        let problem =
+            Problem::new(why, "have the task call `batchgate run`, or use a namespace with another backend");
+        return Err(Refusal::of("the job's launcher", "Airflow's SparkKubernetesOperator", problem));
+    }
     let namespace = object::name(policy.namespace);
     let Some((site, _)) = policy.config.site(scheduler, namespace) else {
         let problem = Problem::new(

@@ -26,6 +26,8 @@ pub enum Lookup {
     /// The object of this name, as this merge patch would leave it. If the API server would go on refusing that, the
     /// answer is its reason, as a string.
     DryRun(String, Value),
+    /// The same for a strategic merge patch to a pod's `resize`.
+    DryResize(String, Value),
     /// This object as the API server would store it. If that refuses it, the answer is its reason, as a string.
     Trial(Value),
     /// What the API server says of this subresource of the kind. It has no answer if it does not serve that.

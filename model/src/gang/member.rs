@@ -12,12 +12,11 @@ use super::{
     shape::PodShape,
 };
 use crate::{
-    apis, names,
+    names,
     object::{
         self, Compact, Condition, Reference,
         pod::{Named, Pod},
     },
-    write::{Verb, Write},
 };
 
 /// What a kubelet is given, after a pod's grace period, to kill it and to say so.
@@ -283,14 +282,6 @@ impl Member {
     /// What a ResourceQuota counts.
     pub fn stored_shape(&self) -> &PodShape {
         self.shrunk.as_deref().unwrap_or(&self.shape)
-    }
-
-    /// The write that gives a shrunk pod its full size. Its gate may open only after that.
-    pub fn growth(&self, namespace: &str) -> Option<Write> {
-        self.shrunk.as_ref()?;
-        let metadata = json!({"resourceVersion": self.resource_version});
-        let patch = json!({"metadata": metadata, "spec": full_size::resize_to(&self.shape)});
-        Some(Write::new(apis::POD, namespace, &self.name, Verb::Resize(patch)))
     }
 
     /// The merge patch that opens our gate, and does no more. It replaces a whole list, so it names the

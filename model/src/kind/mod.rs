@@ -20,7 +20,7 @@ pub use measure::{Measured, Subject, as_stored, measure, measure_manifest};
 pub use preferences::Preferences;
 use serde_json::Value;
 pub use sidecars::refusal_for_its_class;
-pub use spark::letting_go::drivers_with_room;
+pub use spark::letting_go::{Order, Turn, turns_of_shrunk_drivers};
 pub use unqueued::Unqueued;
 
 use crate::{

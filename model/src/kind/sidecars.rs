@@ -12,7 +12,7 @@ use crate::{
         needs::Needs,
         notice::{Notice, Reason},
         pods::has_started,
-        shape::PodShape,
+        shape::{PodShape, Requirements},
     },
     names,
     object::{self, Reference},
@@ -49,7 +49,10 @@ impl Model<'_> {
                 let declared = Needs { priority_class: None, ..role.shape.needs.clone() };
                 role.shape = PodShape { tolerations, needs: declared.and(added), ..stored };
             }
-            None => role.shape.add_containers(&self.injected),
+            None => {
+                let added = self.added_to_an_empty_pod(role, facts)?;
+                role.shape.add_containers(added.as_ref().unwrap_or(&self.injected));
+            }
         }
         // That the caller has no right to make a dry run says nothing about the job.
         let refusal = answer.and_then(Value::as_str).filter(|why| !why.contains("cannot create resource"));
@@ -60,6 +63,21 @@ impl Model<'_> {
             );
             Notice::new(Reason::CannotStart, note)
         }))
+    }
+
+    /// A full ResourceQuota still takes a pod that asks for nothing, unless something is added to it. That tells the
+    /// model's own sidecars from injected ones.
+    fn added_to_an_empty_pod(&self, role: &Role, facts: &Facts) -> Known<Option<PodShape>> {
+        if self.injected == PodShape::default() {
+            return Ok(None);
+        }
+        let mut empty = role.clone();
+        for container in empty.shape.containers.iter_mut().chain(&mut empty.shape.init_containers) {
+            let Requirements { requests, limits } = &container.resources;
+            container.resources = Requirements { requests: requests.times(0), limits: limits.times(0) };
+        }
+        let stored = self.try_out(&empty, facts)?.filter(|answer| answer.is_object());
+        Ok(stored.map(|stored| PodShape::stored(stored).containers_not_in(&role.shape)))
     }
 
     /// A pod of this role as it would be stored, or as a string the reason why it would not be.

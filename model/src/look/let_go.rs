@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Decision, Observed, eviction};
+use super::{Decision, Observed, eviction, growth};
 use crate::{
     apis,
     facts::{Facts, Known},
@@ -15,7 +15,7 @@ use crate::{
         notice::{Notice, Reason},
         pods,
     },
-    kind::{self, parking, suspension},
+    kind::{self, Order, Turn, parking, suspension},
     names,
     queue::{Action, Backend, Listing},
     write::{Verb, Write},
@@ -23,12 +23,7 @@ use crate::{
 
 /// The writes that take these pods out of their gang and open their gates, in waves that go one after
 /// another. The core goes last: without it the gang would seem to have ended, and lose its other pods.
-///
-/// A shrunk driver only gets its full size. It is let go once it has been read again.
 pub fn waves(key: &Key, pods: &[&Member]) -> [Vec<Write>; 3] {
-    if let Some(growth) = pods.iter().find_map(|pod| pod.growth(&key.namespace)) {
-        return [vec![growth], Vec::new(), Vec::new()];
-    }
     let patch = |pod: &&Member| {
         let mut patch = pod.gate_patch();
         patch["metadata"]["labels"] = json!({names::GANG: null});
@@ -58,17 +53,28 @@ pub(super) fn is_due(seen: &Observed) -> bool {
     seen.has_opted_out && is_known && (suspended_job(seen).is_some() || !waiting(seen).is_empty())
 }
 
-/// Whether its driver is shrunk, and the ResourceQuotas have no room for the whole job yet.
-pub(super) fn lacks_room(seen: &Observed, facts: &Facts) -> Known<bool> {
-    let Some(driver) = waiting(seen).into_iter().find(|pod| pod.shrunk.is_some()) else { return Ok(false) };
-    Ok(!kind::drivers_with_room(&seen.gang.key.namespace, facts)?.contains(&driver.uid))
+/// A shrunk driver grows first, once the ResourceQuotas have room for its whole job.
+pub(super) fn observe(seen: &mut Observed, facts: &Facts) -> Known<()> {
+    let Some(driver) = waiting(seen).into_iter().find(|pod| pod.shrunk.is_some()) else { return Ok(()) };
+    let namespace = &seen.gang.key.namespace;
+    match kind::turns_of_shrunk_drivers(namespace, Order::OldestFirst, facts)?.remove(&driver.uid) {
+        Some(Turn::Now) => seen.growth = Some(growth::Due::of(driver, namespace, facts)?),
+        Some(Turn::Never(why)) => seen.not_let_go = Some(why),
+        None => {
+            let note = "Waiting: its namespace no longer queues jobs, but its ResourceQuota has no room for this \
+                        job yet. Such jobs start oldest first.";
+            seen.not_let_go = Some(Notice::new(Reason::Queued, note));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn decide(seen: &Observed, decision: &mut Decision) {
-    if seen.lacks_room_to_be_let_go {
-        let note = "Waiting: its namespace no longer queues jobs, but its ResourceQuota has no room for this job \
-                    yet. Such jobs start oldest first.";
-        return decision.wait(Notice::new(Reason::Queued, note));
+    if let Some(why) = &seen.not_let_go {
+        return decision.wait(why.clone());
+    }
+    if let Some(growth) = &seen.growth {
+        return growth.decide(seen, decision);
     }
     decision.actions.extend(waves(&seen.gang.key, &waiting(seen)).map(Action::Together));
     if let Some(job) = suspended_job(seen) {

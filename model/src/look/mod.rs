@@ -10,6 +10,7 @@ mod demand;
 mod driver;
 mod ending;
 mod eviction;
+mod growth;
 pub mod let_go;
 mod moving;
 mod observe;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 pub use decide::decide;
 pub use driver::Driver;
+pub use growth::Growth;
 pub use observe::{Observed, Surroundings, observe};
 pub use stuck::Checks;
 

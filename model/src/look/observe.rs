@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Checks, classes, deadline, demand, ending::Ended, eviction::Evicted, let_go, moving::Moving,
+    Checks, classes, deadline, demand, ending::Ended, eviction::Evicted, growth, let_go, moving::Moving,
     overtime::Overtime, parked, room::Hold, spares::HeldBack,
 };
 use crate::{
@@ -59,7 +59,9 @@ pub struct Observed<'a> {
     pub(super) backend: Option<Backend>,
     /// Its namespace no longer queues jobs.
     pub(super) has_opted_out: bool,
-    pub(super) lacks_room_to_be_let_go: bool,
+    /// Why its shrunk driver cannot be let go yet.
+    pub(super) not_let_go: Option<Notice>,
+    pub(super) growth: Option<growth::Due>,
     /// None if it has no pod to go by, and is not a suspended job that has been edited.
     pub(super) measured: Option<Measured>,
     /// Set if it can go back into its line without being measured.
@@ -164,7 +166,8 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         now: around.now,
         backend: gang.backend().or(evicted.backend),
         has_opted_out: namespace.is_some_and(|own| !namespace::is_enforced(own)),
-        lacks_room_to_be_let_go: false,
+        not_let_go: None,
+        growth: None,
         hold: namespace.map_or(around.holds_room, namespace::holds_room).then(|| Hold::new(around.room)),
         measured: None,
         // Under a ResourceQuota the gang has to be measured anyway.
@@ -198,7 +201,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         seen.evicted.comeback.take_if(|_| backend.is_none() || is_claimed);
     }
     if let_go::is_due(&seen) {
-        seen.lacks_room_to_be_let_go = let_go::lacks_room(&seen, facts)?;
+        let_go::observe(&mut seen, facts)?;
         return Ok(seen);
     }
     let Some(backend) = seen.backend else { return Ok(seen) };
@@ -207,7 +210,7 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         Some(speaker) => {
             let (namespace, is_reserved) = (
                 &gang.key.namespace,
-                !is_listed || seen.recalled.is_some() || is_reserved_for(gang, speaker),
+                !is_listed || seen.recalled.is_some() || is_reserved_for(gang, speaker, &seen.room),
             );
             Some(kind::measure(
                 &Subject { namespace, pods: &gang.pods, speaker, is_reserved, now: seen.now },
@@ -262,17 +265,22 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
     if let Some(hold) = seen.hold.as_ref().filter(|_| needs_room) {
         seen.hold = Some(hold.observe(&seen, backend, facts)?);
     }
+    seen.growth = growth::Due::observe(&seen, facts)?;
     Ok(seen)
 }
 
 /// Whether the first reservation can be taken on trust as the size of these pods. Before a driver starts
 /// on one that was not made for it, as after an eviction or an upgrade, it is sized again.
-fn is_reserved_for(gang: &Snapshot, leader: &Member) -> bool {
+fn is_reserved_for(gang: &Snapshot, leader: &Member, room: &Room) -> bool {
     let Some(Reservation { admission, origin, .. }) = gang.first() else {
         return *gang.admission() == Admission::PodByPod;
     };
     let is_new_driver = origin.is_recalled || origin.driver.as_ref() != Some(&leader.uid);
     match leader.part {
+        // It was sized under a quota that may have been too full for a dry run, or by a release that knew no shrunk drivers.
+        Part::Driver if leader.shrunk.is_some() && admission.lets_pods_start() && *room == Room::Free => {
+            false
+        }
         Part::Driver if leader.waits() => {
             !(is_new_driver && (admission.lets_pods_start() || origin.was_evicted))
         }

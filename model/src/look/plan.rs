@@ -88,10 +88,6 @@ impl Plan<'_> {
                     self.reserve(self.first_request());
                 }
                 Step::ReserveExtra(pod, need) => grown.push((pod, need)),
-                // The look that sees it at its full size opens its gate.
-                Step::Ungate(pod, _) if pod.shrunk.is_some() => {
-                    self.decision.write(pod.growth(&seen.gang.key.namespace));
-                }
                 Step::Ungate(pod, slot) => ungated.entry(slot).or_default().push(pod),
                 Step::Separate(pod) => self.separate(pod),
                 Step::Tell(notice) => self.tell(notice),
@@ -115,6 +111,9 @@ impl Plan<'_> {
             self.reserve(grown.into_iter().map(|(pod, need)| extra_request(seen, leader, pod, need)));
             self.follow_up(starts.then(|| Notice::admitted(&leader.marks)));
             eviction::note_return(seen, &mut self.decision);
+        }
+        if let Some(growth) = &seen.growth {
+            growth.decide(seen, &mut self.decision);
         }
         room::decide(seen, std::mem::take(&mut self.held), &mut self.decision);
         // A watch shows every change to a job that is still parked.
@@ -251,6 +250,7 @@ impl Plan<'_> {
                 }
                 match pod.ungating_patch(&placement) {
                     Ok(_) if hold.is_some_and(|hold| !hold.lets_go(pod, slot, &mut held)) => {}
+                    Ok(_) if pod.shrunk.is_some() => {}
                     Ok(patch) => patches.push(self.patch(pod, patch)),
                     Err(notice) => trouble = Some(notice),
                 }

@@ -79,6 +79,13 @@ impl Hold {
         matches!(self.wants, Some(Ok(_))) && !self.standing.has_all_places
     }
 
+    /// Whether the pod is about to take over a place, or needs none.
+    pub fn has_place_for(&self, pod: &Member) -> bool {
+        pod.nomination.is_some()
+            || matches!(self.wants, Some(Err(_)))
+            || self.standing.open.contains(&pod.uid)
+    }
+
     /// For a pod whose reservation lets it start. It is noted in `held` if the rounds have a say in that.
     pub fn lets_go(&self, pod: &Member, slot: &Slot, held: &mut Held) -> bool {
         let lacking =

@@ -128,9 +128,10 @@ impl Batches {
             }
             let Some(swap) = swaps.get_mut(&pod.uid) else { continue };
             let (is_nominated, is_late) = (pod.nomination.is_some(), swap.since + TIME_TO_SWAP <= now);
-            if is_nominated || is_late {
+            // The nomination of a shrunk driver keeps no room, so its placeholder stays until it has grown.
+            if (is_nominated && pod.shrunk.is_none()) || is_late {
                 useless.extend(placeholders.get(&swap.to.placeholder));
-            } else {
+            } else if !is_nominated {
                 planner.send(nomination(key, pod, Some(&swap.to)));
             }
             if swap.opened.is_some() || is_late || (is_nominated && !self.blocked.contains(&swap.to.node)) {

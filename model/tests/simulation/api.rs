@@ -163,19 +163,14 @@ impl Api {
                 json_patch::merge(&mut object, patch);
                 Some(object)
             }
+            Lookup::DryResize(_, patch) if self.quota_admits(patch) => Some(patch.clone()),
+            Lookup::DryResize(..) => Some("exceeded quota".into()),
             Lookup::Trial(pod) if !self.site.has(Mechanism::DryRun) => Some(pod.clone()),
             Lookup::Trial(pod) => {
                 let mut pod = pod.clone();
                 self.inject(&mut pod);
                 Some(if self.quota_admits(&pod) { pod } else { "exceeded quota".into() })
             }
-        }
-    }
-
-    /// Nothing changes if the quota has no room. The patch names every container, so it may replace their list.
-    fn resize(&mut self, name: &str, patch: &Value) {
-        if self.quota_admits(patch) {
-            self.patch(apis::POD, name, patch);
         }
     }
 
@@ -187,7 +182,8 @@ impl Api {
             Verb::Patch(patch) | Verb::PatchStatus(patch) | Verb::PatchOrCreate { patch, .. } => {
                 self.patch(*kind, name, patch)
             }
-            Verb::Resize(patch) => self.resize(name, patch),
+            // The patch names every container, so it may replace their list.
+            Verb::Resize(patch) => self.patch(apis::POD, name, patch),
             Verb::DeleteUid(_) => self.delete_pod(name),
             Verb::Create(_) | Verb::DeleteVersion(_) => unreachable!("the built-in queue keeps no objects"),
         }

@@ -171,6 +171,10 @@ fn what_cannot_run_on_a_site_is_refused_by_name() {
             team.application("a", &json!({"driver": {"env": [{"name": "BASH_ENV", "value": "$(id)"}]}})),
             "would run it",
         ),
+        (
+            team.application("a", &json!({"driver": {"labels": {"spark_kubernetes_operator": "True"}}})),
+            "each retry would run it again",
+        ),
         (scheduled, "spec.template.volumes is"),
         (ray, "kind is \"RayJob\": the htcondor backend runs only Spark"),
         (driver, "a Spark driver"),

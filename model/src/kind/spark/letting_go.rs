@@ -2,6 +2,8 @@
 //!
 //! If each started as soon as its own pod fitted, the drivers would fill the ResourceQuota, and none would finish.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::{
@@ -11,7 +13,7 @@ use super::{
 use crate::{
     apis,
     facts::{Facts, Known, Lookup},
-    gang::{full_size, resources::Resources, shape::PodShape},
+    gang::{full_size, notice::Notice, resources::Resources, shape::PodShape},
     kind::measure::read_as_stored,
     object::{
         self, label,
@@ -20,10 +22,24 @@ use crate::{
     quota::{self, Limit},
 };
 
-/// The uids of the oldest shrunk drivers whose whole jobs fit beside those that have started.
-pub fn drivers_with_room(namespace: &str, facts: &Facts) -> Known<Vec<String>> {
-    let limits = Limit::fetch(namespace, facts)?;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    OldestFirst,
+    /// A job may pass an older one that does not fit. Every job's size has to be read for that.
+    AllThatFit,
+}
+
+pub enum Turn {
+    /// Its whole job fits, beside those that have started and those whose turn it is too.
+    Now,
+    Never(Notice),
+}
+
+/// By their uids. A driver that is left out has to wait.
+pub fn turns_of_shrunk_drivers(namespace: &str, order: Order, facts: &Facts) -> Known<HashMap<String, Turn>> {
     let live = facts.look_up(apis::POD, namespace, Lookup::Fields(ROLE_LABEL, NOT_ENDED.to_owned()))?;
+    // Read after the pods, so that one which grows meanwhile is counted twice and not missed.
+    let limits = Limit::fetch(namespace, facts)?;
     let pods = live.map(object::list).unwrap_or_default();
     let mut drivers = Vec::from_iter(pods.iter().filter(|pod| Kind::of(pod) == Some(Kind::Driver)));
     drivers.retain(|driver| !object::is_terminating(driver));
@@ -31,23 +47,22 @@ pub fn drivers_with_room(namespace: &str, facts: &Facts) -> Known<Vec<String>> {
         (full_size::is_shrunk(driver), object::created(driver), object::name(driver))
     });
 
-    let (mut promised, mut with_room) = (Resources::default(), Vec::new());
+    let (mut promised, mut turns) = (Resources::default(), HashMap::new());
     for driver in drivers {
         let size = charge_of_job(driver, facts)?;
         let of_job = pods.iter().filter(|pod| label(pod, APP_ID_LABEL) == label(driver, APP_ID_LABEL));
         let rest = size.minus(&of_job.map(|pod| quota::charge(&PodShape::stored(pod))).sum());
-        if quota::never_fits(&limits, Some(&size)).is_some() {
-            continue;
+        let uid = object::uid(driver).to_owned();
+        if let Some(why) = quota::never_fits(&limits, Some(&size)) {
+            turns.insert(uid, Turn::Never(why));
+        } else if !full_size::is_shrunk(driver) || quota::has_room(&limits, &rest, &promised) {
+            turns.insert(uid, Turn::Now);
+            promised = promised.plus(&rest);
+        } else if order == Order::OldestFirst {
+            break;
         }
-        if full_size::is_shrunk(driver) {
-            if !quota::has_room(&limits, &rest, &promised) {
-                break;
-            }
-            with_room.push(object::uid(driver).to_owned());
-        }
-        promised = promised.plus(&rest);
     }
-    Ok(with_room)
+    Ok(turns)
 }
 
 /// That of the driver alone, if the job's size cannot be read.

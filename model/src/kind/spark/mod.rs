@@ -11,7 +11,7 @@ pub mod connect;
 mod ending;
 mod engine;
 mod java_options;
-pub(super) mod launcher;
+pub mod launcher;
 pub(super) mod letting_go;
 mod master;
 pub mod pod;

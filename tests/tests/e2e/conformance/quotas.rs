@@ -221,7 +221,10 @@ fn executors_that_application_code_adds_leave_another_job_its_room() {
     let other = Job::submit(&tenant, Kind::Spark, "other", 3);
     tenant.running(&other.object);
     let more = spark::executor_pod(&greedy.object, 3);
-    assert!(tenant.refusal(&more).contains("2 is kept for jobs that came first"));
+    // It is refused all along, and the promise shrinks a moment after the driver has grown.
+    eventually("the promise to be for the executors alone", || {
+        tenant.refusal(&more).contains("2 is kept for jobs that came first").then_some(())
+    });
     other.starts().end("Succeeded");
     tenant.running(&eventually("room for the executor", || tenant.try_create(&more, "").ok()));
 }

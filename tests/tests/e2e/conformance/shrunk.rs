@@ -101,6 +101,59 @@ fn a_guaranteed_driver_with_a_sidecar_grows_back_from_a_limit_ranges_minimum() {
 }
 
 #[test]
+fn a_guaranteed_driver_needs_one_millicore_to_wait_and_spark_is_told_to_ask_again() {
+    let tenant = Tenant::new(Backend::Builtin, 100);
+    let quota = tenant.limit_cpu(3);
+    Job::submit(&tenant, Kind::Spark, "first", 3).starts();
+    let mut driver = spark::driver_pod(tenant.name, "second");
+    driver["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "1", "memory": "1Gi"}});
+    let refusal = tenant.try_create(&driver, "").unwrap_err();
+    assert!(refusal.is_passing() && refusal.to_string().contains("this job needs 1m more"), "{refusal}");
+
+    tenant.merge(&quota, &json!({"spec": {"hard": {"requests.cpu": "3100m"}}}));
+    eventually("room for a millicore", || tenant.try_create(&driver, "&dryRun=All").ok());
+    assert_eq!(size(&Job::spark(&tenant, &driver, 3).waits().object), "cpu 1m, memory 1");
+}
+
+#[test]
+fn a_drivers_own_sidecar_is_not_counted_for_its_executors_although_the_quota_is_full() {
+    let tenant = under_a_quota(Backend::Builtin, 4);
+    Job::submit(&tenant, Kind::Spark, "first", 4).starts();
+    let mut driver = spark::driver_pod(tenant.name, "second");
+    let proxy = json!({"name": "proxy", "image": "a", "resources": {"requests": {"cpu": "1"}}});
+    driver["spec"]["containers"].as_array_mut().unwrap().push(proxy);
+    let second = Job::spark(&tenant, &driver, 3).waits();
+    assert_eq!(
+        row(&tenant, second.gang(), "waiting", |row| row["state"] == "Waiting")["requests"]["cpu"],
+        "4"
+    );
+}
+
+#[test]
+fn a_driver_that_a_rule_keeps_from_growing_fails_with_the_reason_and_the_next_job_starts() {
+    let tenant = under_a_quota(Backend::Builtin, 4);
+    let first = Job::submit(&tenant, Kind::Spark, "first", 4).starts();
+    let mut large = spark::driver_pod(tenant.name, "large");
+    large["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "2".into();
+    let large = Job::spark(&tenant, &large, 3).waits().object;
+    let bounds = json!({"type": "Container", "min": {"memory": "2Gi"}});
+    let metadata = json!({"name": "bounds", "namespace": tenant.name});
+    let range =
+        json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [bounds]}});
+    tenant.create(&range);
+    let mut next = spark::driver_pod(tenant.name, "next");
+    eventually("the LimitRange to be in force", || tenant.try_create(&next, "&dryRun=All").err());
+    next["spec"]["containers"][0]["resources"]["requests"]["memory"] = "2Gi".into();
+    let next = tenant.submit_with(&next, "");
+
+    first.end("Succeeded");
+    let failed = tenant.until(&large, "failed", |pod| pod["status"]["phase"] == "Failed");
+    assert!(object::text(&failed["status"]["message"]).contains("minimum memory usage"), "{failed}");
+    assert!(is_gated(&failed));
+    tenant.running(&next);
+}
+
+#[test]
 fn a_namespace_that_opts_out_lets_its_shrunk_drivers_go_as_their_whole_jobs_fit() {
     let tenant = under_a_quota(Backend::Builtin, 5);
     let first = Job::submit(&tenant, Kind::Spark, "a", 3).starts();

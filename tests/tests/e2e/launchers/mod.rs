@@ -41,12 +41,14 @@ fn a_job_that_waits_is_told_which_timeout_of_its_launcher_to_raise() {
 }
 
 #[test]
-fn a_parked_job_is_told_of_its_launchers_timeout_too() {
-    let (team, _) = full_queue("launcher-parked");
+fn a_job_that_waits_for_a_resource_quota_is_told_of_its_launchers_timeout_too() {
+    let (team, _) = full_queue("launcher-limited");
     team.limit_cpu(10);
     let labels = json!({"spark_kubernetes_operator": "True"});
     let job = team.create(&team.application("etl", &json!({"driver": {"labels": labels}})));
-    assert_eq!(job["spec"]["suspend"], true);
+    let mut driver = team.operators_driver(&job, "1");
+    driver["metadata"]["labels"]["spark_kubernetes_operator"] = "True".into();
+    team.submit_with(&driver, "");
     assert!(team.told(&job, "Queued").contains("startup_timeout_seconds"));
 }
 

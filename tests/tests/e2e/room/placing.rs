@@ -92,6 +92,22 @@ fn a_gang_that_the_nodes_could_never_hold_gives_back_its_quota_and_starts_when_t
 }
 
 #[test]
+fn a_shrunk_driver_grows_only_once_it_has_a_place() {
+    let site = Site::new(Backend::Builtin, 1, 100);
+    site.limit_cpu(7);
+    let large = Job::spark(&site, "large", 2, 3);
+    site.told(&large.object, "NoRoom");
+    // It needs the whole quota, and so all that the first driver would take if that had grown.
+    site.add_node(site.name, 1, 2);
+    site.add_node(site.name, 2, 2);
+    Job::spark(&site, "small", 6, 1).finishes();
+    site.stays_held(&large.first);
+    site.add_node(site.name, 3, NODE_CPU);
+    large.runs();
+    site.assert_all_took_their_places(10);
+}
+
+#[test]
 fn an_autoscaler_sees_the_whole_demand_before_any_driver_runs() {
     let site = Site::new(Backend::Builtin, 0, 100);
     let jobs = [Job::spark(&site, "etl", 4, 3), Job::ray(&site, "train", 2, 3)];
@@ -103,7 +119,8 @@ fn an_autoscaler_sees_the_whole_demand_before_any_driver_runs() {
 
     let large =
         demand.iter().filter(|pod| pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "3");
-    (0..large.count() as u32).for_each(|number| drop(site.add_node(site.name, number, NODE_CPU)));
+    // One node more, since the driver and the head may both take the node that comes first.
+    (0..=large.count() as u32).for_each(|number| drop(site.add_node(site.name, number, NODE_CPU)));
     jobs.iter().for_each(Job::runs);
     site.assert_all_took_their_places(8);
 }
