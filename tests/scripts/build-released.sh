@@ -27,6 +27,7 @@ git archive "$commit" | tar -x -C "$work/source"
 
 # The build has a target folder of its own, so cargo never mixes its crates with today's. It starts with
 # copies of the compiled dependencies, and cargo compiles again those whose version or features differ.
+# So it takes today's optimisation level.
 if [[ -d target/debug/deps ]]; then
   (
     cd target/debug
@@ -35,7 +36,8 @@ if [[ -d target/debug/deps ]]; then
       -exec cp --archive --parents --reflink=auto --target-directory="$work/target/debug" {} +
   )
 fi
-(cd "$work/source" && CARGO_TARGET_DIR=$work/target CARGO_INCREMENTAL=0 cargo build --workspace --locked --bin batchgate)
+(cd "$work/source" && CARGO_TARGET_DIR=$work/target CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_OPT_LEVEL=1 \
+  cargo build --workspace --locked --bin batchgate)
 
 mv "$work"/source/manifests/{install.yaml,chart} "$work/target/debug/batchgate" "$folder"
 rm -rf "$work"

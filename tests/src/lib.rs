@@ -85,7 +85,7 @@ pub fn within<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Opti
         }
         assert!(start.elapsed() < patience, "gave up after {patience:?} waiting for {what}");
         std::thread::sleep(
-            (start.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_millis(500)),
+            (start.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500)),
         );
     }
 }

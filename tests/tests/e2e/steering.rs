@@ -211,7 +211,7 @@ fn report_mode_shows_each_jobs_demand_and_keeps_the_peak() {
     tenant.told_that(&large.object, "WouldQueue", "can never fit");
     tenant.told_that(&elastic, "WouldRefuse", "as 2 pods of cpu 2");
 
-    queue(&tenant, |published| published["capacity"]["cpu"] == "5");
+    queue(&tenant, |published| published["quota"]["cpu"] == "5");
     let summary = |row: &Value| json!([row["mode"], row["requests"]["cpu"], row["blocked"]]);
     let shown = |name: &str| summary(&rows(&tenant, &[name])[0]);
     assert_eq!(

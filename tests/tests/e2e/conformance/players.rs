@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use super::Backend;
 
 pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
-const ROUND: Duration = Duration::from_millis(100);
+const ROUND: Duration = Duration::from_millis(200);
 
 /// Plays until it is dropped.
 pub struct Player {

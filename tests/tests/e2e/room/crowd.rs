@@ -1,4 +1,4 @@
-//! A hundred gangs on ten small nodes, while ordinary pods compete for every place that is freed.
+//! Many gangs on ten small nodes, while ordinary pods compete for every place that is freed.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -38,11 +38,11 @@ fn compete(team: &Team, stop: &AtomicBool) -> usize {
     started.len()
 }
 
-fn a_hundred_mixed_gangs_all_finish(backend: Backend, queue: u32) {
+fn mixed_gangs_all_finish(gangs: u32, backend: Backend, queue: u32) {
     let (site, stop) = (Site::new(backend, 10, queue), AtomicBool::new(false));
     let (pods, rivals) = std::thread::scope(|scope| {
         let rivals = scope.spawn(|| compete(&site, &stop));
-        let pods = scope.spawn(|| burst(&site, 100, 8, &mut fastrand::Rng::with_seed(1))).join();
+        let pods = scope.spawn(|| burst(&site, gangs, 8, &mut fastrand::Rng::with_seed(1))).join();
         stop.store(true, Ordering::Relaxed);
         (pods.unwrap(), rivals.join().unwrap())
     });
@@ -50,16 +50,22 @@ fn a_hundred_mixed_gangs_all_finish(backend: Backend, queue: u32) {
     let (right, all) = WITNESS.landings(site.name);
     println!("{right} of {all} pods got their placeholder's node, beside {rivals} ordinary pods");
     assert_eq!(WITNESS.early_starts(site.name), [] as [String; 0]);
-    assert!(all == pods && right * 100 >= all * 99 && rivals > 50);
+    assert!(all == pods && right * 100 >= all * 99 && rivals > gangs as usize / 2);
 }
 
 #[test]
 fn with_no_limit_on_their_queue() {
-    a_hundred_mixed_gangs_all_finish(Backend::Builtin, 100_000);
+    mixed_gangs_all_finish(25, Backend::Builtin, 100_000);
+}
+
+#[test]
+#[ignore = "it takes minutes: run `make chaos`"]
+fn a_hundred_gangs_finish_too() {
+    mixed_gangs_all_finish(100, Backend::Builtin, 100_000);
 }
 
 #[test]
 #[ignore = "it is for the real Kueue: run `make interop`"]
 fn on_kueue_with_twice_as_much_quota_as_the_nodes_have() {
-    a_hundred_mixed_gangs_all_finish(Backend::Kueue, 80);
+    mixed_gangs_all_finish(100, Backend::Kueue, 80);
 }
