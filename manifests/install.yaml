@@ -1703,8 +1703,8 @@ spec:
         use batchgate move JOB --queue QUEUE --priority-class CLASS while the job waits
 ---
 # Source: batchgate/templates/policy.yaml
-# A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
-# But batchgate may give a held driver the full size for which it has queued.
+# A pod of a gang keeps within what was reserved for it. The one exception is that batchgate gives a shrunk
+# driver the full size for which it has queued.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-resize}

@@ -78,8 +78,8 @@ spec:
   policyName: batchgate-labels
   validationActions: [Warn]
 ---
-# A pod of a gang keeps within what was reserved for it. Nobody is exempt, since the queue would not notice.
-# But batchgate may give a held driver the full size for which it has queued.
+# A pod of a gang keeps within what was reserved for it. The one exception is that batchgate gives a shrunk
+# driver the full size for which it has queued.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: batchgate-resize}
