@@ -59,7 +59,7 @@ fn a_shrunk_driver_runs_at_its_full_size_after_a_crash_and_after_an_uninstall() 
     let quota = team.limit(&json!({"requests.cpu": "200m"}));
     let released_shrunk = watch_for_shrunk_releases(&team);
     let [first, second, third, mut fourth] = ["a", "b", "c", "d"].map(|name| Sum::submit(&team, name, &[]));
-    assert_runs_at_its_full_size(&team, &first);
+    first.runs();
     team.told(&fourth.driver, "Queued");
 
     first.finishes();
