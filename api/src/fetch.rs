@@ -17,7 +17,7 @@ use crate::{Api, Error, Prepared, Result, at, found, patching};
 const SHARED_FOR: Duration = Duration::from_secs(2);
 const PARALLEL_WRITES: usize = 8;
 
-/// The answers to [`Lookup::Shared`] and [`Lookup::Subresource`] of a moment ago.
+/// The answers to [`Lookup::Shared`], [`Lookup::SharedList`] and [`Lookup::Subresource`] of a moment ago.
 pub(crate) type Shared = tokio::sync::Mutex<Vec<(Query, Instant, Option<Value>)>>;
 
 impl Api {
@@ -62,11 +62,11 @@ impl Api {
 
     async fn answer(&self, query: &Query) -> Result<Option<Value>> {
         let Query { kind, namespace, what } = query;
+        let list =
+            async |labels| Ok(self.list_if_served(*kind, namespace, labels, None).await?.map(Value::from));
         match what {
             Lookup::Named(name) => self.get(*kind, namespace, name).await,
-            Lookup::Labelled(labels) => {
-                Ok(self.list_if_served(*kind, namespace, labels, None).await?.map(Value::from))
-            }
+            Lookup::Labelled(labels) => list(labels.as_str()).await,
             Lookup::Fields(labels, fields) => Ok(self
                 .select(*kind, namespace, ListParams::default().labels(labels).fields(fields))
                 .await?
@@ -84,6 +84,7 @@ impl Api {
                 tried => Ok(Some(tried.unwrap_or_else(|refusal| refusal.to_string().into()))),
             },
             Lookup::Shared(name) => self.share(query, self.get(*kind, namespace, name)).await,
+            Lookup::SharedList => self.share(query, list("")).await,
             Lookup::Subresource(name) => self.share(query, self.discover(*kind, name)).await,
         }
     }

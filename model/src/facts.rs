@@ -19,6 +19,8 @@ pub enum Lookup {
     Named(String),
     /// The object of this name, for which many jobs ask. A copy that is a moment old will do.
     Shared(String),
+    /// A list of all the objects, for which many jobs ask. The same goes for that.
+    SharedList,
     /// A list of the objects that match this label selector.
     Labelled(String),
     /// The same for a label selector, which may be empty, and a field selector.
@@ -70,6 +72,11 @@ impl Facts {
         Ok(self
             .first_of(versions, namespace, &Lookup::Labelled(labels.to_owned()))?
             .map_or(&[], object::list))
+    }
+
+    /// Lists all the objects in the same way, but a list that is a moment old will do.
+    pub fn list_shared(&self, versions: &[ApiKind], namespace: &str) -> Known<&[Value]> {
+        Ok(self.first_of(versions, namespace, &Lookup::SharedList)?.map_or(&[], object::list))
     }
 
     /// The answer in the first of `versions` that has one.

@@ -2,7 +2,7 @@
 
 use batchgate_model::{
     config::Config,
-    facts::{Facts, Known},
+    facts::{Facts, Known, Lookup},
     gang::{Gang, Key, Slot, elastic::Need, member::Member, notice::Reason, resources::Resources},
     look::{Checks, Decision, Surroundings, decide, observe},
     marking, names, object,
@@ -46,6 +46,11 @@ fn fetch<T>(queues: &[Value], read: impl Fn(&Facts) -> Known<T>) -> T {
             "cohorts" => Some(all("Cohort")),
             _ => None,
         };
+        // Every gang that is held back asks for these.
+        assert!(
+            answer.is_none() || matches!(query.what, Lookup::Shared(_) | Lookup::SharedList),
+            "{query:?}"
+        );
         facts.answer(query, answer);
     }
 }

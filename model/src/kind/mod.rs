@@ -2,6 +2,7 @@
 //!
 //! An [`Engine`] answers for the pods that Spark or Ray makes, and a [`JobKind`] for one custom resource.
 
+mod class_trial;
 pub mod ending;
 pub mod input;
 mod measure;
@@ -15,11 +16,11 @@ mod unqueued;
 
 use std::collections::BTreeMap;
 
+pub use class_trial::ClassTrial;
 use jiff::Timestamp;
 pub use measure::{Measured, Subject, as_stored, measure, measure_manifest};
 pub use preferences::Preferences;
 use serde_json::Value;
-pub use sidecars::refusal_for_its_class;
 pub use spark::letting_go::{Order, Turn, turns_of_shrunk_drivers};
 pub use unqueued::Unqueued;
 

@@ -8,7 +8,6 @@ use crate::{
     facts::{Facts, Known, Lookup},
     gang::{
         Gang, Role,
-        member::Member,
         needs::Needs,
         notice::{Notice, Reason},
         pods::has_started,
@@ -81,7 +80,7 @@ impl Model<'_> {
     }
 
     /// A pod of this role as it would be stored, or as a string the reason why it would not be.
-    fn try_out<'f>(&self, role: &Role, facts: &'f Facts) -> Known<Option<&'f Value>> {
+    pub(super) fn try_out<'f>(&self, role: &Role, facts: &'f Facts) -> Known<Option<&'f Value>> {
         facts.look_up(apis::POD, object::namespace(self.pod), Lookup::Trial(self.probe(role)))
     }
 
@@ -107,32 +106,6 @@ impl Model<'_> {
         metadata["annotations"][names::PROBE] = "true".into();
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
     }
-}
-
-/// The API server's reason, if it refuses a pod of this role because of the role's priority class. That is the cause
-/// if the same pod gets another answer with the class of `leader`, which exists.
-pub fn refusal_for_its_class<'f>(
-    role: &Role,
-    leader: &Member,
-    namespace: &str,
-    facts: &'f Facts,
-) -> Known<Option<&'f str>> {
-    let accepted_class = &leader.shape.needs.priority_class;
-    if role.shape.needs.priority_class == *accepted_class {
-        return Ok(None);
-    }
-    let Some(pod) = super::follow(facts, namespace, &leader.reference())? else { return Ok(None) };
-    let model = Model { pod, main: 0, injected: PodShape::default(), owner: None };
-    let Some(why) = model.try_out(role, facts)?.and_then(Value::as_str) else { return Ok(None) };
-    // A full quota empties again, and a webhook that cannot be reached has decided nothing.
-    let is_a_verdict = why.contains("is forbidden") || why.contains("denied");
-    if !is_a_verdict || why.contains("exceeded quota") {
-        return Ok(None);
-    }
-    let mut control = role.clone();
-    control.shape.needs.priority_class.clone_from(accepted_class);
-    let is_refused_anyway = model.try_out(&control, facts)?.and_then(Value::as_str) == Some(why);
-    Ok(if is_refused_anyway { None } else { Some(why) })
 }
 
 /// For a cluster. Pods that exist show their true size. If another webhook has added to those, it may add to the rest.

@@ -1,7 +1,7 @@
 //! The second step of a look: all that is to be written and told, from what has been observed.
 
 use super::{
-    Decision, Observed, deadline, demand, eviction, let_go, overtime, parked, plan,
+    Decision, Observed, classes, deadline, demand, eviction, let_go, overtime, parked, plan,
     room::{self, Held},
     submitter,
 };
@@ -21,9 +21,8 @@ pub fn decide(seen: &Observed) -> Decision {
     decision.demand = seen.is_under_quota.then(|| demand::of(seen, &decision)).flatten();
     warn_of_timeout(seen, &mut decision);
     submitter::warn(seen, &mut decision);
-    // No watch shows that a class has been allowed.
     if seen.forbidden.is_some() {
-        decision.look_again(super::RECHECK);
+        decision.look_again(classes::time_to_next_check(seen));
     }
     let time_left = overtime::deadline(seen.gang).and_then(|at| at.duration_since(seen.now).try_into().ok());
     time_left.into_iter().for_each(|delay| decision.look_again(delay));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Decision, Observed, classes};
+use super::{Decision, Observed, Surroundings, classes};
 use crate::{
     apis,
     facts::{Facts, Known},
@@ -26,20 +26,23 @@ pub(super) enum Moving {
 }
 
 impl Moving {
-    pub fn observe(seen: &Observed, backend: Backend, facts: &Facts) -> Known<Option<Self>> {
+    pub fn observe(
+        seen: &Observed,
+        around: Surroundings,
+        backend: Backend,
+        facts: &Facts,
+    ) -> Known<Option<Self>> {
         let gang = seen.gang;
         let Some(marks) = wanted(seen) else { return Ok(None) };
-        let refusal = |request: &Move| refusal(seen, request, backend, facts);
+        let refusal = |request: &Move| refusal(seen, around, request, backend, facts);
         let Some(request) = gang.pods.iter().find_map(|pod| pod.asks_to_move.as_deref()) else {
             let elsewhere = seen.listing().reservations().find(|own| is_elsewhere(own, &marks));
             let Some(reservation) = elsewhere.filter(|_| gang.can_move()) else { return Ok(None) };
             // The admission policy guards a pod's marks. Nothing has checked every label of a job.
             let queue = Some(marks.queue.clone()).filter(|queue| *queue != reservation.queue);
             let of_labels = Move { queue, priority_class: marks.priority_class.clone() };
-            let is_refused = match pods::leader(&gang.pods) {
-                Some(_) => seen.forbidden.is_some(),
-                None => refusal(&of_labels)?.is_some(),
-            };
+            let is_refused = seen.forbidden.is_some()
+                || (pods::leader(&gang.pods).is_none() && refusal(&of_labels)?.is_some());
             return Ok((!is_refused).then_some(Self::Due(marks)));
         };
         let Ok(request) = serde_json::from_str::<Move>(request) else {
@@ -56,7 +59,13 @@ impl Moving {
 }
 
 /// Beyond the rules that `batchgate move` checks itself, the API server is asked about the class.
-fn refusal(seen: &Observed, request: &Move, backend: Backend, facts: &Facts) -> Known<Option<String>> {
+fn refusal(
+    seen: &Observed,
+    around: Surroundings,
+    request: &Move,
+    backend: Backend,
+    facts: &Facts,
+) -> Known<Option<String>> {
     let Some(namespace) = facts.get(apis::NAMESPACE, "", &seen.gang.key.namespace)? else {
         return Ok(Some("its namespace has gone".to_owned()));
     };
@@ -64,11 +73,12 @@ fn refusal(seen: &Observed, request: &Move, backend: Backend, facts: &Facts) -> 
         return Ok(Some(why));
     }
     let Some(class) = request.priority_class.as_deref().map(NamedClass::of_marks) else { return Ok(None) };
-    Ok(classes::try_job_class(seen, class.setting(), backend, facts)?.map(|refusal| refusal.to_string()))
+    Ok(classes::try_job_class(seen, around, class.setting(), backend, facts)?
+        .map(|refusal| refusal.to_string()))
 }
 
 /// A job that we keep suspended has no pod to carry marks, so its own labels count.
-fn wanted(seen: &Observed) -> Option<Marks> {
+pub(super) fn wanted(seen: &Observed) -> Option<Marks> {
     let marks = seen.marks()?;
     if pods::leader(&seen.gang.pods).is_some() {
         return Some(marks);

@@ -108,6 +108,11 @@ impl<'a> Observed<'a> {
         self.backend.is_some_and(|backend| backend.scheduler.is_some())
     }
 
+    /// Whether the gang has a leader, or will get one when we resume its job.
+    pub(super) fn is_coming(&self) -> bool {
+        pods::leader(&self.gang.pods).is_some() || self.evicted.comeback == Some(Comeback::WhenResumed)
+    }
+
     /// When an elastic job is left with only its floor.
     pub(super) fn settles_at(&self) -> Option<Timestamp> {
         self.gang.first().filter(|first| !first.origin.floors.is_empty())?;
@@ -144,9 +149,8 @@ impl<'a> Observed<'a> {
             outcome: self.ended.outcome,
         });
         // An evicted job would otherwise wait on with that class, and could preempt others.
-        let changes_first =
-            |step: &Step| matches!(step, Step::Withdraw(Slot::First) | Step::Requeue(Slot::First));
-        if self.forbidden.is_some() && self.gang.first().is_some() && !steps.iter().any(changes_first) {
+        if self.forbidden.is_some() && self.gang.first().is_some() {
+            steps.retain(|step| !matches!(step, Step::Withdraw(Slot::First) | Step::Requeue(Slot::First)));
             steps.push(Step::Withdraw(Slot::First));
         }
         match &self.held_back {
@@ -157,11 +161,36 @@ impl<'a> Observed<'a> {
 }
 
 pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) -> Known<Observed<'a>> {
+    let mut seen = begin(gang, around, facts)?;
+    observe_parked_job(&mut seen, around.config, facts)?;
+    if let_go::is_due(&seen) {
+        let_go::observe(&mut seen, facts)?;
+        return Ok(seen);
+    }
+    let Some(backend) = seen.backend else { return Ok(seen) };
+    let is_listed = matches!(seen.listing(), Listing::Listed(..));
+    observe_size(&mut seen, is_listed, around.config, facts)?;
+    seen.job_with_deadline = deadline::observe(&seen, facts)?;
+    seen.charge = demand::observe_size(&seen, around, facts)?;
+    seen.overtime = Overtime::observe(gang, seen.now, facts)?;
+    if !is_listed || seen.overtime.is_some() {
+        return Ok(seen);
+    }
+    seen.forbidden = classes::observe(&seen, around, backend, facts)?.map(Room::StayOut);
+    seen.moving = Moving::observe(&seen, around, backend, facts)?;
+    seen.paused = paused(&seen, backend, facts)?;
+    observe_for_next_steps(&mut seen, around.checks, backend, facts)?;
+    seen.growth = growth::Due::observe(&seen, facts)?;
+    Ok(seen)
+}
+
+/// What is read for every gang, whatever its backend and its state.
+fn begin<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) -> Known<Observed<'a>> {
     let evicted = Evicted::observe(gang, around.now, facts)?;
     // The watch may not have seen a label yet that the webhook has already acted on.
     let is_in_doubt = !around.is_enforced && gang.is_live();
     let namespace = if is_in_doubt { facts.get(apis::NAMESPACE, "", &gang.key.namespace)? } else { None };
-    let mut seen = Observed {
+    Ok(Observed {
         gang,
         now: around.now,
         backend: gang.backend().or(evicted.backend),
@@ -189,23 +218,32 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
         room: around.quota.map_or(Room::Free, |standing| standing.room.clone()),
         shed: around.quota.map(|standing| standing.shed.clone()).unwrap_or_default(),
         charge: None,
-    };
-    if let Some(job) = seen.evicted.parked_job().filter(|_| !seen.has_opted_out) {
-        seen.measured = parked::measure(&gang.key, job, around.config, facts)?;
-        let backend =
-            seen.marks().and_then(|marks| Backend::of(&marks).ok()).filter(|_| seen.measured.is_some());
-        let is_claimed =
-            backend.map_or(Ok(false), |own| parked::is_claimed(&gang.key.namespace, job, own, facts))?;
-        seen.backend = seen.backend.or(backend);
-        seen.evicted.is_claimed = is_claimed;
-        seen.evicted.comeback.take_if(|_| backend.is_none() || is_claimed);
+    })
+}
+
+/// A parked job has no pod to name its size or its backend, so its manifest does.
+fn observe_parked_job(seen: &mut Observed, config: &Config, facts: &Facts) -> Known<()> {
+    let Some(job) = seen.evicted.parked_job() else { return Ok(()) };
+    if seen.has_opted_out {
+        return Ok(());
     }
-    if let_go::is_due(&seen) {
-        let_go::observe(&mut seen, facts)?;
-        return Ok(seen);
+    let key = &seen.gang.key;
+    seen.measured = parked::measure(key, job, config, facts)?;
+    let backend =
+        if seen.measured.is_some() { seen.marks().and_then(|marks| Backend::of(&marks).ok()) } else { None };
+    if let Some(backend) = backend {
+        seen.evicted.is_claimed = parked::is_claimed(&key.namespace, job, backend, facts)?;
     }
-    let Some(backend) = seen.backend else { return Ok(seen) };
-    let is_listed = matches!(seen.listing(), Listing::Listed(..));
+    seen.backend = seen.backend.or(backend);
+    if backend.is_none() || seen.evicted.is_claimed {
+        seen.evicted.comeback = None;
+    }
+    Ok(())
+}
+
+/// `is_listed` says whether the gang's reservations are known.
+fn observe_size(seen: &mut Observed, is_listed: bool, config: &Config, facts: &Facts) -> Known<()> {
+    let gang = seen.gang;
     seen.measured = match pods::leader(&gang.pods) {
         Some(speaker) => {
             let (namespace, is_reserved) = (
@@ -221,52 +259,50 @@ pub fn observe<'a>(gang: &'a Snapshot, around: Surroundings<'a>, facts: &Facts) 
             .measured
             .take()
             .map(|measured| parked::keep_true_size(measured, gang, seen.evicted.parked_job())),
-        None => seen.evicted.measure_if_edited(gang, around.config, facts)?,
+        None => seen.evicted.measure_if_edited(gang, config, facts)?,
     };
-    seen.job_with_deadline = deadline::observe(&seen, facts)?;
-    seen.charge = demand::observe_size(&seen, around, facts)?;
-    seen.overtime = Overtime::observe(gang, seen.now, facts)?;
-    if !is_listed || seen.overtime.is_some() {
-        return Ok(seen);
-    }
-    seen.forbidden = classes::observe(&seen, around, backend, facts)?.map(Room::StayOut);
-    seen.moving = Moving::observe(&seen, backend, facts)?;
-    seen.paused = paused(&seen, backend, facts)?;
+    Ok(())
+}
 
+/// What the lifecycle's next steps need: a priority to reserve with, a way to stop, or all that bears on a start.
+fn observe_for_next_steps(
+    seen: &mut Observed,
+    checks: &Checks,
+    backend: Backend,
+    facts: &Facts,
+) -> Known<()> {
+    let gang = seen.gang;
     let (mut reserves, mut stops) = (false, false);
     for step in seen.steps() {
         reserves |= matches!(step, Step::Reserve | Step::Replace | Step::ReserveExtra(..));
         stops |= matches!(step, Step::Stop(_));
     }
-    let is_coming =
-        pods::leader(&gang.pods).is_some() || seen.evicted.comeback == Some(Comeback::WhenResumed);
     let may_start = gang.admission().lets_pods_start()
         && (pods::leader(&gang.pods).is_some() || seen.is_parked_with_deadline())
         && seen.forbidden.is_none();
     let needs_room = seen.hold.is_some() && may_start && !pods::has_started(&gang.pods);
     if let Some(Moving::Due(marks)) = &seen.moving {
-        seen.priority = priority_with(marks, &seen, backend, facts)?;
+        seen.priority = priority_with(marks, seen, backend, facts)?;
     } else if reserves
         || needs_room
         || (seen.is_under_quota
-            && is_coming
+            && seen.is_coming()
             && (!pods::has_started(&gang.pods) || seen.settles_at().is_some()))
     {
-        seen.priority = priority_if_it_may_queue(&seen, backend, facts)?;
+        seen.priority = priority_if_it_may_queue(seen, backend, facts)?;
     }
     if stops {
         seen.evicted.observe_how_to_stop(gang, gang.job(seen.measured.as_ref()), facts)?;
     }
     if may_start {
         seen.related = related(gang, backend, facts)?;
-        seen.held_back = HeldBack::observe(&seen, around.checks.spares_due, backend, facts)?;
-        seen.checks = around.checks.observe(&seen, facts)?;
+        seen.held_back = HeldBack::observe(seen, checks.spares_due, backend, facts)?;
+        seen.checks = checks.observe(seen, facts)?;
     }
     if let Some(hold) = seen.hold.as_ref().filter(|_| needs_room) {
-        seen.hold = Some(hold.observe(&seen, backend, facts)?);
+        seen.hold = Some(hold.observe(seen, backend, facts)?);
     }
-    seen.growth = growth::Due::observe(&seen, facts)?;
-    Ok(seen)
+    Ok(())
 }
 
 /// Whether the first reservation can be taken on trust as the size of these pods. Before a driver starts

@@ -149,14 +149,14 @@ impl Api {
     fn answer(&self, Query { kind, what, .. }: &Query) -> Option<Value> {
         match what {
             Lookup::Named(name) | Lookup::Shared(name) => self.get(*kind, name).cloned(),
-            Lookup::Labelled(_) if *kind == apis::RESOURCE_QUOTA => {
+            Lookup::Labelled(_) | Lookup::SharedList if *kind == apis::RESOURCE_QUOTA => {
                 let [hard, used] = [self.site.quota?, self.live_pods().map(millicores).sum()]
                     .map(|cpu| json!({"cpu": format!("{cpu}m")}));
                 Some(
                     json!([{"metadata": {"name": "team"}, "spec": {"hard": hard}, "status": {"used": used}}]),
                 )
             }
-            Lookup::Labelled(_) | Lookup::Fields(..) => None,
+            Lookup::Labelled(_) | Lookup::SharedList | Lookup::Fields(..) => None,
             Lookup::Subresource(_) => self.site.can_resize.then(|| json!({})),
             Lookup::DryRun(name, patch) => {
                 let mut object = self.get(*kind, name)?.clone();

@@ -75,7 +75,13 @@ impl NamedClass {
         Ok(class.is_some_and(|class| object::read::<PriorityClass>(class).global_default))
     }
 
-    fn problem(&self, namespace: &Value, backend: Backend, facts: &Facts) -> Known<Option<Problem>> {
+    fn problem(
+        &self,
+        namespace: &Value,
+        quotas: &[Value],
+        backend: Backend,
+        facts: &Facts,
+    ) -> Known<Option<Problem>> {
         let name = self.setting().value.as_str();
         if SYSTEM_CLASSES.contains(&name) {
             return Ok(Some(Problem::new("that class is for the cluster's own pods", FIX)));
@@ -88,7 +94,7 @@ impl NamedClass {
         {
             return Ok(Some(unlisted));
         }
-        if let Some(quota) = quotas::forbidding(name, object::name(namespace), facts)?
+        if let Some(quota) = quotas::forbidding(name, quotas)
             && self.is_for_pods(backend, facts)?
         {
             let why = format!("ResourceQuota {quota} allows no pod of that class in this namespace");
@@ -105,9 +111,24 @@ pub fn refusal(
     backend: Backend,
     facts: &Facts,
 ) -> Known<Option<Refusal>> {
+    if named.is_empty() {
+        return Ok(None);
+    }
+    let quotas = facts.list(&[apis::RESOURCE_QUOTA], object::name(namespace), "")?;
+    refusal_under(quotas, named, namespace, backend, facts)
+}
+
+/// The same, given the namespace's ResourceQuotas.
+pub fn refusal_under(
+    quotas: &[Value],
+    named: &[NamedClass],
+    namespace: &Value,
+    backend: Backend,
+    facts: &Facts,
+) -> Known<Option<Refusal>> {
     let mut problems = Vec::new();
     for class in named {
-        if let Some(problem) = class.problem(namespace, backend, facts)? {
+        if let Some(problem) = class.problem(namespace, quotas, backend, facts)? {
             problems.push((class.setting(), problem));
         }
     }

@@ -64,16 +64,12 @@ impl ClassQuota {
         Some(Self { name: object::name(quota).to_owned(), scopes, hard, used })
     }
 
-    fn all(namespace: &str, facts: &Facts) -> Known<Vec<Self>> {
-        Ok(facts.list(&[apis::RESOURCE_QUOTA], namespace, "")?.iter().filter_map(Self::read).collect())
-    }
-
     /// The namespace's quotas are not read for a gang that names no class.
     fn all_for(gang: &Gang, namespace: &str, facts: &Facts) -> Known<Vec<Self>> {
         if gang.roles.iter().all(|role| role.shape.needs.priority_class.is_none()) {
             return Ok(Vec::new());
         }
-        Self::all(namespace, facts)
+        Ok(facts.list(&[apis::RESOURCE_QUOTA], namespace, "")?.iter().filter_map(Self::read).collect())
     }
 
     fn counts(&self, class: &str) -> bool {
@@ -96,11 +92,11 @@ impl ClassQuota {
 }
 
 /// The name of a quota that leaves no room for even the smallest pod of this class.
-pub(super) fn forbidding(class: &str, namespace: &str, facts: &Facts) -> Known<Option<String>> {
+pub(super) fn forbidding(class: &str, quotas: &[Value]) -> Option<String> {
     let smallest_pod: Resources = ALWAYS_CHARGED.into_iter().map(|name| (name, Quantity::milli(1))).collect();
     let forbids =
         |quota: &ClassQuota| quota.counts(class) && quota.excess(&smallest_pod, &quota.hard).is_some();
-    Ok(ClassQuota::all(namespace, facts)?.into_iter().find(forbids).map(|quota| quota.name))
+    quotas.iter().filter_map(ClassQuota::read).find(forbids).map(|quota| quota.name)
 }
 
 /// Says so if the pods that a gang needs are more than the whole quota for their class.

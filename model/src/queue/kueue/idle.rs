@@ -107,8 +107,8 @@ impl Tree<'_> {
 /// that is missing or broken, so that Kueue gets to say what is wrong.
 pub(super) fn pods_that_fit(namespace: &str, queue: &str, each: &Resources, facts: &Facts) -> Known<u32> {
     let name = queues::leads_to(namespace, queue, facts)?;
-    let cluster_queues = facts.list(&CLUSTER_QUEUES, "", "")?.iter().map(|queue| Node::read(queue, false));
-    let cohorts = facts.list(&COHORTS, "", "")?.iter().map(|cohort| Node::read(cohort, true));
+    let cluster_queues = facts.list_shared(&CLUSTER_QUEUES, "")?.iter().map(|queue| Node::read(queue, false));
+    let cohorts = facts.list_shared(&COHORTS, "")?.iter().map(|cohort| Node::read(cohort, true));
     let mut nodes: Vec<_> = cluster_queues.chain(cohorts).collect();
     let implied = implied_cohorts(&nodes);
     for name in &implied {

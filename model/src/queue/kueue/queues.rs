@@ -100,7 +100,7 @@ pub fn catalog(namespace: &str, _: Option<&Config>, facts: &Facts) -> Known<Cata
 }
 
 pub fn leads_to(namespace: &str, queue: &str, facts: &Facts) -> Known<Option<String>> {
-    let local = facts.first_of(&LOCAL_QUEUES, namespace, &Lookup::Named(queue.to_owned()))?;
+    let local = facts.first_of(&LOCAL_QUEUES, namespace, &Lookup::Shared(queue.to_owned()))?;
     Ok(local.map(|local| Spec::of(local).cluster_queue))
 }
 

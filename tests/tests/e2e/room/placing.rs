@@ -186,17 +186,40 @@ fn workers_that_may_not_have_their_class_get_no_placeholder_that_has_it() {
     }
 }
 
-#[test]
-fn executors_that_may_not_have_their_class_keep_their_driver_out_of_its_queue() {
-    let site = Site::new(Backend::Builtin, 0, 100);
-    let class = priority_class(&site);
-    forbid_class_by_policy(&site, class);
-    let mut of_that_class = rival(&site, "probe", 1);
+/// Returns the name of a new class, once an admission policy refuses the site's pods that have it.
+fn class_that_a_policy_forbids<'a>(site: &'a Site) -> &'a str {
+    let class = priority_class(site);
+    forbid_class_by_policy(site, class);
+    let mut of_that_class = rival(site, "probe", 1);
     of_that_class["spec"]["priorityClassName"] = class.into();
     eventually("the policy to be in force", || {
         let refusal = site.try_create(&of_that_class, "&dryRun=All").err()?;
         refusal.to_string().contains("not for this team").then_some(())
     });
+    class
+}
+
+#[test]
+fn a_parked_job_stays_out_of_its_queue_if_a_policy_forbids_its_class() {
+    let site = Site::new(Backend::Builtin, 0, 100);
+    let class = class_that_a_policy_forbids(&site);
+    site.limit_cpu(20);
+    site.label("pod-security.kubernetes.io/enforce", "restricted");
+    let mut labelled = ray::job_with_deadline(site.name, "train", 60);
+    labelled["metadata"]["labels"][names::PRIORITY_CLASS] = class.into();
+    let of_executors = site.application("etl", &json!({"executor": {"priorityClassName": class}}));
+    for (job, field) in [(labelled, "the priority class"), (of_executors, "role executor")] {
+        let job = site.create(&job);
+        let note = site.told_that(&job, "PriorityClassForbidden", "not for this team");
+        assert!(note.contains(&format!("{field} is {class:?}")), "{note}");
+        assert_eq!(site.reread(&job).unwrap()["spec"]["suspend"], true);
+    }
+}
+
+#[test]
+fn executors_that_may_not_have_their_class_keep_their_driver_out_of_its_queue() {
+    let site = Site::new(Backend::Builtin, 0, 100);
+    let class = class_that_a_policy_forbids(&site);
     let application =
         site.create(&site.application("etl", &json!({"executor": {"priorityClassName": class}})));
     let driver = site.submit_with(&site.operators_driver(&application, "1"), "");
