@@ -52,7 +52,9 @@ impl Plan {
         });
         let of_rapids =
             self.injection.passed_over.iter().map(|why| Notice::new(Reason::RapidsNotApplied, why));
-        of_rapids.chain(of_claims).chain(self.ignored_time_limit()).collect()
+        let of_memory =
+            self.injection.caveat.iter().map(|why| Notice::new(Reason::RapidsOverheadTooSmall, why));
+        of_rapids.chain(of_memory).chain(of_claims).chain(self.ignored_time_limit()).collect()
     }
 
     fn ignored_time_limit(&self) -> Option<Notice> {

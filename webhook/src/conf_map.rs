@@ -77,7 +77,8 @@ pub async fn admit(webhook: &Webhook, request: &Request) -> Verdict {
         let injected = submitted::with_conf(properties(conf_map), &conf);
         store(&mut edited, &injected, plan.injection.pods.as_ref().map(GpuPods::to_annotation).as_deref());
     }
-    Ok(Allowed { plan: foreign.is_none().then_some(plan), ..Allowed::edited(edited) })
+    let warnings = Vec::from_iter(plan.injection.caveat.clone());
+    Ok(Allowed { plan: foreign.is_none().then_some(plan), warnings, ..Allowed::edited(edited) })
 }
 
 /// The map is immutable, so a client that repeats its apply must get the very text that is stored.

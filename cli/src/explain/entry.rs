@@ -182,7 +182,7 @@ impl Entry {
                 plan.gang.pods(),
                 plan.gang.requests(),
             );
-            let messages = [why].into_iter().chain(plan.caveats).collect();
+            let messages = [why].into_iter().chain(plan.injection.caveat).chain(plan.caveats).collect();
             return Self { messages, spark_conf: plan.injection.conf, ..self }.with(of_quota);
         }
         let warnings = plan.warnings().into_iter().map(|notice| notice.note);

@@ -243,11 +243,14 @@ fn the_sizes_that_a_job_leaves_open_shrink_to_fit_its_own_overhead() {
 fn the_overhead_follows_the_jobs_own_pool_and_store_in_either_spelling() {
     for (conf, added) in [
         (json!({POOL: "4g"}), json!(["9408m", null, "4g"])),
-        (json!({CUDF_POOL: "4g"}), json!(["9408m", null, "4g"])),
-        (json!({CUDF_POOL: "4g", POOL: "1g"}), json!(["9408m", null, "4g"])),
+        // Release 26.08 reads only the first spelling, so that is written too.
+        (json!({CUDF_POOL: "4g"}), json!(["9408m", "4g", "4g"])),
+        (json!({CUDF_POOL: "4g", POOL: "8g"}), json!(["9408m", "4g", "4g"])),
+        (json!({CUDF_POOL: "4g", POOL: "4g"}), json!(["9408m", null, "4g"])),
         (json!({POOL: "0"}), json!(["2240m", null, "1g"])),
         (json!({STORE: "8g"}), json!(["11456m", "2g", null])),
-        (json!({CUDF_STORE: "8g"}), json!(["11456m", "2g", null])),
+        (json!({CUDF_STORE: "8g"}), json!(["11456m", "2g", "8g"])),
+        (json!({CUDF_STORE: "128m"}), json!(["3392m", "2g", "128m"])),
         // RAPIDS then makes the store as large as the pool and 1 GiB more.
         (json!({STORE: "-1"}), json!(["6336m", "2g", null])),
     ] {
@@ -271,6 +274,11 @@ fn an_off_heap_limit_takes_the_place_of_the_store() {
         assert_eq!(added_sizes(&entry), json!([overhead, "2g", null]), "{conf}");
         assert_eq!(entry["sparkConf"][&limit], added_limit, "{conf}");
     }
+    let [cudf_enabled, cudf_limit] = [&enabled, &limit].map(|key| key.replace(".rapids.", ".cudf."));
+    let added =
+        &WayIn::Kubeflow.with_own_label(&json!({cudf_enabled: "true", cudf_limit: "3g"}))["sparkConf"];
+    assert_eq!([&added[&enabled], &added[&limit]], ["true", "3g"]);
+
     let too_small = WayIn::Kubeflow.with_own_label(&json!({enabled: "true", limit: "4g", OVERHEAD: "4g"}));
     assert_says(&too_small, "rejected", "RAPIDS needs at least 4928 MiB");
 }
@@ -282,6 +290,7 @@ fn a_job_that_only_explains_opens_no_gpu_and_so_any_overhead_will_do() {
         let entry = WayIn::Kubeflow.with_own_label(&conf);
         assert_eq!(executor_memory(&entry), 1536);
         assert_eq!(entry["sparkConf"]["spark.plugins"], "com.nvidia.spark.SQLPlugin");
+        assert_eq!(entry["sparkConf"]["spark.rapids.sql.mode"] == "explainOnly", mode.contains("cudf"));
     }
 }
 
@@ -291,9 +300,22 @@ fn a_conf_that_an_earlier_release_injected_keeps_its_size_and_gets_a_note() {
                       spark.plugins=com.nvidia.spark.SQLPlugin\nspark.rapids.memory.pinnedPool.size=205m\n";
     let entry = manifest(&[OWN_LABEL], &submitted(properties));
     assert_eq!((executor_memory(&entry), &entry["sparkConf"]), (1536, &json!({})));
-    assert_says(&entry, "queued", "can take 2061 MiB outside its heap, and its overhead is 512 MiB");
+    assert_says(&entry, "queued", "overhead is 512 MiB, and RAPIDS needs at least 2266 MiB");
 
-    let roomy = manifest(&[OWN_LABEL], &submitted(&properties.replace("=512m", "=2061m")));
-    assert_eq!(executor_memory(&roomy), 1024 + 2061);
-    assert!(!roomy["messages"].to_string().contains("outside its heap"), "{roomy}");
+    let roomy = manifest(&[OWN_LABEL], &submitted(&properties.replace("=512m", "=2266m")));
+    assert_eq!(executor_memory(&roomy), 1024 + 2266);
+    assert!(!roomy["messages"].to_string().contains("RAPIDS needs"), "{roomy}");
+}
+
+#[test]
+fn a_job_that_lists_the_plugin_itself_is_warned_once_by_the_figures_that_refuse_any_other() {
+    let why = "the executor's overhead is 4096 MiB, and RAPIDS needs at least 4928 MiB of it";
+    let mut conf = json!({OVERHEAD: "4g", POOL: "2g", STORE: "2g"});
+    assert_says(&WayIn::Kubeflow.with_own_label(&conf), "rejected", why);
+    conf["spark.plugins"] = "com.nvidia.spark.SQLPlugin".into();
+    for way in WayIn::ALL {
+        let entry = way.with_own_label(&conf);
+        assert_says(&entry, "queued", "; write 4928m or more in ");
+        assert_eq!(entry["messages"].to_string().matches(why).count(), 1, "{way:?}: {entry}");
+    }
 }

@@ -30,6 +30,7 @@ pub enum Reason {
     Evicted,
     Deactivated,
     RapidsNotApplied,
+    RapidsOverheadTooSmall,
     DevicesNotCounted,
     ReservationTooSmall,
     QuotaExhausted,
@@ -70,6 +71,7 @@ impl Reason {
                 | Self::Moved
                 | Self::TimeLimitIgnored
                 | Self::RapidsNotApplied
+                | Self::RapidsOverheadTooSmall
                 | Self::DevicesNotCounted
                 | Self::Unplaced
                 | Self::WaitingForRoom

@@ -103,6 +103,20 @@ fn too_small_an_overhead_is_refused_under_the_jobs_label_and_stays_on_the_cpu_un
     }
 }
 
+#[test]
+fn a_job_that_lists_the_plugin_itself_is_warned_of_too_small_an_overhead_on_apply_and_on_submit() {
+    let team = with_profile("rapids-itself", json!({"images": ["*"]}));
+    let (plugin, why) =
+        ("com.nvidia.spark.SQLPlugin", "overhead is 384 MiB, and RAPIDS needs at least 1856 MiB");
+    let application = team.application("etl", &json!({"sparkConf": {"spark.plugins": plugin}}));
+    let driver = team.create(&spark::driver_pod(team.name, "plain"));
+    for object in [application, spark::conf_map(&driver, &format!("spark.plugins={plugin}"))] {
+        let warnings = team.warnings_on_apply(&object, &[]);
+        assert!(warnings.contains(why), "{warnings}");
+    }
+    assert!(team.told(&driver, "RapidsOverheadTooSmall").contains(why));
+}
+
 /// The added lines are those of release 0.2.0, which let this job through.
 #[test]
 fn a_conf_that_an_earlier_release_injected_starts_at_the_size_that_it_has() {

@@ -102,7 +102,6 @@ impl Job {
         faults: &Faults,
     ) -> Draft {
         let mut injection = self.apply_profile(&preferences, context, profile, faults);
-        caveats.extend(injection.caveat.clone());
         let gang = self.gang(Elasticity::of(context.namespace, faults), faults);
         if self.alone.is_some() {
             caveats.push("this driver asks Kubernetes for no executors, so none is reserved".to_owned());

@@ -13,6 +13,9 @@ pub const SPILL_STORE: &str = "spark.rapids.memory.host.spillStorageSize";
 pub const OFF_HEAP_LIMIT_ENABLED: &str = "spark.rapids.memory.host.offHeapLimit.enabled";
 pub const OFF_HEAP_LIMIT: &str = "spark.rapids.memory.host.offHeapLimit.size";
 
+/// The keys on which an executor's size rests.
+pub const OF_MEMORY: [&str; 5] = [MODE, PINNED_POOL, SPILL_STORE, OFF_HEAP_LIMIT_ENABLED, OFF_HEAP_LIMIT];
+
 /// The spelling of `key` that counts in `conf`. A key that is not of RAPIDS has only one.
 pub fn spelling(conf: &Conf, key: &str) -> String {
     let Some(name) = key.strip_prefix(RAPIDS).or(key.strip_prefix(CUDF)) else {

@@ -56,12 +56,6 @@ struct Pools {
     store: u64,
 }
 
-impl Pools {
-    fn total(self) -> u64 {
-        self.pinned + self.store
-    }
-}
-
 /// The job's own overhead cannot hold what RAPIDS needs.
 pub struct Shortfall {
     why: String,
@@ -125,13 +119,13 @@ impl<'a> Memory<'a> {
         let pinned = self.stated_pool.unwrap_or(profiles_pool);
         let usual =
             Pools { pinned, store: self.stated_store(pinned).unwrap_or(pinned.max(STORE_BEYOND_POOL)) };
-        let advised = self.usual_overhead.max(self.heap / 10) + self.cuda() + usual.total();
+        let advised = self.usual_overhead.max(self.heap / 10) + self.need(usual);
 
         let mut sizes = Vec::new();
         let pools = match self.stated_overhead {
             Some(overhead) => {
                 let least = self.shrink(usual, 0);
-                if overhead < self.cuda() + least.total() {
+                if overhead < self.need(least) {
                     return Err(Box::new(self.shortfall(overhead, least, advised)));
                 }
                 self.shrink(usual, self.spare_in(overhead))
@@ -152,19 +146,22 @@ impl<'a> Memory<'a> {
     /// For a job whose conf is left as it is: says so if its executors can outgrow their pods.
     pub fn caveat(&self) -> Option<String> {
         let pinned = self.stated_pool.unwrap_or(0);
-        let store = self.stated_store(pinned).unwrap_or(pinned + STORE_BEYOND_POOL);
-        let pools = match self.store {
-            Store::Limited(limit) => limit,
-            // The store takes from the pool first. So a job that spills reaches the larger of the two.
-            Store::Unset | Store::Size(_) | Store::FollowsPool => pinned.max(store),
-        };
-        let (peak, overhead) = (self.cuda() + pools, self.stated_overhead.unwrap_or(self.usual_overhead));
-        (overhead < peak).then(|| {
+        let pools = Pools { pinned, store: self.stated_store(pinned).unwrap_or(pinned + STORE_BEYOND_POOL) };
+        let (need, overhead) = (self.need(pools), self.stated_overhead.unwrap_or(self.usual_overhead));
+        (overhead < need).then(|| {
             format!(
-                "the job lists the RAPIDS plugin itself, so its memory is left as it is; an executor that \
-                 spills can take {peak} MiB outside its heap, and its overhead is {overhead} MiB"
+                "the job lists the RAPIDS plugin itself, so its memory is left as it is, and an executor that \
+                 spills may be killed: {}; write {} or more in {}",
+                self.why_too_small(overhead, pools),
+                size_text(need),
+                self.overhead_setting(overhead).field
             )
         })
+    }
+
+    /// The least overhead that holds all of it.
+    fn need(&self, pools: Pools) -> u64 {
+        self.cuda() + pools.pinned + pools.store
     }
 
     fn cuda(&self) -> u64 {
@@ -199,13 +196,23 @@ impl<'a> Memory<'a> {
         Pools { pinned, store: self.stated_store(pinned).unwrap_or(rest) }
     }
 
-    fn shortfall(&self, overhead: u64, least: Pools, advised: u64) -> Shortfall {
-        let (cuda, cores, Pools { pinned, store }) = (self.cuda(), self.cores, least);
-        let why = format!(
+    fn why_too_small(&self, overhead: u64, pools: Pools) -> String {
+        let (cuda, cores, Pools { pinned, store }) = (self.cuda(), self.cores, pools);
+        format!(
             "the executor's overhead is {overhead} MiB, and RAPIDS needs at least {} MiB of it: {cuda} for \
              CUDA with {cores} core(s), {pinned} for the pinned pool and {store} for the spill store",
-            cuda + least.total()
-        );
+            self.need(pools)
+        )
+    }
+
+    /// Where the job states its overhead, or would.
+    fn overhead_setting(&self, overhead: u64) -> Setting {
+        let key = size::overhead_key(self.conf, Kind::Executor);
+        self.conf.setting(&key).cloned().unwrap_or_else(|| Setting::new(OVERHEAD, size_text(overhead)))
+    }
+
+    fn shortfall(&self, overhead: u64, least: Pools, advised: u64) -> Shortfall {
+        let why = self.why_too_small(overhead, least);
         let setting = |key: &str| self.conf.setting(&keys::spelling(self.conf, key)).cloned();
         let too_large = match self.store {
             _ if self.stated_pool > Some(overhead) => setting(PINNED_POOL),
@@ -213,9 +220,7 @@ impl<'a> Memory<'a> {
             Store::Limited(limit) if limit > overhead => setting(OFF_HEAP_LIMIT),
             _ => None,
         };
-        let key = size::overhead_key(self.conf, Kind::Executor);
-        let overhead = setting(&key).unwrap_or_else(|| Setting::new(&key, size_text(overhead)));
-        Shortfall { why, overhead, advised, too_large }
+        Shortfall { why, overhead: self.overhead_setting(overhead), advised, too_large }
     }
 }
 

@@ -73,6 +73,7 @@ impl Job {
             }
         } else {
             injector.profiles_conf();
+            injector.spell_for_every_release();
             match injector.memory(self) {
                 Ok(()) => {}
                 Err(_) if keys::only_explains(&injector.conf) => {}
@@ -131,6 +132,18 @@ impl Injector<'_> {
         for (key, value) in &self.choice.profile.spark_conf {
             if !is_set(&of_job, key) {
                 self.set(key, value);
+            }
+        }
+    }
+
+    /// A release that ignored a `spark.cudf.*` key would take other memory than the pod is sized for.
+    fn spell_for_every_release(&mut self) {
+        for key in keys::OF_MEMORY {
+            let counted = self.conf.value(&keys::spelling(&self.conf, key)).map(str::to_owned);
+            if let Some(value) = counted
+                && self.conf.value(key) != Some(&value)
+            {
+                self.set(key, &value);
             }
         }
     }
