@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use batchgate_model::{
     gang::resources::{PODS, Resources},
-    view::{Board, Queue},
+    view::{Board, Queue, Shown},
 };
 
 use crate::{
@@ -35,7 +35,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.cluster.with(async |api, own| {
-        let mut survey = Survey::as_wide_as_allowed(api, args.namespaces.chosen(), own);
+        let mut survey =
+            Survey::as_wide_as_allowed(api, args.namespaces.chosen(), own).showing(Shown::NoOutcome);
         args.showing.show(async || frame(args, survey.board().await?)).await.map(|()| ExitCode::SUCCESS)
     })
 }

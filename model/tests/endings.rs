@@ -4,11 +4,12 @@ use batchgate_model::{
     config::Config,
     facts::Facts,
     gang::Key,
+    kind::JobKind,
     marking, names,
     object::Reference,
     policy::Policy,
     queue::Backend,
-    view::{self, Board, Endings, Job, Setting, Snapshot, State},
+    view::{self, Board, Endings, Job, Setting, Shown, Snapshot, State},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -199,6 +200,78 @@ fn a_kept_cluster_gives_its_quota_back_only_when_kuberay_will_delete_it() {
     let kept = shown(&job, &[pod("head", "Running")]);
     assert!(kept.reason.ends_with("hold their quota until 1970-01-01T00:16:40Z."), "{}", kept.reason);
     assert!((1000..1020).contains(&expected_start(kept, Vec::new()).unwrap()));
+}
+
+#[test]
+fn a_deletion_strategy_says_until_when_a_cluster_is_kept() {
+    let rule = |policy: &str, field: &str, status: &str, seconds: u32| json!({"policy": policy, "condition": {field: status, "ttlSeconds": seconds}});
+    let rules = json!({"deletionRules": [
+        rule("DeleteWorkers", "jobStatus", "FAILED", 10),
+        rule("DeleteSelf", "jobStatus", "FAILED", 900),
+        rule("DeleteCluster", "jobDeploymentStatus", "Failed", 590),
+        rule("DeleteWorkers", "jobStatus", "SUCCEEDED", 10),
+    ]});
+    let by_outcome = json!({"onSuccess": {"policy": "DeleteSelf"}, "onFailure": {"policy": "DeleteNone"}});
+    for (strategy, deployment, of_ray, until) in [
+        (&rules, "Failed", "FAILED", Some(1000)),
+        (&rules, "Failed", "RUNNING", Some(1000)),
+        (&rules, "Complete", "FAILED", Some(1310)),
+        (&rules, "Complete", "SUCCEEDED", None),
+        (&by_outcome, "Complete", "SUCCEEDED", Some(610)),
+        (&by_outcome, "Failed", "FAILED", None),
+        (&by_outcome, "Complete", "STOPPED", None),
+    ] {
+        let mut job = ray_job(deployment, of_ray);
+        job["spec"]["deletionStrategy"] = strategy.clone();
+        if *strategy == by_outcome {
+            job["spec"]["shutdownAfterJobFinishes"] = true.into();
+            job["spec"]["ttlSecondsAfterFinished"] = 200.into();
+        }
+        let until = until.map_or("you delete it".to_owned(), |second| at(second).to_string());
+        let reason = shown(&job, &[pod("head", "Running")]).reason;
+        assert!(reason.ends_with(&format!("quota until {until}.")), "{deployment}, {of_ray}: {reason}");
+    }
+}
+
+#[test]
+fn a_kind_is_listed_only_where_something_that_is_shown_depends_on_it() {
+    let live = |namespace: &str, job: Value| Job::named(namespace, Reference::to(&job));
+    let spark = |namespace| live(namespace, spark_application("RUNNING", &Value::Null));
+    let ray = |namespace| live(namespace, ray_job("Running", "RUNNING"));
+    let cluster = |namespace| Job { namespace, ..row(&[pod("head", "Running")]) };
+    // Of the Spark kinds, and of RayJobs. An empty name stands for all namespaces.
+    let cases: [(_, _, _, &[&str], &[&str]); 8] = [
+        (vec![spark("team"), ray("team"), ray("other")], "", Shown::NoOutcome, &[], &[]),
+        (vec![spark("team"), spark("other")], "team", Shown::LiveJobs, &["team"], &[]),
+        (vec![spark("team"), spark("other")], "", Shown::LiveJobs, &[""], &[]),
+        (vec![spark("other")], "team", Shown::EndedJobsToo, &["team"], &["team"]),
+        (vec![spark("team"), ray("other")], "team", Shown::LiveJobs, &["team"], &["other"]),
+        (vec![ray("team"), ray("other")], "", Shown::LiveJobs, &[""], &[""]),
+        (
+            vec![cluster("team".into()), cluster("other".into())],
+            "team",
+            Shown::LiveJobs,
+            &["team"],
+            &["team"],
+        ),
+        (vec![row(&[pod("submitter", "Running")])], "team", Shown::LiveJobs, &["team"], &["team"]),
+    ];
+    for (case, (rows, chosen, shown, of_spark, of_ray)) in cases.into_iter().enumerate() {
+        let endings = Endings::new(rows);
+        for kind in JobKind::all() {
+            let want = match kind.name {
+                "SparkApplication" => of_spark,
+                "RayJob" => of_ray,
+                _ => &[],
+            };
+            assert_eq!(
+                Vec::from_iter(endings.where_to_list(kind, chosen, shown)),
+                want,
+                "{case}: {}",
+                kind.name
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Checks a namespace that holds room on the nodes, and names its jobs that wait for some.
 
-use batchgate_model::{apis, names, object, queue::Backend, room::WAITING};
+use batchgate_model::{apis, names, object, queue::Backend, room::WAITING, view::Shown};
 
 use super::{Checked, Finding, Installation};
 use crate::survey::Survey;
@@ -19,7 +19,7 @@ pub async fn check(found: &Installation<'_>, namespace: &str, backend: Backend) 
             format!("its jobs cannot start, because namespace {} is missing", names::ROOM_NAMESPACE);
         return Ok(vec![Finding::error(message, "run helm upgrade, or apply install.yaml again")]);
     }
-    let mut jobs = Survey::new(found.api, namespace).jobs().await?.jobs;
+    let mut jobs = Survey::new(found.api, namespace).showing(Shown::NoOutcome).jobs().await?.jobs;
     jobs.retain(|job| job.reason.starts_with(WAITING));
     let fix = "wait for other jobs to end, or add nodes";
     let shown = jobs

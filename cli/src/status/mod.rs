@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use batchgate_api::Api;
-use batchgate_model::view::{Board, Job};
+use batchgate_model::view::{Board, Job, Shown};
 
 use crate::{
     cluster,
@@ -29,7 +29,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.cluster.with(async |api, own| {
         let namespace = args.namespaces.chosen().unwrap_or(own);
-        let mut survey = Survey::new(api, namespace);
+        let shown = if args.job.is_some() { Shown::EndedJobsToo } else { Shown::LiveJobs };
+        let mut survey = Survey::new(api, namespace).showing(shown);
         args.showing.show(async || frame(args, api, namespace, survey.jobs().await?).await).await?;
         Ok(ExitCode::SUCCESS)
     })

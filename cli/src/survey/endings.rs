@@ -1,48 +1,40 @@
-//! Reads how jobs have ended from their own resources, with one list for each kind that can end.
+//! Reads how jobs have ended from their own resources.
 
 use batchgate_api::Api;
 use batchgate_model::{
     config::Config,
-    kind::{JobKind, ending},
+    kind::JobKind,
     object,
     policy::Policy,
-    view::{Endings, Job},
+    view::{Endings, Shown},
 };
 use kube::api::ListParams;
 
-use super::lists::Namespaces;
+use super::Rows;
 
-/// `rows` are those of `scope`, which is wider than the `chosen` namespace if the user may read more. Returns them
-/// corrected, and what could not be read.
-pub async fn correct(
-    api: &Api,
-    rows: Vec<Job>,
-    [scope, chosen]: [&str; 2],
-    namespaces: &Namespaces,
-    config: Option<&Config>,
-) -> (Vec<Job>, Vec<String>) {
+/// `chosen` is the namespace whose jobs are shown, or is empty for all of them. `rows` may have those of others too.
+pub async fn correct(api: &Api, rows: &mut Rows, chosen: &str, shown: Shown, config: Option<&Config>) {
     let no_config = Config::default();
     let config = config.unwrap_or(&no_config);
-    let depends_on = |kind: &JobKind| {
-        rows.iter().any(|row| kind.is(&row.basis.job) && ending::only_its_status_tells(&row.basis.job))
-    };
-    let kinds: Vec<_> =
-        JobKind::all().filter(|kind| kind.ending.is_some()).map(|kind| (kind, depends_on(kind))).collect();
-    let (mut endings, mut notes) = (Endings::new(rows), Vec::new());
-    for (kind, is_needed) in kinds {
-        let mut take = |job| {
-            let namespace = namespaces.get(object::namespace(&job));
-            endings.take_in(&job, namespace.map(|namespace| Policy::new(namespace, config)));
-        };
-        let mut listed = api.each(kind.api, scope, ListParams::default(), &mut take).await;
-        if scope != chosen && listed.as_ref().is_err_and(batchgate_api::Error::is_forbidden) {
-            listed = api.each(kind.api, chosen, ListParams::default(), take).await;
+    let mut endings = Endings::new(std::mem::take(&mut rows.jobs));
+    for kind in JobKind::all() {
+        let mut failure = None;
+        for scope in endings.where_to_list(kind, chosen, shown) {
+            let is_chosen = scope == chosen;
+            let take = |job| {
+                let namespace = if is_chosen { rows.namespaces.get(object::namespace(&job)) } else { None };
+                endings.take_in(&job, namespace.map(|namespace| Policy::new(namespace, config)));
+            };
+            let listed = api.each(kind.api, &scope, ListParams::default(), take).await;
+            if let Err(error) = listed
+                && (!error.is_forbidden() || (is_chosen && endings.depends_on(kind)))
+            {
+                failure = Some(error);
+            }
         }
-        if let Err(error) = listed
-            && (is_needed || !error.is_forbidden())
-        {
-            notes.push(format!("a {} that has ended may not be shown as such: {error}", kind.name));
+        if let Some(error) = failure {
+            rows.notes.push(format!("a {} that has ended may not be shown as such: {error}", kind.name));
         }
     }
-    (endings.into_rows(), notes)
+    rows.jobs = endings.into_rows();
 }

@@ -15,7 +15,7 @@ use batchgate_model::{
     kind::{self, Measured, Subject},
     look::parked,
     names,
-    view::{Board, Details, Event, Events, Job, Setting, Snapshot},
+    view::{Board, Details, Event, Events, Job, Setting, Shown, Snapshot},
 };
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::jiff::Timestamp;
@@ -33,6 +33,7 @@ pub struct Survey<'a> {
     namespace: &'a str,
     /// The namespace to which a board turns if the user may not read all of them.
     fallback: Option<&'a str>,
+    shown: Shown,
     /// What need not be measured again at the next refresh, by the uid of the gang's first pod.
     sized: HashMap<String, Measured>,
     /// The same from the refresh before this one.
@@ -48,9 +49,31 @@ enum Reach<'a> {
     Only(&'a Job),
 }
 
+/// What has been read of one namespace or of all.
+struct Rows {
+    jobs: Vec<Job>,
+    /// Those on Slurm or HTCondor, whose state is our own.
+    on_sites: Vec<Job>,
+    namespaces: Namespaces,
+    /// What could not be read.
+    notes: Vec<String>,
+}
+
 impl<'a> Survey<'a> {
     pub fn new(api: &'a Api, namespace: &'a str) -> Self {
-        Self { api, namespace, fallback: None, sized: HashMap::new(), sized_before: HashMap::new() }
+        Self {
+            api,
+            namespace,
+            fallback: None,
+            shown: Shown::EndedJobsToo,
+            sized: HashMap::new(),
+            sized_before: HashMap::new(),
+        }
+    }
+
+    /// Leaves unread what is needed only to show more than this.
+    pub fn showing(self, shown: Shown) -> Self {
+        Self { shown, ..self }
     }
 
     /// If none is `chosen`, of all namespaces or, for a user who may not read those, of their `own`.
@@ -90,39 +113,43 @@ impl<'a> Survey<'a> {
             Reach::Lines if !own.is_empty() => Some(self.rows(own, None, &home, &setting).await?),
             Reach::Lines | Reach::Cluster => None,
         };
-        let is_enough =
-            |jobs: &[Job]| matches!(reach, Reach::Only(_)) || jobs.iter().all(|job| job.basis.turn.is_none());
-        let ((jobs, notes), sees_all) = match near {
-            Some(near) if is_enough(&near.0) => (near, false),
+        let is_alone = matches!(reach, Reach::Only(_));
+        let (mut rows, sees_all) = match near {
+            Some(near) if is_alone || near.jobs.iter().all(|job| job.basis.turn.is_none()) => (near, false),
             near => match self.rows("", None, &home, &setting).await {
                 Err(error) if error.is_forbidden() && !own.is_empty() => {
-                    let (jobs, mut notes) = match near {
+                    let mut rows = match near {
                         Some(near) => near,
                         None => self.rows(own, None, &home, &setting).await?,
                     };
-                    notes.push(ONLY_ONE_NAMESPACE.to_owned());
-                    ((jobs, notes), false)
+                    rows.notes.push(ONLY_ONE_NAMESPACE.to_owned());
+                    (rows, false)
                 }
                 all => (all?, true),
             },
         };
-        let mut board = Board { notes, ..Board::new(jobs, &setting, sees_all, Timestamp::now()) };
+        if !is_alone {
+            endings::correct(self.api, &mut rows, own, self.shown, home.config.as_ref()).await;
+        }
+        rows.jobs.append(&mut rows.on_sites);
+        let mut board =
+            Board { notes: rows.notes, ..Board::new(rows.jobs, &setting, sees_all, Timestamp::now()) };
         if !own.is_empty() {
             board.narrow_to(own);
         }
         Ok(board)
     }
 
-    /// The jobs of one namespace or of all, or `only` one, and what could not be read.
+    /// The jobs of one namespace or of all, or `only` one.
     async fn rows(
         &mut self,
         scope: &str,
         only: Option<&Job>,
         home: &Home,
         setting: &Setting,
-    ) -> Result<(Vec<Job>, Vec<String>)> {
+    ) -> Result<Rows> {
         let (api, config) = (self.api, home.config.as_ref());
-        let (Listed { gangs, strangers: mut jobs, mut notes }, events, namespaces) = tokio::try_join!(
+        let (Listed { gangs, strangers: mut jobs, notes }, events, namespaces) = tokio::try_join!(
             Listed::read(api, scope, only.map(|job| &*job.gang)),
             lists::events(api, scope, only.map(|job| &*job.basis.job.uid)),
             async {
@@ -155,15 +182,12 @@ impl<'a> Survey<'a> {
             entry.into_iter().for_each(|own| gang.add_to_ledger(vec![own]));
             jobs.push(Job::new(&gang, job, measured.as_ref(), events, now));
         }
-        if only.is_some() {
-            return Ok((jobs, notes));
+        let mut on_sites = Vec::new();
+        if only.is_none() {
+            jobs.extend(reported::jobs(api, &namespaces, config).await?);
+            on_sites = sites::jobs(api, scope, &events, now).await?;
         }
-        jobs.extend(reported::jobs(api, &namespaces, config).await?);
-        let (mut jobs, unread) =
-            endings::correct(api, jobs, [scope, self.namespace], &namespaces, config).await;
-        notes.extend(unread);
-        jobs.extend(sites::jobs(api, scope, &events, now).await?);
-        Ok((jobs, notes))
+        Ok(Rows { jobs, on_sites, namespaces, notes })
     }
 
     /// None where its reservation or its Events say enough.

@@ -81,6 +81,13 @@ fn a_ray_job_whose_deadline_would_count_while_it_waits_is_told_the_fix() {
         let shuts_down = ray_job(&format!("{field}: 60, shutdownAfterJobFinishes: true"), "");
         assert_eq!(manifest(&[], &shuts_down)["messages"], json!([]));
     }
+    let rules = "deletionRules: [{policy: DeleteCluster, condition: {jobStatus: FAILED}}]";
+    let has_rules = ray_job(&format!("activeDeadlineSeconds: 60, deletionStrategy: {{{rules}}}"), "");
+    assert_says(
+        &manifest(&[], &has_rules),
+        "queued",
+        "true in place of spec.deletionStrategy.deletionRules,",
+    );
 }
 
 #[test]

@@ -71,6 +71,18 @@ pub fn only_its_status_tells(job: &Reference) -> bool {
     ray::JOB.is(job)
 }
 
+/// The kind that must be read to know how a gang has ended, given what its pods or its reservation name as its job.
+pub fn kind_that_tells(named: &Reference) -> Option<&'static JobKind> {
+    let is_of_ray = ray::JOB.is(named) || ray::CLUSTER.is(named) || named.group_kind() == ("batch", "Job");
+    is_of_ray.then_some(&ray::JOB)
+}
+
+/// Whether a job of this kind can wait for another run while its gang has nothing in the cluster. A RayJob cannot:
+/// it makes its next cluster as soon as the last has gone.
+pub fn pauses_between_runs(kind: &JobKind) -> bool {
+    kind.api != ray::JOB.api
+}
+
 /// The kind and the name of each object through which the job makes its pods. Those pods do not name the job.
 pub fn pod_makers(job: &Value) -> Vec<(&'static str, String)> {
     if ray::JOB.is(&Reference::to(job)) { ray::job::pod_makers(job) } else { Vec::new() }

@@ -1,6 +1,6 @@
 //! Corrects the rows of `status`, which are made from pods, by what each job's operator says of its end.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use crate::{
     fault::Faults,
     gang::member::Outcome,
     kind::{
-        self, Preferences,
+        self, JobKind, Preferences,
         ending::{self, Ending},
     },
     namespace,
@@ -24,6 +24,15 @@ use crate::{
 pub struct Kept {
     /// None if only deleting the job is known to stop them.
     pub until: Option<Timestamp>,
+}
+
+/// What a reader of the cluster goes on to show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shown {
+    /// Nothing that depends on how a job has ended.
+    NoOutcome,
+    LiveJobs,
+    EndedJobsToo,
 }
 
 /// Takes the jobs one at a time, so that a long list need not be kept.
@@ -45,7 +54,36 @@ impl Endings {
         Self { rows, places }
     }
 
-    /// `job` is a stored resource of a kind that can end. `policy` is None unless its namespace has opted in.
+    /// The namespaces in which a kind has to be listed, to show the jobs of the `chosen` one. An empty name stands
+    /// for all of them.
+    pub fn where_to_list(&self, kind: &JobKind, chosen: &str, shown: Shown) -> BTreeSet<String> {
+        let mut namespaces = BTreeSet::new();
+        if shown == Shown::NoOutcome || kind.ending.is_none() {
+            return namespaces;
+        }
+        if shown == Shown::EndedJobsToo || ending::pauses_between_runs(kind) {
+            namespaces.insert(chosen.to_owned());
+        }
+        for row in self.rows.iter().filter(|row| row.basis.is_live && !row.basis.is_stranger) {
+            if ending::kind_that_tells(&row.basis.job).is_none_or(|teller| teller.api != kind.api) {
+                continue;
+            }
+            if chosen.is_empty() || row.namespace == chosen {
+                namespaces.insert(chosen.to_owned());
+            } else if kind.is(&row.basis.job) {
+                // Its cluster may be one that is kept, which changes when the jobs behind it can start.
+                namespaces.insert(row.namespace.clone());
+            }
+        }
+        namespaces
+    }
+
+    /// Whether some row may be wrong unless this kind is read.
+    pub fn depends_on(&self, kind: &JobKind) -> bool {
+        self.rows.iter().any(|row| kind.is(&row.basis.job) && ending::only_its_status_tells(&row.basis.job))
+    }
+
+    /// `job` is a stored resource of a kind that can end. With no `policy`, it gets no row if it has none yet.
     pub fn take_in(&mut self, job: &Value, policy: Option<Policy>) {
         let (reference, runs) = (Reference::to(job), self.runs_of(job));
         if ending::only_its_status_tells(&reference) {

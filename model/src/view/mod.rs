@@ -16,7 +16,7 @@ mod snapshot;
 
 pub use board::{Board, Queue, Report, Setting};
 pub use details::{Details, Event, Events};
-pub use endings::{Endings, Kept};
+pub use endings::{Endings, Kept, Shown};
 pub use job::{Job, Mode, Order, Range};
 pub use metrics::{Counted, Measure, Metrics, Tally};
 pub use published::Published;

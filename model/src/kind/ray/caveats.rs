@@ -31,9 +31,13 @@ impl Cluster<'_> {
         if shutdown.is_set() && *shutdown.value() != false {
             return None;
         }
+        // KubeRay fails a job that has both.
+        let rules = spec.get("deletionStrategy").get("deletionRules");
+        let in_place_of =
+            if rules.is_set() { format!(" in place of {}", rules.path()) } else { String::new() };
         Some(format!(
-            "{} counts while the job waits in its queue, so the job can fail without having run; set {}: true, \
-             and it counts from the job's start",
+            "{} counts while the job waits in its queue, so the job can fail without having run; set {}: \
+             true{in_place_of}, and it counts from the job's start",
             deadline.path(),
             shutdown.path()
         ))

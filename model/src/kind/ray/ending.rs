@@ -17,7 +17,10 @@ use crate::{
 const BEFORE_THE_LOG: &str = ", last available logs";
 
 crate::typed! {
-    struct Spec { shutdown_after_job_finishes: bool, ttl_seconds_after_finished: u32, deletion_strategy: Value }
+    struct Spec { shutdown_after_job_finishes: bool, ttl_seconds_after_finished: u32, deletion_strategy: Option<Strategy> }
+    struct Strategy { on_success: Rule, on_failure: Rule, deletion_rules: Vec<Rule> }
+    struct Rule { policy: String, condition: Condition }
+    struct Condition { job_status: Option<String>, job_deployment_status: String, ttl_seconds: u32 }
     struct Status {
         job_deployment_status: String,
         job_status: String,
@@ -49,11 +52,8 @@ pub(super) fn read(job: &Value) -> Option<Ending> {
         (None, Some(time)) if has_reached_ray => Start::NotBefore(time),
         (None, _) => Start::Unknown,
     };
-    let mut pods_go = None;
-    if spec.shutdown_after_job_finishes && spec.deletion_strategy.is_null() {
-        let delay = Duration::from_secs(spec.ttl_seconds_after_finished.into());
-        pods_go = status.end_time.and_then(|end| end.checked_add(delay).ok());
-    }
+    let kept_for = seconds_until_deletion(&spec, &status).map(|seconds| Duration::from_secs(seconds.into()));
+    let pods_go = status.end_time.zip(kept_for).and_then(|(end, kept_for)| end.checked_add(kept_for).ok());
     Some(Ending {
         runs_again: status.job_deployment_status == "Retrying",
         started,
@@ -61,4 +61,26 @@ pub(super) fn read(job: &Value) -> Option<Ending> {
         pods_go,
         ..Ending::new(outcome, reason, message)
     })
+}
+
+/// How long after the job's end KubeRay deletes its cluster. None if it keeps that, or keeps the head.
+fn seconds_until_deletion(spec: &Spec, status: &Status) -> Option<u32> {
+    let Some(strategy) = &spec.deletion_strategy else {
+        return spec.shutdown_after_job_finishes.then_some(spec.ttl_seconds_after_finished);
+    };
+    let deletes_cluster = |rule: &Rule| matches!(rule.policy.as_str(), "DeleteCluster" | "DeleteSelf");
+    if strategy.deletion_rules.is_empty() {
+        let rule = match status.job_status.as_str() {
+            "SUCCEEDED" => &strategy.on_success,
+            "FAILED" => &strategy.on_failure,
+            _ => return None,
+        };
+        return deletes_cluster(rule).then_some(spec.ttl_seconds_after_finished);
+    }
+    let applies = |rule: &Rule| match &rule.condition.job_status {
+        Some(job_status) => *job_status == status.job_status,
+        None => rule.condition.job_deployment_status == status.job_deployment_status,
+    };
+    let rules = strategy.deletion_rules.iter().filter(|rule| deletes_cluster(rule) && applies(rule));
+    rules.map(|rule| rule.condition.ttl_seconds).min()
 }
