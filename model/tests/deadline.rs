@@ -1,6 +1,26 @@
-//! Which jobs are parked for their deadline.
+//! Which jobs are parked for their deadline, and until when.
 
-use batchgate_model::{kind::parking, names, write::Verb};
+use batchgate_model::{
+    apis,
+    config::Config,
+    facts::Facts,
+    gang::{
+        Gang, Key, Role,
+        lifecycle::Room,
+        marks::Marks,
+        notice::{Notice, Reason},
+        shape::PodShape,
+    },
+    kind::{parking, suspension},
+    look::{Checks, Decision, Surroundings, decide, observe},
+    marking, names, object,
+    queue::{Action, Backend, Request, builtin::Queues},
+    quota,
+    room::{self, Post, Stage, Wish},
+    view::{Snapshot, Suspended},
+    write::Verb,
+};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 fn job(kind: &str, spec: &Value, deployment: &str) -> Value {
@@ -42,4 +62,170 @@ fn a_job_that_is_parked_again_keeps_the_size_of_its_pods_until_it_is_edited() {
     assert!(parking::was_sized_by_its_pods(&job));
     job["spec"]["entrypoint"] = "b".into();
     assert!(!parking::was_sized_by_its_pods(&job));
+}
+
+fn pod_spec(cpu: &str) -> Value {
+    json!({"containers": [{"name": "ray", "resources": {"requests": {"cpu": cpu}}}]})
+}
+
+fn head_of(cpu: &str) -> Gang {
+    Gang { roles: vec![Role::new("head", 1, 1, PodShape::stored(&json!({"spec": pod_spec(cpu)})))] }
+}
+
+fn owner(kind: &str, name: &str) -> Value {
+    json!([{"apiVersion": "ray.io/v1", "kind": kind, "name": name, "uid": name, "controller": true}])
+}
+
+/// A job whose manifest has a head of one cpu, and its cluster.
+fn job_and_cluster() -> [Value; 2] {
+    let of_cluster = json!({"headGroupSpec": {"template": {"spec": pod_spec("1")}}});
+    let spec = json!({
+        "activeDeadlineSeconds": 60, "shutdownAfterJobFinishes": true, "submissionMode": "HTTPMode", "rayClusterSpec": of_cluster,
+    });
+    let (mut ray_job, mut cluster) =
+        (job("RayJob", &spec, "Initializing"), job("RayCluster", &of_cluster, ""));
+    ray_job["metadata"] =
+        json!({"name": "a", "namespace": "team", "uid": "a", "creationTimestamp": Timestamp::UNIX_EPOCH});
+    cluster["metadata"] =
+        json!({"name": "c", "namespace": "team", "uid": "c", "ownerReferences": owner("RayJob", "a")});
+    [ray_job, cluster]
+}
+
+fn parked(mut resource: Value) -> Value {
+    parking::park_new(&mut resource);
+    resource["metadata"]["annotations"][names::SUSPENDED] = "g".into();
+    resource
+}
+
+/// A gang that the built-in queue has admitted with a head of this size.
+fn admitted(cpu: &str, resources: &[Value]) -> Snapshot {
+    let (key, config) = (Key::new("team", "g"), Config::default());
+    let marks =
+        Marks { gang: "g".into(), queue: "default".into(), backend: "builtin".into(), ..Marks::default() };
+    let request = Request::new("team", marks, None, head_of(cpu));
+    let Action::Ledger(join) = Backend::Builtin.reserve(&request, apis::CONFIG_MAP, &[]) else {
+        panic!("no edit of the ledger")
+    };
+    let mut queues = Queues::default();
+    queues.edit(join);
+    queues.commit(queues.plan(&config, Default::default()).unwrap());
+    Snapshot {
+        listings: vec![(Backend::Builtin, queues.listing(&key, &config))],
+        suspended: resources.iter().filter_map(Suspended::read).map(|(_, job)| job).collect(),
+        ..Snapshot::new(key)
+    }
+}
+
+/// In a namespace that holds room. `in_quota` is the answer of its ResourceQuota, if it has one.
+fn look(gang: &Snapshot, resources: &[Value], has_all_places: bool, in_quota: Option<Room>) -> Decision {
+    let namespace = json!({"metadata": {"name": "team", "labels": {names::BACKEND: "builtin"}}});
+    let quota = in_quota.map(|room| quota::Standing { room, ..quota::Standing::default() });
+    let around = Surroundings {
+        config: &Config::default(),
+        now: Timestamp::UNIX_EPOCH,
+        is_enforced: true,
+        holds_room: true,
+        room: &room::Standing { has_all_places, ..room::Standing::default() },
+        checks: &Checks::default(),
+        quota: quota.as_ref(),
+        recalled: None,
+    };
+    let mut facts = Facts::default();
+    loop {
+        let query = match observe(gang, around, &facts) {
+            Ok(seen) => return decide(&seen),
+            Err(query) => *query,
+        };
+        let of_kind = |kind: &str| resources.iter().find(|resource| resource["kind"] == kind).cloned();
+        let answer = match query.kind.plural {
+            "namespaces" => Some(namespace.clone()),
+            "rayjobs" => of_kind("RayJob"),
+            "rayclusters" => of_kind("RayCluster"),
+            _ => None,
+        };
+        facts.answer(query, answer);
+    }
+}
+
+/// The value that each write to the RayJob gives to `spec.suspend`.
+fn writes_to_job(decision: &Decision) -> Value {
+    let mut values = Vec::new();
+    for action in &decision.actions {
+        if let Action::Write(write) = action
+            && let Verb::Patch(patch) = &write.verb
+            && write.kind.plural == "rayjobs"
+        {
+            values.push(patch["spec"]["suspend"].clone());
+        }
+    }
+    values.into()
+}
+
+#[test]
+fn a_job_that_was_parked_again_for_its_sidecars_is_resumed_only_once_it_has_its_places() {
+    let [job, _] = job_and_cluster();
+    let mut job = parked(job);
+    job["metadata"]["annotations"][names::JOB_DIGEST] = suspension::digest(&job).into();
+    let resources = [job];
+    let gang = admitted("1100m", &resources);
+
+    let waiting = look(&gang, &resources, false, None);
+    assert_eq!(waiting.actions, []);
+    assert!(matches!(waiting.room, Post::Wish(Wish { stage: Stage::Admitted(_), .. })), "{waiting:?}");
+    assert_eq!(writes_to_job(&look(&gang, &resources, true, None)), json!([false]));
+}
+
+#[test]
+fn its_places_are_as_large_as_its_pods_were() {
+    let mut declared = head_of("1");
+    let mut spec = pod_spec("100m");
+    spec["initContainers"] = pod_spec("200m")["containers"].take();
+    spec["overhead"] = json!({"cpu": "50m"});
+    declared.roles.push(Role::new("workers", 3, 3, PodShape::stored(&json!({"spec": spec}))));
+    let mut real = declared.clone();
+    real.roles[1].shape = head_of("450m").roles.remove(0).shape;
+    assert_eq!(room::as_reserved(&declared, &real.shares()).shares(), real.shares());
+}
+
+#[test]
+fn a_job_whose_pods_outgrow_the_places_that_it_was_resumed_on_is_parked_again_at_once() {
+    let [mut job, cluster] = job_and_cluster();
+    job["metadata"]["annotations"] = json!({names::PARKED: Timestamp::UNIX_EPOCH, names::RESUMED: "g"});
+    let resources = [job, cluster];
+    // A write that leaves `suspend` alone only takes our marks off.
+    for (cpu, writes) in [("1100m", json!([true])), ("1", json!([null]))] {
+        let labels = json!({names::GANG: "g", names::QUEUE: "default", names::BACKEND: "builtin", "ray.io/node-type": "head"});
+        let metadata = json!({"name": "head", "labels": labels, "ownerReferences": owner("RayCluster", "c")});
+        let mut head = json!({"metadata": metadata, "spec": pod_spec(cpu)});
+        head["spec"]["schedulingGates"] = json!([{"name": names::GATE}]);
+        let gang =
+            Snapshot { pods: vec![marking::member(&head).unwrap()].into(), ..admitted("1", &resources) };
+        assert_eq!(writes_to_job(&look(&gang, &resources, false, None)), writes, "{cpu}");
+    }
+}
+
+#[test]
+fn a_retry_whose_cluster_has_to_wait_under_a_resource_quota_is_parked_itself() {
+    let [job, cluster] = job_and_cluster();
+    let resources = [job, parked(cluster)];
+    let gang = admitted("1", &resources);
+    for (in_quota, writes) in [
+        (Room::Short(Notice::new(Reason::Queued, "It is full.")), json!([true])),
+        (Room::Undecided, json!([])),
+        (Room::Free, json!([])),
+    ] {
+        assert_eq!(writes_to_job(&look(&gang, &resources, true, Some(in_quota))), writes);
+    }
+}
+
+#[test]
+fn such_a_job_is_not_resumed_while_that_cluster_is_there() {
+    let [job, mut cluster] = job_and_cluster().map(parked);
+    cluster["metadata"]["creationTimestamp"] = json!(Timestamp::from_second(60).unwrap());
+    for resources in [[job.clone(), cluster.clone()], [cluster, job.clone()]] {
+        let decision = look(&admitted("1", &resources), &resources, true, Some(Room::Free));
+        assert_eq!(writes_to_job(&decision), json!([]), "{} first", object::name(&resources[0]));
+    }
+    let alone = [job];
+    assert_eq!(writes_to_job(&look(&admitted("1", &alone), &alone, true, Some(Room::Free))), json!([false]));
 }

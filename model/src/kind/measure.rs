@@ -37,6 +37,8 @@ pub struct Measured {
     /// An object that lives as long as `job`, for a backend that would take a lone pod for a job of one pod.
     pub second_owner: Option<Reference>,
     pub size: Size,
+    /// Set for a job with no pods whose reservation stands for its size. That knows no shapes, and its manifest does.
+    pub declared: Option<Gang>,
     pub origin: Origin,
     pub preferences: Preferences,
     /// Set for a job that has no pod to carry them.
@@ -60,6 +62,7 @@ impl Measured {
             job_owns_reservation: true,
             second_owner: None,
             size,
+            declared: None,
             origin: Origin::default(),
             preferences: Preferences::default(),
             marks: None,
@@ -69,6 +72,11 @@ impl Measured {
             given_up: None,
             recheck: None,
         }
+    }
+
+    /// For a manifest whose job keeps the reservation that was made for its real pods.
+    pub fn keeping_its_reservation(self) -> Self {
+        Self { declared: self.size.gang().cloned(), size: Size::AsReserved, ..self }
     }
 }
 

@@ -132,7 +132,7 @@ pub fn park(job: &Value, gang: &str) -> Option<Write> {
     write(job, &json!({names::PARKED: WAITING, names::SUSPENDED: gang, names::RESUMED: null}), true)
 }
 
-/// For a job with a deadline whose pods wait in their queue. None once its work may have begun.
+/// For a job with a deadline whose gang has to wait. None once its work may have begun.
 pub fn park_for_deadline(job: &Value, gang: &str) -> Option<Write> {
     if !ray::job::is_initializing(job) || object::is_terminating(job) {
         return None;

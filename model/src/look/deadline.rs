@@ -1,4 +1,4 @@
-//! A job whose operator counts a deadline whenever it is not suspended. It does all its waiting parked.
+//! A job whose operator counts a deadline whenever it is not suspended. It does all its waiting suspended.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -7,8 +7,9 @@ use super::{Decision, Observed};
 use crate::{
     facts::{Facts, Known},
     gang::{
-        Slot,
-        lifecycle::{Admission, Comeback},
+        Gang, Slot,
+        lifecycle::{Admission, Comeback, Step},
+        notice::Reason,
         pods,
     },
     kind::{parking, suspension},
@@ -27,15 +28,28 @@ pub(super) fn observe(seen: &Observed, facts: &Facts) -> Known<Option<Value>> {
 }
 
 impl Observed<'_> {
-    /// Whether the gang has no pods, and must get none until they could start.
+    /// Whether the gang has no pods, and must get none until they could start. It may have been evicted.
     pub(super) fn is_parked_with_deadline(&self) -> bool {
-        self.job_with_deadline.is_some() && self.evicted.parked_job().is_some()
+        self.job_with_deadline.is_some() && self.evicted.comeback.is_some()
+    }
+
+    /// The roles that its manifest declares, if it has no pods and its reservation stands for its size.
+    pub(super) fn declared(&self) -> Option<&Gang> {
+        self.measured.as_ref()?.declared.as_ref()
     }
 
     /// Such a job keeps its place when it is resumed, although its pods are new.
     pub(super) fn age_order_with_deadline(&self) -> Option<(Timestamp, u64)> {
         Some((object::created(self.job_with_deadline.as_ref()?)?, 0))
     }
+}
+
+/// Whether its pods have turned out larger than the places that it was resumed on, and so must wait for others.
+pub(super) fn has_outgrown_its_places(seen: &Observed) -> bool {
+    seen.job_with_deadline.is_some()
+        && seen.hold.is_some()
+        && pods::leader(&seen.gang.pods).is_some()
+        && seen.steps().contains(&Step::Replace)
 }
 
 pub(super) fn decide(seen: &Observed, decision: &mut Decision) {
@@ -46,17 +60,22 @@ pub(super) fn decide(seen: &Observed, decision: &mut Decision) {
             | Admission::Evicted { waiting: Some(_), .. }
             | Admission::Delegated { is_admitted: false, .. }
     );
-    let Some(leader) = pods::leader(&seen.gang.pods) else {
-        if waits_in_its_queue && seen.evicted.comeback == Some(Comeback::WhenResumed) {
-            tell_why_it_waits(seen, decision);
+    let is_held_back = seen.evicted.comeback == Some(Comeback::WhenResumed);
+    if waits_in_its_queue && is_held_back {
+        tell_why_it_waits(seen, decision);
+    }
+    let is_told = |test: fn(Reason) -> bool| decision.notices.iter().any(|(_, notice)| test(notice.reason));
+    let must_wait = match pods::leader(&seen.gang.pods) {
+        // It is a retry, or its user has resumed it, or its pods have turned out larger than its manifest.
+        // Real pods may need other places than their manifest shows, every time. So that parks a gang only once.
+        Some(leader) => {
+            waits_in_its_queue || (parking::is_first_of_its_gang(leader) && is_told(Reason::is_a_turn))
         }
-        return;
+        // Under a ResourceQuota the cluster of a retry is parked in its job's place, which stops no clock.
+        None => is_held_back && (is_told(Reason::is_a_turn) || is_told(Reason::blocks)),
     };
-    // Real pods may need other places than their manifest shows, every time. So this parks a gang only once.
-    let waits_for_room = parking::is_first_of_its_gang(leader)
-        && decision.notices.iter().any(|(_, notice)| notice.reason.is_a_turn());
-    // It is a retry, or its user has resumed it, or its pods have turned out larger than its manifest.
-    if (waits_in_its_queue || waits_for_room) && !parking::is_parked(job) && !suspension::is_suspended(job) {
+    let must_park = (must_wait && !parking::is_parked(job)) || has_outgrown_its_places(seen);
+    if must_park && !suspension::is_suspended(job) {
         decision.write(parking::park_for_deadline(job, &seen.gang.key.gang));
     }
 }

@@ -111,29 +111,36 @@ impl Evicted {
         Ok(())
     }
 
-    /// A suspended job has no pods to measure, so its manifest is. That is done only after an edit: the
-    /// reservation was made from real pods, and knows what other webhooks add to them.
+    /// A suspended job has no pods to measure, so its manifest is. That changes its size only after an edit: the
+    /// reservation was made from real pods, and knows what other webhooks add to them. A job with a deadline is
+    /// measured all the same, because it gets its places before it has pods.
     pub fn measure_if_edited(
         &self,
         gang: &Snapshot,
         config: &Config,
         facts: &Facts,
     ) -> Known<Option<Measured>> {
-        let (Some(job), Some(first), Some(Comeback::WhenResumed)) = (&self.job, gang.first(), self.comeback)
-        else {
+        let (Some(job), Some(first), Some(comeback)) = (&self.job, gang.first(), self.comeback) else {
             return Ok(None);
         };
         let job_digest = Some(suspension::digest(job));
-        if job_digest == first.origin.job_digest {
+        let may_be_edited = comeback == Comeback::WhenResumed && job_digest != first.origin.job_digest;
+        if !may_be_edited && !parking::has_deadline(job) {
             return Ok(None);
         }
         let Some(namespace) = facts.get(apis::NAMESPACE, "", &gang.key.namespace)? else { return Ok(None) };
-        let measured = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?;
+        let Some(measured) = kind::measure_manifest(job, Policy::new(namespace, config).context(), facts)?
+        else {
+            return Ok(None);
+        };
         // A reservation of an earlier release has no digest. There, only another number of pods proves an edit.
         let pods = |size: &Gang| Some(Quantity::units(size.pods().into()));
         let differs = |size: &Gang| first.origin.job_digest.is_some() || pods(size) != first.size.get(PODS);
-        let origin = Origin { driver: None, job_digest, ..first.origin.clone() };
-        Ok(measured.filter(|own| own.size.gang().is_some_and(differs)).map(|own| Measured { origin, ..own }))
+        if may_be_edited && measured.size.gang().is_some_and(differs) {
+            let origin = Origin { driver: None, job_digest, ..first.origin.clone() };
+            return Ok(Some(Measured { origin, ..measured }));
+        }
+        Ok(parking::has_deadline(job).then(|| measured.keeping_its_reservation()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Decision, Observed, eviction};
+use super::{Decision, Observed, deadline, eviction};
 use crate::{
     apis,
     config::Config,
@@ -37,12 +37,12 @@ pub fn measure(key: &Key, job: &Value, config: &Config, facts: &Facts) -> Known<
 }
 
 /// A job that was parked again keeps the reservation that was made for its real pods, if its manifest asks for less.
-pub(super) fn keep_true_size(mut measured: Measured, gang: &Snapshot, job: Option<&Value>) -> Measured {
+pub(super) fn keep_true_size(measured: Measured, gang: &Snapshot, job: Option<&Value>) -> Measured {
     if job.is_some_and(parking::was_sized_by_its_pods)
         && let (Some(first), Some(declared)) = (gang.first(), measured.size.gang())
         && !first.size.without_pods().within(&declared.requests())
     {
-        measured.size = Size::AsReserved;
+        return measured.keeping_its_reservation();
     }
     measured
 }
@@ -69,6 +69,8 @@ pub(super) fn unmark_if_due(seen: &Observed, decision: &mut Decision) {
     match () {
         // It has given way, and its pods are about to go.
         () if waits && (has_pod || pods::has_started(&seen.gang.pods)) => {}
+        // It is parked again in this very look.
+        () if deadline::has_outgrown_its_places(seen) => {}
         () if has_pod => eviction::write_job(seen, job, suspension::forget(job), decision),
         () if seen.evicted.comeback.is_some() => {}
         () if waits && !seen.evicted.is_claimed => decision.write(suspension::let_go(job)),

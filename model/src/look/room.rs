@@ -134,7 +134,7 @@ impl Hold {
         if leader.is_some_and(|leader| leader.marks.client_mode) {
             return Ok(Some(Err("its size is unknown in client mode".to_owned())));
         }
-        let size = match (seen.size().gang(), &self.standing.wants, leader) {
+        let size = match (seen.size().gang().or(seen.declared()), &self.standing.wants, leader) {
             (Some(size), ..) => Some(size.clone()),
             (None, Some(known), _) => return Ok(Some(Ok(known.clone()))),
             (None, None, None) => None,
@@ -154,6 +154,9 @@ impl Hold {
         }
         let admitted = Admitted { reservation, pods, related };
         let start = match &reservation.admission {
+            Admission::Admitted(shares) if seen.declared().is_some() => {
+                room::as_it_will_start(&room::as_reserved(&size, shares), pods, shares)
+            }
             Admission::Admitted(shares) => room::as_it_will_start(&size, pods, shares),
             _ => size.clone(),
         };

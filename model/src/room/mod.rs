@@ -23,7 +23,7 @@ pub use planner::Round;
 pub use state::State;
 pub use swap::nomination;
 pub use wait::WAITING;
-pub use wants::{CLAIM, VOLUME, Wants, as_it_will_start, special_need};
+pub use wants::{CLAIM, VOLUME, Wants, as_it_will_start, as_reserved, special_need};
 
 use crate::gang::{member::Member, notice::Notice};
 

@@ -9,7 +9,7 @@ use crate::{
         Gang, Role, Share,
         member::{Member, Placement},
         needs::NODE_BOUND_VOLUME,
-        shape::PodShape,
+        shape::{Container, PodShape, Requirements},
     },
     names, object,
 };
@@ -103,6 +103,22 @@ fn is_on_every_node(claim: &str, namespace: &str, facts: &Facts) -> Known<bool> 
     }
     let volume = facts.get(VOLUME, "", &claim.volume_name)?.map(object::spec).map(object::read::<Volume>);
     Ok(volume.is_some_and(|volume| volume.node_affinity.is_null()))
+}
+
+/// The `declared` roles, with what other webhooks had added to the pods for which the `shares` were reserved.
+pub fn as_reserved(declared: &Gang, shares: &[Share]) -> Gang {
+    let mut gang = declared.clone();
+    for role in &mut gang.roles {
+        let Some(share) = shares.iter().find(|share| share.only_role() == Some(&role.name)) else { continue };
+        // A placeholder copies only a pod's total, so one container stands for all of them.
+        let requests = share.requests.split(share.pods).at_least(&role.shape.requests());
+        let resources =
+            Requirements { requests: requests.minus(&role.shape.overhead), ..Requirements::default() };
+        role.shape.containers = vec![Container { resources, ..Container::default() }];
+        role.shape.init_containers.clear();
+        role.shape.resources = Requirements::default();
+    }
+    gang
 }
 
 /// The roles of a gang as its pods will really start. An elastic job starts at its floor, and no role with more pods

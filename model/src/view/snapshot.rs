@@ -111,9 +111,11 @@ impl Snapshot {
         self.suspended.iter().find(|own| own.parked.is_none()).map(|own| &own.job)
     }
 
-    /// With the time at which it began to wait.
+    /// With the time at which it began to wait. If a job and its cluster are both parked, this is the cluster, so that
+    /// the job is not resumed before its operator has stopped it.
     pub fn parked_job(&self) -> Option<(&Reference, Timestamp)> {
-        self.suspended.iter().find_map(|own| Some((&own.job, own.parked?)))
+        let parked = self.suspended.iter().filter_map(|suspended| Some((&suspended.job, suspended.parked?)));
+        parked.max_by_key(|(_, created)| *created)
     }
 
     /// For a metric's label, which must come from a closed set.

@@ -20,6 +20,7 @@ use crate::conformance::{
 on_every_backend!(
     it_is_resumed_only_once_its_queue_has_admitted_it,
     a_retry_that_has_to_wait_is_parked_too,
+    so_is_a_retry_under_a_full_resource_quota,
     it_is_told_if_it_can_never_fit,
 );
 
@@ -96,6 +97,31 @@ fn a_retry_that_has_to_wait_is_parked_too(backend: Backend) {
     other.end("Succeeded");
     let [_, head, worker] = make_cluster(&tenant, &resumed(&tenant, &job), "train-3", "2");
     assert_eq!(gang(&tenant.running(&head)), gang(&second_try[1]));
+    tenant.running(&worker);
+}
+
+fn so_is_a_retry_under_a_full_resource_quota(backend: Backend) {
+    let tenant = Tenant::new(backend, 8);
+    tenant.limit_cpu(3);
+    let job = tenant.create(&ray::job_with_deadline(tenant.name, "train", 60));
+    let first_try = make_cluster(&tenant, &resumed(&tenant, &job), "train-1", "1");
+    tenant.running(&first_try[2]);
+    let job =
+        tenant.until(&job, "without our marks", |job| !job["metadata"].to_string().contains("batchgate.io/"));
+    let other =
+        tenant.create(&ray::resource("RayCluster", tenant.name, "other", &[ray::group("workers", 1)]));
+    delete_all(&tenant, &first_try);
+    resumed(&tenant, &other);
+
+    let second_cluster = tenant.create(&ray::child(&job, "train-2"));
+    assert!(is_suspended(&second_cluster));
+    tenant.until(&job, "parked", is_suspended);
+    burst::delete(&tenant, &second_cluster);
+    batchgate_tests::stays("it is parked", || is_suspended(&tenant.reread(&job).unwrap()));
+
+    burst::delete(&tenant, &other);
+    let [_, head, worker] = make_cluster(&tenant, &resumed(&tenant, &job), "train-3", "1");
+    tenant.running(&head);
     tenant.running(&worker);
 }
 

@@ -1,14 +1,17 @@
 //! A RayJob with a deadline waits for room with no pods.
 
-use batchgate_model::kind::suspension::is_suspended;
-use batchgate_tests::{burst, ray};
+use batchgate_model::{kind::suspension::is_suspended, object::holds};
+use batchgate_tests::{burst, ray, team::gang};
 use serde_json::{Value, json};
 
 use super::{
     site::{NODE_CPU, Site, placeholders, placeholders_are, rival},
     witness::PODS,
 };
-use crate::conformance::{Backend, steering::priority_class};
+use crate::{
+    conformance::{Backend, steering::priority_class},
+    eviction::{evict, readmit},
+};
 
 fn manifest(site: &Site) -> Value {
     let mut job = ray::job_with_deadline(site.name, "train", 60);
@@ -34,18 +37,64 @@ fn make_cluster(site: &Site, job: &Value, name: &str) -> [Value; 3] {
 fn is_resumed_only_once_all_its_pods_have_a_place(backend: Backend, submit: fn(&Site) -> Value) {
     let site = Site::new(backend, 1, 8);
     let in_the_way = site.running(&site.create(&rival(&site, "other", NODE_CPU - 1)));
-    let job = submit(&site);
-    site.told_that(&job, "WaitingForRoom", "1 of 2 pods have a place");
-    assert!(is_suspended(&site.reread(&job).unwrap()));
+    waits_suspended_for(&site, &submit(&site), &in_the_way);
+    site.assert_all_took_their_places(2);
+}
 
-    site.delete(&in_the_way);
-    let job = site.until(&job, "resumed", |job| !is_suspended(job));
-    placeholders_are(&site, 2, 0);
-    let [_, head, worker] = make_cluster(&site, &job, "train-2");
+/// The job is resumed once the pod that is in its way has gone, and then runs.
+fn waits_suspended_for(site: &Site, job: &Value, in_the_way: &Value) {
+    placeholders_are(site, 1, 1);
+    site.told_that(job, "WaitingForRoom", "1 of 2 pods have a place");
+    assert!(is_suspended(&site.reread(job).unwrap()));
+
+    site.delete(in_the_way);
+    let job = resumed(site, job);
+    placeholders_are(site, 2, 0);
+    let [_, head, worker] = make_cluster(site, &job, "train-2");
     site.running(&head);
     site.running(&worker);
-    site.assert_all_took_their_places(2);
-    placeholders_are(&site, 0, 0);
+    placeholders_are(site, 0, 0);
+}
+
+fn resumed(site: &Site, job: &Value) -> Value {
+    site.until(job, "resumed", |job| !is_suspended(job))
+}
+
+#[test]
+fn one_that_fits_the_nodes_only_without_its_sidecars_is_parked_until_it_has_larger_places() {
+    for backend in [Backend::Builtin, Backend::Kueue] {
+        let site = Site::new(backend, 1, 8);
+        let in_the_way = site.running(&site.create(&rival(&site, "other", NODE_CPU - 2)));
+        site.add_mesh(site.name);
+        let job = resumed(&site, &site.create(&manifest(&site)));
+        let made = make_cluster(&site, &job, "train-1");
+        site.until(&job, "parked", is_suspended);
+        for object in &made {
+            burst::delete(&site, object);
+        }
+        waits_suspended_for(&site, &job, &in_the_way);
+        site.assert_all_took_their_places(2);
+    }
+}
+
+#[test]
+fn one_that_has_been_evicted_gets_its_places_before_it_is_resumed() {
+    let site = Site::new(Backend::Kueue, 1, 8);
+    let job = resumed(&site, &site.create(&manifest(&site)));
+    let [cluster, head, worker] = make_cluster(&site, &job, "train-1");
+    site.running(&head);
+    site.running(&worker);
+    let workload = site.reservation_object(gang(&head)).expect("its Workload");
+    evict(&site, &workload);
+    site.until(&job, "suspended", is_suspended);
+    burst::delete(&site, &worker);
+    let in_the_way = site.running(&site.create(&rival(&site, "other", NODE_CPU - 1)));
+    burst::delete(&site, &cluster);
+    burst::delete(&site, &head);
+    // The stand-in for Kueue never takes the condition Evicted back.
+    readmit(&site, &site.until(&workload, "requeued", |workload| holds(workload, "Requeued")));
+    waits_suspended_for(&site, &job, &in_the_way);
+    site.assert_all_took_their_places(4);
 }
 
 #[test]
