@@ -148,9 +148,13 @@ impl Hold {
         else {
             return Ok(Some(Err("its size can no longer be read".to_owned())));
         };
-        // Placeholders preempt with their pods' class, and only a real pod shows that the job may have that.
-        if leader.is_none() && size.roles.iter().any(|role| role.shape.needs.priority_class.is_some()) {
-            return Ok(Some(Err("it has no pods yet".to_owned())));
+        // Placeholders preempt with their pods' class. With no pod to show that the job may have that, a dry run must.
+        if let (None, Some(job)) = (leader, &seen.evicted.job) {
+            for role in size.roles.iter().filter(|role| role.shape.needs.priority_class.is_some()) {
+                if !kind::ClassTrial::like_job(job).accepts(role, facts)? {
+                    return Ok(Some(Err("it has no pods yet".to_owned())));
+                }
+            }
         }
         let admitted = Admitted { reservation, pods, related };
         let start = match &reservation.admission {

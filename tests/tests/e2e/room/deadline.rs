@@ -119,12 +119,29 @@ fn one_that_its_user_has_resumed_is_parked_until_there_is_room() {
     });
 }
 
-#[test]
-fn one_whose_pods_name_a_priority_class_gets_no_placeholder_before_it_has_pods() {
-    let site = Site::new(Backend::Builtin, 1, 8);
-    let mut job = manifest(&site);
+fn with_class_of_workers(site: &Site, class: &str) -> Value {
+    let mut job = manifest(site);
     job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["template"]["spec"]["priorityClassName"] =
-        priority_class(&site).into();
+        class.into();
+    job
+}
+
+#[test]
+fn one_whose_pods_name_a_priority_class_gets_its_places_first_too() {
+    is_resumed_only_once_all_its_pods_have_a_place(Backend::Builtin, |site| {
+        // It is too low to preempt the pod that is in the way.
+        site.kubectl(&["create", "priorityclass", site.name, "--value=0"]);
+        site.create(&with_class_of_workers(site, site.name))
+    });
+}
+
+#[test]
+fn one_whose_class_no_dry_run_confirms_gets_no_placeholder_before_it_has_pods() {
+    let site = Site::new(Backend::Builtin, 1, 8);
+    let mut job = with_class_of_workers(&site, priority_class(&site));
+    // The API server refuses a pod of this account, whatever its class.
+    job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["serviceAccountName"] =
+        "missing".into();
     site.until(&site.create(&job), "resumed", |job| !is_suspended(job));
     assert_eq!(placeholders(&site), [] as [Value; 0]);
 }

@@ -187,7 +187,7 @@ fn workers_that_may_not_have_their_class_get_no_placeholder_that_has_it() {
 }
 
 /// Returns the name of a new class, once an admission policy refuses the site's pods that have it.
-fn class_that_a_policy_forbids<'a>(site: &'a Site) -> &'a str {
+fn class_that_a_policy_forbids(site: &Site) -> &str {
     let class = priority_class(site);
     forbid_class_by_policy(site, class);
     let mut of_that_class = rival(site, "probe", 1);
