@@ -88,7 +88,8 @@ impl Cluster {
     pub fn wait_until_nothing_of_ours_stays(&self) {
         let namespaced =
             "all,secrets,configmaps,leases,serviceaccounts,roles,rolebindings,poddisruptionbudgets";
-        let others = "namespaces,clusterroles,clusterrolebindings,priorityclasses,mutatingwebhookconfigurations,\
+        let others = "namespaces,clusterroles,clusterrolebindings,priorityclasses,flowschemas,prioritylevelconfigurations,\
+                      mutatingwebhookconfigurations,\
                       validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings";
         eventually("everything of batchgate's to go", || {
             let left =

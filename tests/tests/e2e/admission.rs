@@ -177,3 +177,12 @@ fn whatever_a_held_drivers_conf_map_is_called_it_is_judged_and_no_other_map_is()
         }
     }
 }
+
+#[test]
+fn the_webhooks_own_requests_never_queue_behind_the_one_that_it_reviews() {
+    let team = crate::team("flow-control", "builtin");
+    team.submit("etl");
+    let series =
+        r#"dispatched_requests_total{flow_schema="batchgate-webhook",priority_level="batchgate-webhook"}"#;
+    assert!(team.kubectl(&["get", "--raw", "/metrics"]).contains(series));
+}
