@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use batchgate_api::Api;
 use batchgate_hpc::Release;
 use batchgate_model::{
@@ -160,7 +160,10 @@ impl Pass<'_> {
                 Growth::Allowed(resize) => {
                     return self.take(format!("give {name} its full size"), api.write(&resize)).await;
                 }
-                Growth::NotYet(why) if why.reason == Reason::Stalled => bail!(why.note),
+                Growth::NotYet(why) if why.reason == Reason::Stalled => {
+                    (self.found, self.failure) = (true, Some(anyhow!("{name}: {}", why.note)));
+                    return Ok(());
+                }
                 Growth::NotYet(why) | Growth::Refused(why) => why.note,
             }
         } else {

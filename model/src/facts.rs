@@ -36,6 +36,22 @@ pub enum Lookup {
     Subresource(&'static str),
 }
 
+/// Words of the refusals that pass with time. Their status codes do not tell: a class that the ResourceQuota
+/// plugin's `limitedResources` rules out gets a 500, as does a webhook that cannot be reached.
+const TRANSIENT: [&str; 6] = [
+    "exceeded quota",
+    "status unknown for quota",
+    "Internal error occurred",
+    "not yet ready to handle request",
+    "Timeout: ",
+    "etcdserver: ",
+];
+
+/// For the reason with which the API server has refused a dry run.
+pub fn is_transient(refusal: &str) -> bool {
+    TRANSIENT.iter().any(|words| refusal.contains(words))
+}
+
 /// A result, or the next thing that has to be read for it.
 pub type Known<T> = Result<T, Box<Query>>;
 

@@ -4,6 +4,7 @@ use batchgate_model::{
     apis,
     facts::{Facts, Lookup},
     gang::{full_size, marks::Marks, shape::PodShape},
+    look::Growth,
     marking, names, quota,
 };
 use serde_json::{Value, json};
@@ -139,4 +140,25 @@ fn only_a_driver_that_is_seen_at_its_full_size_loses_the_annotation_that_keeps_i
     assert!(!removes_it(&pod));
     pod["spec"]["containers"] = driver(None)["spec"]["containers"].take();
     assert!(removes_it(&pod));
+}
+
+#[test]
+fn a_driver_is_failed_only_for_a_refusal_that_would_last() {
+    let driver = marking::member(&Namespace::limiting(&["cpu"]).admit(&driver(None))).unwrap();
+    for (refusal, would_last) in [
+        ("exceeded quota: team, requested: requests.cpu=1", false),
+        ("status unknown for quota: team, resources: requests.cpu", false),
+        (r#"User "batchgate-controller" cannot patch resource "pods/resize""#, false),
+        ("maximum cpu usage per Container is 500m, but limit is 1", true),
+        (r#"admission webhook "sizes.example.com" denied the request"#, true),
+    ] {
+        let mut facts = Facts::default();
+        let dry_run = Growth::try_out(&driver, "team", &facts).err().unwrap();
+        facts.answer(*dry_run, Some(refusal.into()));
+        match Growth::try_out(&driver, "team", &facts).unwrap() {
+            Growth::Allowed(_) => panic!("{refusal} is no refusal"),
+            Growth::NotYet(why) => assert!(!would_last && why.note.contains(refusal), "{refusal}"),
+            Growth::Refused(why) => assert!(would_last && why.note.contains(refusal), "{refusal}"),
+        }
+    }
 }

@@ -8,22 +8,11 @@ use super::{
     spark::pod::{APP_ID_LABEL, ROLE_LABEL},
 };
 use crate::{
-    facts::{Facts, Known},
+    facts::{Facts, Known, is_transient},
     field::Field,
     gang::{Role, needs::Needs, shape::PodShape},
     object,
 };
-
-/// Words of the refusals that pass with time. Their status codes do not tell: a class that the ResourceQuota
-/// plugin's `limitedResources` rules out gets a 500, as does a webhook that cannot be reached.
-const TRANSIENT: [&str; 6] = [
-    "exceeded quota",
-    "status unknown for quota",
-    "Internal error occurred",
-    "not yet ready to handle request",
-    "Timeout: ",
-    "etcdserver: ",
-];
 
 /// The starts of the labels by which a webhook, ours or another's, would take a pod for a part of a job.
 const MEMBER_LABELS: [&str; 7] = [
@@ -83,7 +72,7 @@ impl ClassTrial {
             return Ok(None);
         }
         let Some(why) = self.try_out(role, facts)?.and_then(Value::as_str) else { return Ok(None) };
-        if TRANSIENT.iter().any(|words| why.contains(words)) {
+        if is_transient(why) {
             return Ok(None);
         }
         let mut control = role.clone();

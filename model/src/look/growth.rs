@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Decision, Observed, driver::Driver};
 use crate::{
     apis,
-    facts::{Facts, Known, Lookup},
+    facts::{Facts, Known, Lookup, is_transient},
     gang::{
         full_size,
         lifecycle::Step,
@@ -20,7 +20,7 @@ const STOP_REASON: &str = "CannotResize";
 /// What the API server makes of the resize.
 pub enum Growth {
     Allowed(Write),
-    /// It lacks only room in a ResourceQuota, or a right of ours. The job loses nothing by waiting.
+    /// It lacks only room in a ResourceQuota or a right of ours, or the refusal will pass. The job waits.
     NotYet(Notice),
     /// It would have refused to create the driver at that size.
     Refused(Notice),
@@ -39,7 +39,7 @@ impl Growth {
         let note = format!("The API server refuses to give the driver its full size: {why}");
         Ok(if why.contains("exceeded quota") {
             Self::NotYet(Notice::new(Reason::QuotaExhausted, note))
-        } else if why.contains("cannot patch resource") {
+        } else if is_transient(why) || why.contains("cannot patch resource") {
             Self::NotYet(Notice::stalled(why))
         } else {
             Self::Refused(Notice::new(Reason::CannotStart, note))
