@@ -8,7 +8,7 @@ use batchgate_model::{
     object::{self, list, text},
 };
 use batchgate_tests::{
-    eventually, kinds, lock,
+    eventually, kinds, lock, repository,
     team::{SLOW, Team, is_gated},
     within,
 };
@@ -39,15 +39,17 @@ fn watch_for_shrunk_releases(team: &Team) -> Arc<Mutex<Vec<String>>> {
     released
 }
 
-/// As the kubelet reports it.
+/// As the kubelet has told the container runtime.
 #[track_caller]
 fn assert_runs_at_its_full_size(team: &Team, job: &Sum) {
     assert_eq!(cpu(&job.driver), "0");
     job.runs();
     let status = team.reread(&job.driver).unwrap()["status"].take();
-    assert_eq!(
-        status["containerStatuses"][0]["allocatedResources"],
-        json!({"cpu": "100m", "memory": "896Mi"})
+    let id = text(&status["containerStatuses"][0]["containerID"]).trim_start_matches("containerd://");
+    let container = crate::run(crate::in_node().args(["ctr", "containers", "info", "--spec", id]));
+    assert!(
+        container.contains(r#""CPU_MILLI=100""#) && container.contains(r#""MEMORY_MIB=896""#),
+        "{container}"
     );
 }
 
@@ -58,7 +60,10 @@ fn a_shrunk_driver_runs_at_its_full_size_after_a_crash_and_after_an_uninstall() 
     let team = batchgate.team("limited", "builtin");
     let quota = team.limit(&json!({"requests.cpu": "200m"}));
     let released_shrunk = watch_for_shrunk_releases(&team);
-    let [first, second, third, mut fourth] = ["a", "b", "c", "d"].map(|name| Sum::submit(&team, name, &[]));
+    let template = repository().join("tests/jobs/driver-template.yaml");
+    let template = format!("spark.kubernetes.driver.podTemplateFile={}", template.display());
+    let [first, second, third, mut fourth] =
+        ["a", "b", "c", "d"].map(|name| Sum::submit(&team, name, &[&template]));
     first.runs();
     team.told(&fourth.driver, "Queued");
 
@@ -67,14 +72,16 @@ fn a_shrunk_driver_runs_at_its_full_size_after_a_crash_and_after_an_uninstall() 
     assert_runs_at_its_full_size(&team, &second);
     team.stays_held(&third.driver);
 
-    // With room for one more job, and a queue that admits none.
-    batchgate.upgrade(&queue_of("limited", 1));
-    team.told(&third.driver, "NeverFits");
+    // With room for one more job, and no controller to start it.
+    batchgate.kubectl(&["scale", "deployment/batchgate-controller", "--replicas=0", "-n", names::HOME]);
+    eventually("the controller to go", || batchgate.pods_of("controller").is_empty().then_some(()));
     team.merge(&quota, &json!({"spec": {"hard": {"requests.cpu": "400m"}}}));
     team.until(&quota, "raised", |quota| quota["status"]["hard"]["requests.cpu"] == "400m");
     batchgate.uninstall(&[]);
     assert_runs_at_its_full_size(&team, &third);
-    assert!(fourth.output_of_submit().contains("its ResourceQuota has no room for it"));
+    assert!(fourth.output_of_submit().contains("termination reason: CannotResize"));
+    let failed = team.reread(&fourth.driver).unwrap();
+    assert!(text(&failed["status"]["message"]).contains("its ResourceQuota has no room for it"), "{failed}");
     second.finishes();
     third.finishes();
     assert_eq!(*lock(&released_shrunk), [] as [String; 0]);
