@@ -1,10 +1,10 @@
-//! Keeps what each gang counts for in its queue's row, for the census that is published while there are many.
+//! Counts each gang after its reconcile, and has the census published when that has changed it.
 
-use std::{collections::HashMap, sync::Mutex, time::Duration};
+use std::{sync::Mutex, time::Duration};
 
 use batchgate_model::{
-    gang::{Key, resources::Resources},
-    view::{CENSUS_FROM, Census, Group, Job, Snapshot},
+    record::Sighting,
+    view::{Census, Counts, Job, Snapshot},
 };
 use k8s_openapi::jiff::Timestamp;
 
@@ -12,40 +12,37 @@ use crate::{Controller, Work, lock};
 
 /// Changes that come within this time share a write.
 const GATHER: Duration = Duration::from_secs(2);
+/// A large census is put off further, so that it does not fill etcd.
+const BYTES_PER_SECOND: f64 = 50_000.0;
 
-pub struct Counts {
+pub struct Counter {
     kept_since: Timestamp,
-    gangs: Mutex<HashMap<Key, Group>>,
+    counts: Mutex<Counts>,
+    delay: Mutex<Duration>,
 }
 
-impl Counts {
+impl Counter {
     pub fn new() -> Self {
-        Self { kept_since: Timestamp::now(), gangs: Mutex::default() }
+        Self { kept_since: Timestamp::now(), counts: Mutex::default(), delay: Mutex::new(GATHER) }
     }
 
-    /// After each reconcile. `size` is for a gang that has no reservation.
-    pub fn count(&self, controller: &Controller, gang: &Snapshot, size: &Resources, now: Timestamp) {
-        let group = gang.is_live().then(|| Group::of_one(Job::as_counted(gang, size, now)));
-        let mut gangs = lock(&self.gangs);
-        if gangs.get(&gang.key) == group.as_ref() {
-            return;
+    pub fn count(&self, controller: &Controller, gang: &Snapshot, sighting: &Sighting, now: Timestamp) {
+        let as_counted =
+            || Job::as_counted(gang, sighting.job.clone().unwrap_or_default(), &sighting.size, now);
+        if lock(&self.counts).set(&gang.key, gang.is_live().then(as_counted)) {
+            controller.waker.wake_after(*lock(&self.delay), Work::Publish);
         }
-        if gangs.len() + 1 >= CENSUS_FROM {
-            controller.waker.wake_after(GATHER, Work::Publish);
-        }
-        match group {
-            Some(group) => gangs.insert(gang.key.clone(), group),
-            None => gangs.remove(&gang.key),
-        };
     }
 
     /// None also while gangs have yet to be reconciled.
-    pub fn census(&self, controller: &Controller) -> Option<Census> {
-        let census = Census::take(lock(&self.gangs).values(), self.kept_since)?;
+    pub fn take(&self, controller: &Controller) -> Option<Census> {
         if !controller.admission.line().has_seen_all() {
             controller.waker.wake_after(GATHER, Work::Publish);
             return None;
         }
-        Some(census)
+        let census = lock(&self.counts).census(self.kept_since);
+        let bytes = census.as_ref().map_or(0, Census::bytes);
+        *lock(&self.delay) = GATHER + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+        census
     }
 }

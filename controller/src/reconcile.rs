@@ -72,7 +72,7 @@ pub async fn gang(controller: &Controller, key: &Key, kept: &mut Option<Memory>)
     post(controller, &gang, &standing, decision.as_ref());
     let mut sighting = Sighting::of(&gang).with(decision.as_ref());
     sighting.waits_since = sighting.waits_since.or(memory.parked_since);
-    controller.counts.count(controller, &gang, &sighting.size, now);
+    controller.census.count(controller, &gang, &sighting, now);
     controller.record.follow(controller, key, sighting);
 
     let backend =

@@ -163,7 +163,7 @@ impl Report {
             queues: config.queues.clone(),
             peaks,
             nodes: lock(&self.nodes).clone(),
-            census: controller.counts.census(controller),
+            census: controller.census.take(controller),
         };
         if stored.as_ref() != Some(&published) {
             controller.api.write(&published.write(&self.home)).await?;

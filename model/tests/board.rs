@@ -14,7 +14,7 @@ use batchgate_model::{
         builtin::{Edit, Queues},
     },
     record::{self, Recorder, Sighting, Stored},
-    view::{Board, Job, Mode, Order, Peak, Setting, Snapshot, State},
+    view::{Board, CENSUS_FROM, Census, Counts, Job, Mode, Order, Peak, Setting, Snapshot, State},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -134,9 +134,11 @@ impl Site {
             self.line.plan(Some(&mut self.queues), &self.config, &Default::default(), at(self.now)).unwrap();
         let woken = round.ledger.map(|draft| self.queues.commit(draft)).unwrap_or_default();
         for number in 0..self.runs.len() {
-            let key = Some(number).filter(|own| self.runs[*own].started.is_none()).map(|own| self.key(own));
-            let Some(key) = key.filter(|key| woken.contains(key)) else { continue };
-            if self.queues.listing(&key).get(&Slot::First).is_some_and(|own| own.holds_quota()) {
+            let key = self.key(number);
+            if self.runs[number].started.is_some() || !woken.contains(&key) {
+                continue;
+            }
+            if self.queues.listing(&key).get(&Slot::First).is_some_and(|first| first.holds_quota()) {
                 self.runs[number].started = Some(self.now);
                 self.post(number, Stage::Started);
             }
@@ -145,7 +147,7 @@ impl Site {
 
     fn go_on_until(&mut self, time: i64) {
         let ends = |site: &Self| -> Vec<_> {
-            (0..site.runs.len()).filter_map(|own| Some((site.end(own)?, own))).collect()
+            (0..site.runs.len()).filter_map(|number| Some((site.end(number)?, number))).collect()
         };
         while let Some(next) =
             ends(self).iter().map(|(end, _)| *end).filter(|end| *end > self.now && *end <= time).min()
@@ -165,7 +167,7 @@ impl Site {
         self.now = time;
     }
 
-    fn board(&self) -> Board {
+    fn rows(&self) -> Vec<Job> {
         let row = |number| {
             let (key, pod) = (self.key(number), marking::member(&self.pod(number)).unwrap());
             let (job, mut listings) = (pod.reference(), vec![(Backend::Builtin, self.queues.listing(&key))]);
@@ -179,14 +181,31 @@ impl Site {
             job.basis.seniority = answer.seniority;
             job
         };
-        let catalog = (Backend::Builtin.catalog)("", Some(&self.config), &Facts::default()).unwrap();
-        let setting = Setting { catalogs: [(Backend::Builtin, catalog)].into(), ..Setting::default() };
         let mut rows: Vec<Job> = (0..self.runs.len()).map(row).collect();
         if let Some((_, runs)) = &self.record {
             rows.retain(|row| row.basis.is_live);
             record::merge(&mut rows, runs.iter().rev());
         }
+        rows
+    }
+
+    fn board_of(&self, rows: Vec<Job>) -> Board {
+        let catalog = (Backend::Builtin.catalog)("", Some(&self.config), &Facts::default()).unwrap();
+        let setting = Setting { catalogs: [(Backend::Builtin, catalog)].into(), ..Setting::default() };
         Board::new(rows, &setting, true, at(self.now))
+    }
+
+    fn board(&self) -> Board {
+        self.board_of(self.rows())
+    }
+
+    /// As a reader gets it.
+    fn census(&self) -> Option<Census> {
+        let mut counts = Counts::default();
+        for row in self.rows().into_iter().filter(|row| row.basis.is_live) {
+            counts.set(&Key::new(&row.namespace, &row.gang), Some(row));
+        }
+        Some(serde_json::from_value(json!(counts.census(at(0))?)).unwrap())
     }
 
     fn shown(&self, number: usize) -> Job {
@@ -296,6 +315,78 @@ fn the_order_that_is_shown_is_the_order_of_the_starts() {
 }
 
 #[test]
+fn a_namespaces_jobs_are_shown_the_same_when_the_census_stands_in_for_the_others() {
+    let teams = ["a", "b", "c", "few"];
+    for (seed, order) in (0..4).zip(["fair", "strict"].into_iter().cycle()) {
+        let (mut dice, mut site) = (fastrand::Rng::with_seed(seed), Site::with_order(12, order));
+        for number in 0..CENSUS_FROM + 100 {
+            site.go_on_until(site.now + dice.i64(0..4) / 3);
+            let (name, cpu) = *dice.choice(&[("etl", 2), ("train", 7), ("report", 3)]).unwrap();
+            let team = if number % 90 == 60 { "few" } else { teams[dice.usize(0..3)] };
+            let (priority, limit) = (dice.i64(0..20) / 19, Some("2m"));
+            site.submit(Run {
+                team,
+                priority,
+                limit,
+                ..run(&format!("{name}-{number}"), cpu, dice.i64(20..60))
+            });
+        }
+        let (census, all) = (site.census().unwrap(), site.board());
+        for team in teams {
+            let mut rows = site.rows();
+            rows.retain(|row| row.namespace == team || !row.basis.is_live);
+            let others = census.groups.iter().flat_map(|group| group.stand_ins_for_each().unwrap());
+            rows.extend(others.filter(|job| job.namespace != team));
+            let listed = all.jobs.iter().filter(|job| job.namespace == team);
+            let counted = site.board_of(rows).jobs;
+            assert_eq!(counted.len(), listed.clone().count());
+            for (counted, listed) in counted.into_iter().zip(listed) {
+                // The run times that a forecast tries are drawn by the jobs' names, which stand-ins do not have.
+                if let Some((one, other)) = counted.expected_start.zip(listed.expected_start) {
+                    assert!(
+                        one.earliest <= other.latest && other.earliest <= one.latest,
+                        "{one:?} {other:?}"
+                    );
+                }
+                assert_eq!(
+                    counted.expected_start.is_some(),
+                    listed.expected_start.is_some(),
+                    "{}",
+                    listed.name
+                );
+                assert_eq!(counted.timeless(), listed.clone().timeless(), "seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_census_has_only_sums_where_the_jobs_differ_too_much_and_follows_each_change() {
+    let mut site = Site::new(1);
+    let [running, waiting] =
+        [0, 1].map(|_| site.submit(run("etl", 1, 100))).map(|number| site.rows().remove(number));
+    let count = |counts: &mut Counts, numbers: std::ops::Range<u32>, row: Option<&Job>, differs: bool| {
+        for number in numbers {
+            let time_limit_seconds = differs.then_some(number);
+            counts.set(
+                &Key::new("team", &number.to_string()),
+                row.map(|row| Job { time_limit_seconds, ..row.clone() }),
+            );
+        }
+        let census = counts.census(at(0))?;
+        assert!(census.bytes() < 1 << 20);
+        let [group] = &census.groups[..] else { panic!("{census:?}") };
+        Some((group.stand_in_for_all().basis.stands_for?, group.stand_ins_for_each().map(Iterator::count)))
+    };
+    let counts = &mut Counts::default();
+    assert_eq!(count(counts, 0..50_000, Some(&waiting), false), Some((50_000, Some(50_000))));
+    assert_eq!(count(counts, 0..5000, Some(&waiting), true), Some((50_000, None)));
+    assert_eq!(count(counts, 600..50_000, None, false), Some((600, Some(600))));
+    assert_eq!(count(counts, 0..600, Some(&running), false), Some((600, None)));
+    assert_eq!(count(counts, 0..200, None, false), None);
+}
+
+#[test]
 fn a_start_is_expected_only_where_a_limit_or_an_earlier_run_gives_a_basis() {
     let mut site = Site::new(4);
     site.submit(run("nightly-20260101", 4, 1000));
@@ -339,11 +430,11 @@ fn replay(seed: u64, order: &str, deletes_pods: bool) -> (f64, f64) {
     for _ in 0..40 {
         let burst: Vec<_> = (0..5).map(|_| submit(&mut site, None)).collect();
         let board = site.board();
-        for number in burst.into_iter().filter(|own| site.runs[*own].started.is_none()) {
+        for number in burst.into_iter().filter(|number| site.runs[*number].started.is_none()) {
             let row = board.jobs.iter().find(|job| job.gang == site.key(number).gang).unwrap();
             first_shown.insert(
                 number,
-                row.expected_start.map(|own| (own.earliest.as_second(), own.latest.as_second())),
+                row.expected_start.map(|range| (range.earliest.as_second(), range.latest.as_second())),
             );
         }
         let waiting = |site: &Site| site.runs.iter().filter(|run| run.started.is_none()).count();
@@ -393,8 +484,9 @@ fn a_peak_is_the_most_of_each_resource_and_goes_with_its_last_namespace() {
         job.basis.demand = serde_json::from_value(size).unwrap();
         job
     };
-    let shown =
-        |peaks: &[Peak]| peaks.iter().map(|own| format!("{} {}", own.backend, own.peak)).collect::<Vec<_>>();
+    let shown = |peaks: &[Peak]| {
+        peaks.iter().map(|peak| format!("{} {}", peak.backend, peak.peak)).collect::<Vec<_>>()
+    };
     let first =
         ["builtin", "kueue"].map(|backend| ["a", "b"].map(|team| job(backend, team, json!({"cpu": 2}))));
     let peaks = Peak::raise(&[], first.iter().flatten(), |_| true, at(1));

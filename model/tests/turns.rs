@@ -50,11 +50,8 @@ fn starts(jobs: &[Job], rule: Rule) -> Vec<i64> {
         ..Run::default()
     };
     let runs = Vec::from_iter(jobs.iter().zip(0..).map(run));
-    let mut played = Playback::new(&runs, &cpu(CAPACITY), rule).play(
-        at(0),
-        |run| Some(seconds(jobs[run].length)),
-        usize::MAX,
-    );
+    let mut played = Playback::new(&runs, &cpu(CAPACITY), rule, at(0))
+        .play(|run| Some(seconds(jobs[run].length)), usize::MAX);
     assert_eq!(played.len(), jobs.len());
     played.sort();
     let starts = Vec::from_iter(played.into_iter().map(|(_, start)| start.as_second()));

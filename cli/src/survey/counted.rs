@@ -21,13 +21,13 @@ pub async fn all(api: &Api, census: &Census, home: &Home) -> Result<Rows> {
         sites::jobs(api, "", config, Timestamp::now())
     );
     let namespaces = namespaces?;
-    jobs.extend(census.stand_ins());
+    jobs.extend(census.groups.iter().map(|group| group.stand_in_for_all()));
     jobs.extend(reported::jobs(api, &namespaces, config).await?);
     Ok(Rows { jobs, on_sites: on_sites?, namespaces, notes })
 }
 
-/// Adds the other namespaces' jobs to the `rows` of the `chosen` one. False, and does nothing, if some of them are in
-/// a queue in which a job of `rows` waits: its place then depends on each of them.
+/// Adds the other namespaces' jobs to the `rows` of the `chosen` one. False, and does nothing, if the place of a job
+/// here depends on jobs of which the census has only the sums.
 pub async fn add_others(
     api: &Api,
     rows: &mut Rows,
@@ -37,9 +37,18 @@ pub async fn add_others(
 ) -> bool {
     let waiting = rows.jobs.iter_mut().filter(|job| job.basis.rank.is_some());
     let queues: HashSet<_> = waiting.map(|job| setting.locate(job)).collect();
-    let mut others = Vec::from_iter(census.stand_ins().filter(|job| job.namespace != chosen));
-    if others.iter_mut().any(|job| queues.contains(&setting.locate(job))) {
-        return false;
+    let mut others = Vec::new();
+    for group in &census.groups {
+        let mut all = group.stand_in_for_all();
+        if all.namespace == chosen {
+            continue;
+        }
+        if !queues.contains(&setting.locate(&mut all)) {
+            others.push(all);
+            continue;
+        }
+        let Some(each) = group.stand_ins_for_each() else { return false };
+        others.extend(each);
     }
     let Listed { strangers, notes, .. } = Listed::strangers(api).await;
     rows.jobs.append(&mut others);

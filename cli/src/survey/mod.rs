@@ -52,7 +52,7 @@ enum Reach<'a> {
     Cluster,
     /// As little as the queues' rows need.
     Queues,
-    /// The other namespaces only as far as the jobs here wait in a line with theirs.
+    /// The other namespaces only as far as the places of the jobs here need them.
     Lines,
     Namespace,
     Only(&'a Job),

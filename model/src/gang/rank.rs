@@ -23,6 +23,10 @@ impl Rank {
         self.priority.0
     }
 
+    pub fn tiebreak(self) -> u64 {
+        self.tiebreak
+    }
+
     pub fn waiting_since(self, since: Timestamp) -> Self {
         Self { since, ..self }
     }

@@ -86,8 +86,8 @@ impl Forecast<'_> {
         // On the nodes the capacity is a guess, and a run that is larger must still get its place.
         let capped = |run: &Run| Run { size: run.size.at_most(self.capacity), ..run.clone() };
         let runs = Vec::from_iter(self.runs.iter().map(capped));
-        let playback = Playback::new(&runs, self.capacity, self.rule);
-        playback.play(self.now, time_left, MOST_STEPS * PLAYS / 4).into_iter().map(|(run, _)| run)
+        let playback = Playback::new(&runs, self.capacity, self.rule, self.now);
+        playback.play(time_left, MOST_STEPS * PLAYS / 4).into_iter().map(|(run, _)| run)
     }
 
     /// For each run, the earliest and the latest of its likely starts.
@@ -97,10 +97,10 @@ impl Forecast<'_> {
         for (half, (runs, lengths)) in
             [(self.runs, self.lengths), (&with_later, &their_lengths)].into_iter().enumerate()
         {
-            let playback = Playback::new(runs, self.capacity, self.rule);
+            let playback = Playback::new(runs, self.capacity, self.rule, self.now);
             for play in (half..PLAYS).step_by(2) {
                 let time_left = |run: usize| Duration::try_from_secs_f64(lengths[run].time_left(play)).ok();
-                let played = playback.play(self.now, time_left, MOST_STEPS);
+                let played = playback.play(time_left, MOST_STEPS);
                 for (run, start) in played.into_iter().filter(|(run, _)| *run < self.runs.len()) {
                     starts[run].push(start);
                 }
@@ -127,7 +127,7 @@ impl Forecast<'_> {
         let pause = self.now.duration_since(first.rank.since).unsigned_abs() * SLOWER / latest.len() as u32;
         for ((run, length), number) in latest.iter().zip(1..) {
             let rank = Rank::new(run.rank.priority(), (self.now + pause * number, u64::MAX));
-            runs.push(Run { rank, started: None, seniority: None, ..(*run).clone() });
+            runs.push(Run { rank, started: None, seniority: None, is_bystander: true, ..(*run).clone() });
             lengths.push(Length { elapsed: 0.0, seed: !length.seed, ..**length });
         }
         (runs, lengths)

@@ -52,8 +52,13 @@ impl History {
 pub fn other_runs<'a>(job: &Job, ended: &'a [Job]) -> Vec<&'a Job> {
     let is_other =
         |run: &&Job| run.namespace == job.namespace && (&run.gang, &run.id) != (&job.gang, &job.id);
-    let Some(series) = names(&job.gang).last() else { return Vec::new() };
-    ended.iter().filter(is_other).filter(|run| names(&run.gang).last() == Some(series)).collect()
+    let Some(name) = series(&job.gang) else { return Vec::new() };
+    ended.iter().filter(is_other).filter(|run| series(&run.gang) == Some(name)).collect()
+}
+
+/// The name that all the runs of a gang's job share.
+pub(super) fn series(gang: &str) -> Option<&str> {
+    names(gang).last()
 }
 
 fn usual(series: usize, seconds: &[f64]) -> Usual {

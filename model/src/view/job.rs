@@ -138,10 +138,10 @@ impl Job {
         Self::of_gang(gang, job, declared, measured.and_then(|measured| measured.marks.as_ref()), now)
     }
 
-    /// With no name. `size` is for a gang that has no reservation, and may be empty.
-    pub fn as_counted(gang: &Snapshot, size: &Resources, now: Timestamp) -> Self {
+    /// `size` is for a gang that has no reservation, and may be empty.
+    pub fn as_counted(gang: &Snapshot, job: Reference, size: &Resources, now: Timestamp) -> Self {
         let declared = (gang.first().is_none() && !size.is_empty()).then(|| size.clone());
-        Self::of_gang(gang, Reference::default(), declared, None, now)
+        Self::of_gang(gang, job, declared, None, now)
     }
 
     /// `declared` and `wanted_marks` are from measuring the job.

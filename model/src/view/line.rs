@@ -79,7 +79,14 @@ impl Line<'_> {
             None
         };
         let all = || waiting.iter().map(|job| &**job).chain(holders.iter().copied());
-        let runs = Vec::from_iter(all().enumerate().map(|(index, job)| self.run(job, index < waiting.len())));
+        let mut runs =
+            Vec::from_iter(all().enumerate().map(|(index, job)| self.run(job, index < waiting.len())));
+        // The jobs of a higher priority are before a job that is shown, whenever they start.
+        let Some(last_shown) = waiting.iter().rposition(|job| !job.basis.is_stranger) else { return };
+        let lowest_shown = runs[last_shown].rank.priority();
+        for (run, job) in runs.iter_mut().zip(all()) {
+            run.is_bystander = job.basis.is_stranger && run.rank.priority() <= lowest_shown;
+        }
         let lengths = Vec::from_iter(all().zip(&runs).map(|(job, run)| self.length(job, run.started)));
         let rule = match self.queue.discipline {
             Discipline::Fair => Rule::Fair,
@@ -131,7 +138,7 @@ impl Line<'_> {
         let (first_name, first_size) = growing.unwrap_or((first_name, first_size));
         let of_first = self.shortage(&first_size, free);
         let passers = (self.queue.discipline == Discipline::Fair).then(|| Passers::new(waiting, holders));
-        for (job, position) in waiting.iter_mut().zip(1..) {
+        for (job, position) in waiting.iter_mut().zip(1..).filter(|(job, _)| !job.basis.is_stranger) {
             let is_ahead = position == heads_the_line;
             let size = &job.basis.demand;
             job.short = size.above(free).minus(free);
@@ -199,6 +206,7 @@ impl Line<'_> {
             started: (!waits).then(|| job.started_at.unwrap_or(self.now)),
             is_service: basis.is_service,
             seniority: basis.seniority,
+            is_bystander: false,
         }
     }
 

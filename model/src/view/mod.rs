@@ -18,7 +18,7 @@ mod report;
 mod snapshot;
 
 pub use board::{Board, Queue, Report, Setting};
-pub use census::{CENSUS_FROM, Census, Group};
+pub use census::{CENSUS_FROM, Census, Counts};
 pub use details::{Details, Event};
 pub use endings::{Endings, Kept, Shown};
 pub use history::other_runs;

@@ -1,5 +1,4 @@
-//! The ConfigMap in which the controller says what only it knows of the queues. It names no job, and no decision
-//! rests on it.
+//! The ConfigMap in which the controller says what only it knows of the queues. No decision rests on it.
 
 use std::collections::BTreeMap;
 

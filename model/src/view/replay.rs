@@ -131,7 +131,7 @@ impl Replay {
         };
         let played = Vec::from_iter(ended.iter().zip(0..).map(as_played));
         let first = ended.iter().map(|run| run.created).min().unwrap_or_default();
-        let starts = Playback::new(&played, capacity, rule).play(first, |run| ended[run].length, usize::MAX);
+        let starts = Playback::new(&played, capacity, rule, first).play(|run| ended[run].length, usize::MAX);
         let starts = Vec::from_iter(starts.into_iter().map(|(run, start)| (ended[run], start)));
 
         let end = |(run, start): &Start| start.duration_since(first).as_secs_f64() + seconds(run);

@@ -63,7 +63,7 @@ impl Suspended {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum State {
     Running,
     /// Its driver or cluster has been deleted, and some of its pods have not stopped yet.

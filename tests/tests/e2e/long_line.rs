@@ -65,12 +65,13 @@ fn the_census_of_a_large_cluster_gives_what_listing_every_job_does_and_only_whil
             .map(|(name, backend)| Team::on(&cluster, name, backend));
     beside.label(names::QUEUE, busy.name);
     for team in [&busy, &apart] {
-        cluster.set_capacity(team.name, &json!({"cpu": 4}));
+        cluster.configure("queues", team.name, json!({"capacity": {"cpu": 4}, "order": "strict"}));
         team.running(&team.submit("first"));
     }
     on_kueue.submit("waits");
     busy.submit_with(&spark::driver_pod(busy.name, "too-large"), "spark.executor.instances=9");
-    for number in 0..CENSUS_FROM {
+    let ahead = busy.submit("job-0");
+    for number in 1..CENSUS_FROM {
         busy.submit(&format!("job-{number}"));
     }
     for team in [&beside, &apart] {
@@ -113,6 +114,11 @@ fn the_census_of_a_large_cluster_gives_what_listing_every_job_does_and_only_whil
     // While the Lease vouches for the census, no pod is listed.
     renewed(Timestamp::now() + Duration::from_secs(60));
     assert_eq!(waiting(&queues()), all);
+    busy.delete(&ahead);
+    assert_eq!(place(&beside)[0], CENSUS_FROM + 1);
+    renewed(Timestamp::now() - Duration::from_secs(60));
+    assert_eq!(place(&beside)[0], CENSUS_FROM);
+    on_kueue.submit("uncounted-too");
 
     cluster.run(Component::Controller);
     within(SLOW, "a new census", || (has_census() && waiting(&queues()) == all + 1).then_some(()));

@@ -44,7 +44,7 @@ pub(super) struct FairClass {
 }
 
 /// What the oldest gang of a lane has earned by waiting. It is published once the gang has been passed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Seniority {
     pub oldest_since: Timestamp,

@@ -38,6 +38,8 @@ pub struct Run {
     /// It is not expected to end, and so stretches nobody's patience.
     pub is_service: bool,
     pub seniority: Option<Seniority>,
+    /// Nobody asks when it starts, so a play may end before that.
+    pub is_bystander: bool,
 }
 
 /// For each resource of the capacity, in thousandths.
@@ -50,12 +52,18 @@ pub struct Playback<'a> {
     sizes: Vec<Amounts>,
     teams: Vec<usize>,
     classes: Vec<Class>,
-    /// The runs that have not started and that could, by the time of their submission.
+    from: Timestamp,
+    /// Of the runs that have not started and that could, those that wait from the beginning.
+    waiting: Turns<usize>,
+    /// The others, by the time of their submission.
     arrivals: Vec<usize>,
+    /// How many of both are no bystanders.
+    awaited: usize,
 }
 
 impl<'a> Playback<'a> {
-    pub fn new(runs: &'a [Run], capacity: &Resources, rule: Rule) -> Self {
+    /// Each play begins at `from`.
+    pub fn new(runs: &'a [Run], capacity: &Resources, rule: Rule, from: Timestamp) -> Self {
         let amounts = |size: &Resources| -> Amounts {
             capacity.iter().map(|(name, _)| size.get(name).unwrap_or_default().as_milli()).collect()
         };
@@ -65,40 +73,53 @@ impl<'a> Playback<'a> {
             let fair = FairClass { team: *team as u64, size: size as u64, time_limit: run.time_limit };
             Class { fair: (rule == Rule::Fair).then_some(fair), ..Class::default() }
         };
-        let classes = runs.iter().zip(&teams).zip(numbered(sizes.iter())).map(class).collect();
+        let classes: Vec<_> = runs.iter().zip(&teams).zip(numbered(sizes.iter())).map(class).collect();
         let could_start =
             |run: &usize| runs[*run].started.is_none() && runs[*run].size.above(capacity).is_empty();
         let mut arrivals = Vec::from_iter((0..runs.len()).filter(could_start));
         arrivals.sort_by_key(|run| runs[*run].rank.since);
-        Self { runs, rule, capacity: amounts(capacity), sizes, teams, classes, arrivals }
+        let awaited = arrivals.iter().filter(|run| !runs[**run].is_bystander).count();
+        let mut waiting = Turns::default();
+        for run in arrivals.extract_if(.., |run| runs[*run].rank.since <= from) {
+            submit(&mut waiting, run, &runs[run], classes[run]);
+        }
+        Self {
+            runs,
+            rule,
+            capacity: amounts(capacity),
+            sizes,
+            teams,
+            classes,
+            from,
+            waiting,
+            arrivals,
+            awaited,
+        }
     }
 
     /// Returns the runs that start, in that order, each with its time.
     ///
-    /// `time_left` is counted from `from` for a run that has started, and is None for one that does not end. The play
+    /// `time_left` is counted from the beginning for a run that has started, and is None for one that does not end. The play
     /// stops early after about `most_steps`, which are one for each size of job that waits whenever a run ends.
     pub fn play(
         &self,
-        from: Timestamp,
         time_left: impl Fn(usize) -> Option<Duration>,
         most_steps: usize,
     ) -> Vec<(usize, Timestamp)> {
-        let (mut turns, mut ends, mut state) = (Turns::default(), BinaryHeap::new(), State::new(self, from));
+        let (mut turns, mut ends, mut state) = (self.waiting.clone(), BinaryHeap::new(), State::new(self));
         let end_of =
             |run: usize, start: Timestamp| Some(Reverse((start.checked_add(time_left(run)?).ok()?, run)));
         for (run, started) in
             self.runs.iter().enumerate().filter_map(|(index, run)| Some((index, run.started?)))
         {
             state.add(run, started);
-            ends.extend(end_of(run, from));
+            ends.extend(end_of(run, self.from));
         }
-        let (mut arrivals, mut steps) = (self.arrivals.iter().copied().peekable(), 0);
-        while steps < most_steps && state.starts.len() < self.arrivals.len() {
+        let (mut arrivals, mut steps, mut awaited) =
+            (self.arrivals.iter().copied().peekable(), 0, self.awaited);
+        while steps < most_steps && awaited > 0 {
             while let Some(run) = arrivals.next_if(|run| self.runs[*run].rank.since <= state.now) {
-                turns.insert(run, self.runs[run].rank, self.classes[run]);
-                if let Some(seniority) = self.runs[run].seniority {
-                    turns.recall(run, seniority);
-                }
+                submit(&mut turns, run, &self.runs[run], self.classes[run]);
             }
             let (now, known) = (state.now, state.starts.len());
             state.misfits = 0;
@@ -106,6 +127,7 @@ impl<'a> Playback<'a> {
             steps += 1 + turns.levels.values().map(|classes| classes.len()).sum::<usize>();
             for (run, _) in &state.starts[known..] {
                 turns.remove(run);
+                awaited -= usize::from(!self.runs[*run].is_bystander);
                 ends.extend(end_of(*run, now));
             }
 
@@ -121,6 +143,13 @@ impl<'a> Playback<'a> {
             }
         }
         state.starts
+    }
+}
+
+fn submit(turns: &mut Turns<usize>, index: usize, run: &Run, class: Class) {
+    turns.insert(index, run.rank, class);
+    if let Some(seniority) = run.seniority {
+        turns.recall(index, seniority);
     }
 }
 
@@ -147,10 +176,18 @@ struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    fn new(of: &'a Playback, now: Timestamp) -> Self {
+    fn new(of: &'a Playback) -> Self {
         let teams = of.teams.iter().max().map_or(0, |last| last + 1);
         let held = vec![vec![0; of.capacity.len()]; teams];
-        Self { of, now, free: of.capacity.clone(), held, rivals: Vec::new(), misfits: 0, starts: Vec::new() }
+        Self {
+            of,
+            now: of.from,
+            free: of.capacity.clone(),
+            held,
+            rivals: Vec::new(),
+            misfits: 0,
+            starts: Vec::new(),
+        }
     }
 
     fn add(&mut self, run: usize, started: Timestamp) {

@@ -37,16 +37,15 @@ type Times = BTreeMap<&'static str, Took>;
 pub struct Neighbours<'a> {
     /// It has a queue of its own.
     apart: Team<'a>,
-    /// It shares the long line's queue, except on the played Kueue, which has no LocalQueues.
+    /// It shares the long line's queue.
     beside: Team<'a>,
 }
 
 impl<'a> Neighbours<'a> {
     pub fn new(cluster: &'a Cluster, backend: Backend) -> Self {
         let [apart, beside] = ["apart", "beside"].map(|name| Team::on(cluster, name, backend.name));
-        if backend != Backend::Kueue {
-            cluster.create_queue(backend, "", apart.name, &json!({"cpu": 3}));
-        }
+        cluster.create_queue(backend, apart.name, apart.name, &json!({"cpu": 3}));
+        cluster.create_queue_in(backend, beside.name, backend.name, backend.name, &json!({"cpu": 3}));
         beside.label(names::QUEUE, backend.name);
         Self { apart, beside }
     }

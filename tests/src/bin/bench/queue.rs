@@ -64,10 +64,6 @@ pub fn run_crowded(backend: Backend, figures: &mut Figures) {
 fn start(backend: Backend) -> Cluster {
     let cluster = Cluster::start(&format!("bench-{backend}"));
     cluster.install_crds(&["kueue", "volcano"]);
-    // Kueue is played, and needs no queue.
-    if backend != Backend::Kueue {
-        cluster.create_queue(backend, "", backend.name, &json!({"cpu": 3}));
-    }
     cluster
 }
 
@@ -88,6 +84,7 @@ struct Line<'a> {
 impl<'a> Line<'a> {
     fn new(cluster: &'a Cluster, backend: Backend) -> Self {
         let (team, gates) = (Team::on(cluster, backend.name, backend.name), watching::gates(cluster));
+        cluster.create_queue(backend, team.name, team.name, &json!({"cpu": 3}));
         let first = team.submit("first");
         if backend == Backend::Kueue {
             playing::admit(&team, &team.reservation(kinds::WORKLOAD, &first));
