@@ -21,7 +21,7 @@ use std::{
 use batchgate_model::{apis::ApiKind, object};
 use futures::future::BoxFuture;
 use kube::{
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, VersionMatch},
     core::{ListMeta, Request},
 };
 use raw::Raw;
@@ -41,6 +41,11 @@ pub enum Error {
     Refused { code: u16, message: String },
     #[error("no answer from the API server: {0}")]
     Unanswered(String),
+}
+
+/// For a list that may be a moment old. The API server then filters its cache, where it might read every object from etcd.
+pub fn from_cache(selection: ListParams) -> ListParams {
+    selection.at("1").matching(VersionMatch::NotOlderThan)
 }
 
 impl Error {

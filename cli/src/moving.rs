@@ -112,11 +112,9 @@ async fn move_it(
         return Ok(Err(why));
     }
     let has_pods = pods::leader(&gang.pods).is_some();
-    if api
-        .fetch_what_is_allowed(|facts| Ok(kind::follow(facts, &job.namespace, &job.basis.job)?.cloned()))
-        .await?
-        .is_some_and(|marks| request.is_overridden_by(&marks))
-    {
+    let stored =
+        api.fetch_what_is_allowed(|facts| Ok(kind::follow(facts, &job.namespace, &job.basis.job)?.cloned()));
+    if stored.await?.is_some_and(|stored| request.is_overridden_by(&stored)) {
         return Ok(Err("the labels of its driver choose its queue or priority class, so edit those".into()));
     }
     if has_pods && let Some(why) = ask(api, job, &gang, request).await? {

@@ -80,9 +80,6 @@ pub async fn certificate(found: &Installation<'_>) -> Checked {
     // After a change of issuer both Secrets exist, and either may be the one in use.
     for name in [CERT_MANAGER_SECRET, SECRET] {
         let Some(secret) = found.api.get(apis::SECRET, &found.home, name).await? else { continue };
-        if verdict.is_ok() {
-            break;
-        }
         let verify = |webhook: &Webhook| {
             let client = &webhook.client_config;
             let chain = pem_in(&secret, "tls.crt");
@@ -92,6 +89,9 @@ pub async fn certificate(found: &Installation<'_>) -> Checked {
                 .with_context(|| format!("the API server will not accept the certificate in Secret {name}"))
         };
         verdict = found.webhooks.iter().map(verify).collect::<Result<Vec<_>>>();
+        if verdict.is_ok() {
+            break;
+        }
     }
     if found.webhooks.is_empty() {
         return Ok(Vec::new());

@@ -1,5 +1,6 @@
 //! Checks one labelled namespace: its labels, its queues, its quota and its jobs.
 
+use batchgate_api::from_cache;
 use batchgate_model::{
     apis,
     config::{Config, Scheduler},
@@ -130,7 +131,7 @@ async fn unqueued(found: &Installation<'_>, namespace: &str) -> Checked {
     let mut names = Vec::new();
     for engine in ENGINES {
         let live = ListParams::default().labels(&engine.unqueued_first_pods()).fields(object::pod::NOT_ENDED);
-        for pod in found.api.select(apis::POD, namespace, live).await?.unwrap_or_default() {
+        for pod in found.api.select(apis::POD, namespace, from_cache(live)).await?.unwrap_or_default() {
             let job = found.api.fetch(|facts| job_with_no_reservation(&pod, facts)).await?;
             names.extend(job.map(|job| format!("{}/{}", job.kind.to_lowercase(), job.name)));
         }

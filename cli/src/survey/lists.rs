@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use batchgate_api::{Api, Result};
+use batchgate_api::{Api, Result, from_cache};
 use batchgate_model::{
     apis::{self, ApiKind},
     gang::Key,
@@ -13,7 +13,7 @@ use batchgate_model::{
 };
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ListParams, VersionMatch};
+use kube::api::ListParams;
 use serde_json::Value;
 
 #[derive(Default)]
@@ -57,8 +57,7 @@ impl Listed {
 
     /// Only what other programs have put in the backends' queues, in all namespaces.
     pub async fn strangers(api: &Api) -> Self {
-        // Any version will do. The API server then filters its cache, where it might read every one of ours from etcd.
-        let not_ours = labelled(&format!("!{}", names::GANG)).at("1").matching(VersionMatch::NotOlderThan);
+        let not_ours = from_cache(labelled(&format!("!{}", names::GANG)));
         let mut listed = Self::default();
         listed
             .add_all(join_all(Backend::ALL.map(|backend| Reserved::read(api, backend, "", &not_ours))).await);
