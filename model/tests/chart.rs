@@ -42,11 +42,11 @@ fn granted(kind: &str, account: Account) -> BTreeSet<String> {
         |binding: &&Value| binding["subjects"][0]["name"] == format!("batchgate-{}", account.name());
     let bound: Vec<_> =
         bindings.iter().filter(is_for_it).map(|binding| text(&binding["roleRef"]["name"])).collect();
-    let own = roles.iter().filter(|role| bound.contains(&object::name(role)));
+    let granted = roles.iter().filter(|role| bound.contains(&object::name(role)));
     // Those for the certificate depend on who issues it, and `doctor` checks the certificate itself.
     let is_for_the_certificate =
         |line: &String| line.contains("webhookconfigurations") || line.contains(" secrets.");
-    lines(own.flat_map(|role| list(&role["rules"])), "verbs")
+    lines(granted.flat_map(|role| list(&role["rules"])), "verbs")
         .into_iter()
         .filter(|line| !is_for_the_certificate(line))
         .collect()
@@ -94,7 +94,7 @@ fn the_controller_may_watch_and_the_uninstall_job_may_undo_all_that_is_registere
 #[test]
 fn a_viewer_may_read_all_that_is_registered_and_write_nothing() {
     let role =
-        installed("ClusterRole").into_iter().find(|own| object::name(own) == "batchgate-viewer").unwrap();
+        installed("ClusterRole").into_iter().find(|role| object::name(role) == "batchgate-viewer").unwrap();
     let granted = lines(list(&role["rules"]), "verbs");
     let reservations = Backend::ALL.into_iter().filter_map(|backend| backend.versions().first().copied());
     for kind in reservations.chain(JobKind::all().map(|kind| kind.api)) {
@@ -120,7 +120,7 @@ fn exactly_the_registered_job_kinds_are_sent_to_the_webhook() {
 fn every_kind_that_can_be_suspended_is_sent_to_be_parked() {
     let configuration = installed("MutatingWebhookConfiguration").remove(0);
     let webhook =
-        list(&configuration["webhooks"]).iter().find(|own| own["name"] == "parked-jobs.batchgate.io");
+        list(&configuration["webhooks"]).iter().find(|entry| entry["name"] == "parked-jobs.batchgate.io");
     let sent = lines(list(&webhook.unwrap()["rules"]), "operations");
     assert!(JobKind::suspendable().all(|kind| sent.contains(&format!(
         "CREATE {}.{} ",
@@ -133,7 +133,7 @@ fn every_kind_that_can_be_suspended_is_sent_to_be_parked() {
 fn the_admission_policy_guards_every_mark_that_puts_a_pod_in_its_gang() {
     let policy = installed("ValidatingAdmissionPolicy")
         .into_iter()
-        .find(|own| object::name(own) == names::CONFIGURATION)
+        .find(|policy| object::name(policy) == names::CONFIGURATION)
         .unwrap()
         .to_string();
     let of_schedulers =

@@ -79,7 +79,7 @@ impl ControlPlane {
 }
 
 fn spawn(access: &Access, name: &str, flags: &str) -> Process {
-    let other = std::env::var_os("BATCHGATE_KUBERNETES").filter(|_| name.starts_with("kube-"));
+    let other = if name.starts_with("kube-") { std::env::var_os("BATCHGATE_KUBERNETES") } else { None };
     let program =
         other.map_or_else(|| tool(&format!("env/bin/{name}")), |folder| Path::new(&folder).join(name));
     let mut command = access.command(&program, &access.admin_kubeconfig());
@@ -113,8 +113,10 @@ fn prepare(folder: &Path, server: String) -> Access {
 /// For the API server that `kubeconfig` names. The folder's certificate is then only for the peers' webhooks.
 pub fn attach(folder: &Path, kubeconfig: &Path) -> Access {
     let mut read = kube::config::Kubeconfig::read_from(kubeconfig).expect("the kubeconfig can be read");
-    let access =
-        prepare(folder, read.clusters.remove(0).cluster.and_then(|own| own.server).expect("a server"));
+    let access = prepare(
+        folder,
+        read.clusters.remove(0).cluster.and_then(|cluster| cluster.server).expect("a server"),
+    );
     fs::copy(kubeconfig, access.admin_kubeconfig()).expect("the kubeconfig can be copied");
     access
 }

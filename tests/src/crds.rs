@@ -38,7 +38,9 @@ impl Cluster {
             }
             let (group, version) = api_version.split_once('/').expect("a group");
             let plural = crate::client::plural(kind);
-            if let Some(upstream) = upstream().filter(|_| !ALWAYS_LOOSE.contains(&project)) {
+            if let Some(upstream) = upstream()
+                && !ALWAYS_LOOSE.contains(&project)
+            {
                 let file = upstream.join(format!("crds/{project}/{group}_{plural}.yaml"));
                 self.kubectl(&["create", "-f", &file.to_string_lossy()]);
                 continue;

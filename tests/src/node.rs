@@ -114,7 +114,8 @@ impl Kubelet {
         let uid = object::uid(pod);
         let is_pending = pod["status"]["phase"] == "Pending";
         if object::is_terminating(pod) {
-            if let Some(process) = self.processes.get_mut(uid).filter(|_| pod["status"]["phase"] == "Running")
+            if let Some(process) = self.processes.get_mut(uid)
+                && pod["status"]["phase"] == "Running"
             {
                 if spark_pod::is_being_decommissioned(pod) {
                     process.signal_once(Signal::SIGPWR);

@@ -65,7 +65,10 @@ impl Proxy {
             (_, true) => (&[Fault::ExpiredWatch][..], self.percent * 4),
             _ => (&[Fault::TooManyRequests][..], self.percent),
         };
-        let fault = *self.random.choice(possible).filter(|_| self.random.u8(..100) < percent)?;
+        let fault = *self.random.choice(possible)?;
+        if self.random.u8(..100) >= percent {
+            return None;
+        }
         *self.faults.entry(fault).or_default() += 1;
         Some(fault)
     }

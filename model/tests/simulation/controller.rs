@@ -131,7 +131,7 @@ impl Controller {
             self.wake_after(Duration::ZERO, Work::Round);
         } else if kind != apis::POD {
             let before = self.suspended.remove(uid);
-            let now = Suspended::read(&object).filter(|_| exists);
+            let now = if exists { Suspended::read(&object) } else { None };
             self.wake(before.iter().chain(&now).map(|(key, _)| key.clone()));
             self.suspended.extend(now.map(|job| (uid.to_owned(), job)));
         } else if let Some(key) = Key::of(&object) {
@@ -175,7 +175,9 @@ impl Controller {
         let mut gang = self.snapshot(key);
         let next_loss = if api.site.has(Mechanism::LostPods) { gang.drop_lost_pods(api.now) } else { None };
         let mut standing = self.line.standing(key);
-        if let Some(answer) = standing.answer.as_mut().filter(|_| !api.site.has(Mechanism::Victims)) {
+        if let Some(answer) = &mut standing.answer
+            && !api.site.has(Mechanism::Victims)
+        {
             answer.stop.clear();
         }
         let holds_room = api.site.holds_room && api.site.has(Mechanism::NodeCheck);
@@ -202,7 +204,8 @@ impl Controller {
         check_preemption(&gang, jobs)?;
 
         let ticket = self.queues.ticket(&(key.clone(), Slot::First));
-        let publication = Publication::of(&gang, &decision, ticket).filter(|_| decision.actions.is_empty());
+        let publication =
+            if decision.actions.is_empty() { Publication::of(&gang, &decision, ticket) } else { None };
         let mut actions = std::mem::take(&mut decision.actions);
         actions.extend(publication.map(|publication| Action::Write(publication.write)));
         if actions.into_iter().try_for_each(|action| self.apply(api, action)).is_err() {
@@ -292,7 +295,7 @@ fn check_deletions(gang: &Snapshot, decision: &Decision, jobs: &[Job]) -> Result
         decision.actions.iter().any(|action| matches!(action, Action::Write(write) if deletes_it(write)))
     };
     let running = || gang.pods.iter().filter(|pod| pod.occupies() && !pod.terminating);
-    let Some(victim) = running().find(is_deleted).filter(|_| pods::leader(&gang.pods).is_some()) else {
+    let (Some(victim), Some(_)) = (running().find(is_deleted), pods::leader(&gang.pods)) else {
         return Ok(());
     };
     let job = job_of(victim, jobs);
@@ -304,7 +307,10 @@ fn check_deletions(gang: &Snapshot, decision: &Decision, jobs: &[Job]) -> Result
 
 /// Only a job whose pods may preempt has another job stopped, and only one of a lower priority.
 fn check_preemption(gang: &Snapshot, jobs: &[Job]) -> Result<(), String> {
-    let Some(pod) = gang.pods.first().filter(|_| is_preempted(gang)) else { return Ok(()) };
+    if !is_preempted(gang) {
+        return Ok(());
+    }
+    let Some(pod) = gang.pods.first() else { return Ok(()) };
     let job = job_of(pod, jobs);
     if job.spec.is_urgent || !jobs.iter().any(|other| other.spec.preempts) {
         return Err(format!("{job:?} is preempted"));

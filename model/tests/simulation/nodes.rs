@@ -84,7 +84,7 @@ pub fn schedule(api: &mut Api, random: &mut Rng) -> Result<(), String> {
         }
         let preempts = !pod.class.starts_with("batchgate-");
         let with_victims = |node: &&usize| free_for(api, &name, **node, pod.priority) >= pod.millicores;
-        if let Some(node) = nodes.iter().find(with_victims).filter(|_| preempts) {
+        if preempts && let Some(node) = nodes.iter().find(with_victims) {
             preempt(api, &name, *node)?;
         } else if !pod.is_unschedulable || pod.nominated.is_some() {
             let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "Full."});

@@ -37,7 +37,7 @@ impl Site {
                 let stored = self.cluster.get(kinds::CONFIG_MAP, names::HOME, "batchgate-queues")?;
                 object::entries(&stored)
                     .values()
-                    .any(|own| own.contains(&format!(r#""cpu":"{cpu}""#)))
+                    .any(|entry| entry.contains(&format!(r#""cpu":"{cpu}""#)))
                     .then_some(())
             }),
             ["mesh", namespace] => self.cluster.add_mesh(namespace),
@@ -57,9 +57,9 @@ impl Site {
     pub(super) fn restore_nodes(&self) {
         let cluster = &self.cluster;
         cluster.get(NODE, "", players::NODE_THAT_CANNOT_PULL).inspect(|other| cluster.delete(other));
-        let own = cluster.get(NODE, "", node::NAME).expect("the node");
-        cluster.merge(&own, &json!({"spec": {"unschedulable": null}}));
-        cluster.set_status(&own, &json!({"allocatable": own["status"]["capacity"]}));
+        let node = cluster.get(NODE, "", node::NAME).expect("the node");
+        cluster.merge(&node, &json!({"spec": {"unschedulable": null}}));
+        cluster.set_status(&node, &json!({"allocatable": node["status"]["capacity"]}));
     }
 
     fn running_pod(&mut self, namespace: &str, name: &str) -> Value {

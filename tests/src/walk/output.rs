@@ -15,9 +15,9 @@ pub fn matches(shown: &str, printed: &str) -> bool {
             None => printed.is_empty(),
             Some((gap, rest)) if gap == "..." => (0..=printed.len()).any(|skip| fit(rest, &printed[skip..])),
             Some((line, rest)) => {
-                let is_it = |own: &String| {
+                let is_it = |printed: &String| {
                     line.strip_suffix(" ...")
-                        .map_or(own == line, |start| own.starts_with(&format!("{start} ")))
+                        .map_or(printed == line, |start| printed.starts_with(&format!("{start} ")))
                 };
                 printed.first().is_some_and(is_it) && fit(rest, &printed[1..])
             }

@@ -157,7 +157,7 @@ fn shape(pod: &mut Value, role: &str, conf: &Conf) {
         number.parse::<f64>().expect("a size in m or g") * if unit == "g" { 1024.0 } else { 1.0 }
     };
     let heap = own("memory").map_or(1024.0, mebibytes);
-    let factor = conf.get("spark.kubernetes.memoryOverheadFactor").and_then(|own| own.parse().ok());
+    let factor = conf.get("spark.kubernetes.memoryOverheadFactor").and_then(|factor| factor.parse().ok());
     let overhead = own("memoryOverhead").map_or((heap * factor.unwrap_or(0.1)).floor().max(384.0), mebibytes);
     let container = &mut pod["spec"]["containers"][0];
     container["image"] = conf["spark.kubernetes.container.image"].as_str().into();

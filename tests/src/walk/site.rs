@@ -161,7 +161,8 @@ impl Site {
             return;
         }
         let loads = |name: &str| cluster.log_of(name).matches(CONFIG_LOADED).count();
-        let before: Vec<_> = cluster.live_replicas().into_iter().map(|own| (loads(&own.name), own)).collect();
+        let before: Vec<_> =
+            cluster.live_replicas().into_iter().map(|replica| (loads(&replica.name), replica)).collect();
         fs::write(&draft, config).expect("the draft can be written");
         fs::rename(draft, cluster.config_file()).expect("the config can be replaced");
         for (count, replica) in before {
@@ -191,8 +192,9 @@ impl Site {
     /// Each page has namespaces of its own, so nothing waits for these to finish terminating.
     fn remove_namespaces(&self) {
         let is_a_pages = |namespace: &Value| {
-            let is_kept =
-                ["default", "kube-", "batchgate-"].iter().any(|own| object::name(namespace).starts_with(own));
+            let is_kept = ["default", "kube-", "batchgate-"]
+                .iter()
+                .any(|prefix| object::name(namespace).starts_with(prefix));
             !is_kept && !object::is_terminating(namespace)
         };
         for namespace in self.cluster.list(kinds::NAMESPACE, "").into_iter().filter(is_a_pages) {

@@ -218,7 +218,7 @@ fn report_mode_says_where_a_job_would_run_and_changes_nothing() {
         let output = team.call(&batchgate_tests::tool("env/bin/kubectl"), &create);
         let warned = String::from_utf8_lossy(&output.stderr)
             .contains("would run at site hpc-report, in queue physics");
-        serde_json::from_slice::<Value>(&output.stdout).ok().filter(|_| warned)
+        if warned { serde_json::from_slice::<Value>(&output.stdout).ok() } else { None }
     });
     assert!(site(&stored).is_none() && stored["spec"]["suspend"].is_null(), "{stored}");
 }

@@ -17,7 +17,8 @@ fn prose(source: &str) -> impl Iterator<Item = &str> {
 /// Those of `[text](target)` and of `[name]: target`, outside code.
 fn targets(source: &str) -> Vec<String> {
     let text = prose(source).collect::<Vec<_>>().join("\n");
-    let text: String = text.split("\n\n").flat_map(|own| own.split('`').step_by(2).chain(["\n"])).collect();
+    let text: String =
+        text.split("\n\n").flat_map(|paragraph| paragraph.split('`').step_by(2).chain(["\n"])).collect();
     let inline = text.split("](").skip(1).filter_map(|rest| rest.split([')', ' ']).next());
     let defined = text.lines().filter(|line| line.starts_with('[')).filter_map(|line| line.split_once("]: "));
     inline.chain(defined.filter_map(|(_, rest)| rest.split(' ').next())).map(str::to_owned).collect()
@@ -32,7 +33,9 @@ fn anchors(source: &str) -> BTreeSet<String> {
         let without_targets: String = heading
             .split("](")
             .enumerate()
-            .map(|(at, part)| part.split_once(')').filter(|_| at > 0).map_or(part, |(_, rest)| rest))
+            .map(
+                |(at, part)| if at == 0 { part } else { part.split_once(')').map_or(part, |(_, rest)| rest) },
+            )
             .collect();
         let words = without_targets.trim().to_lowercase().replace(' ', "-");
         let plain = words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "");
@@ -61,7 +64,9 @@ fn links_and_anchors_are_read_as_github_reads_them() {
 fn every_relative_link_and_anchor_resolves() {
     let (mut links, mut broken) = (0, Vec::new());
     for page in crate::samples::pages(repository()) {
-        for target in targets(&fs::read_to_string(&page).unwrap()).iter().filter(|own| !own.contains(':')) {
+        for target in
+            targets(&fs::read_to_string(&page).unwrap()).iter().filter(|target| !target.contains(':'))
+        {
             links += 1;
             if !resolves(&page, target) {
                 broken.push(format!("{}: {target}", page.strip_prefix(repository()).unwrap().display()));

@@ -160,7 +160,7 @@ fn a_ray_job_fails_at_its_time_limit_and_a_cluster_has_none() {
     let status = &tenant.reread(&job).unwrap()["status"];
     assert_eq!([&status["jobDeploymentStatus"], &status["reason"]], ["Failed", "DeadlineExceeded"]);
     assert_eq!(tenant.reread(&cluster).unwrap()["spec"]["suspend"], true);
-    queue(&tenant, |own| own["used"]["cpu"] == "2");
+    queue(&tenant, |row| row["used"]["cpu"] == "2");
     stays("the cluster runs", || endless.pods.iter().all(|pod| tenant.reread(pod).is_some()));
 
     // Taking a cluster away from its job does not get it past the limit.
@@ -227,13 +227,13 @@ fn report_mode_shows_each_jobs_demand_and_keeps_the_peak() {
     );
     let controller = tenant.replicas(Component::Controller).remove(0);
     eventually("the controller to count them", || (controller.metric(&series) == 11.0).then_some(()));
-    queue(&tenant, |own| own["report"]["since"].is_string());
+    queue(&tenant, |row| row["report"]["since"].is_string());
 
     large.delete();
     fine.end("Succeeded");
-    let own = queue(&tenant, |own| own["report"]["demand"]["cpu"] == "2");
+    let row = queue(&tenant, |row| row["report"]["demand"]["cpu"] == "2");
     assert_eq!(
-        json!([own["report"]["peak"]["cpu"], own["report"]["jobs"], own["used"]]),
+        json!([row["report"]["peak"]["cpu"], row["report"]["jobs"], row["used"]]),
         json!(["11", 1, {}])
     );
     assert!(tenant.batchgate(&["queues", "-n", tenant.name]).contains("cpu 11/5"));

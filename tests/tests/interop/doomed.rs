@@ -16,7 +16,8 @@ fn gets_an_executor(cluster: &Cluster, namespace: &str, conf: &str, jar: &str) -
     cluster.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}));
     let usual = "spark.submit.deployMode=client spark.kubernetes.container.image=simulated spark.executor.instances=1 \
                  spark.scheduler.minRegisteredResourcesRatio=0";
-    let settings = Vec::from_iter(usual.split(' ').chain(conf.split(' ')).map(|own| format!("--conf={own}")));
+    let settings =
+        Vec::from_iter(usual.split(' ').chain(conf.split(' ')).map(|setting| format!("--conf={setting}")));
     let arguments =
         settings.iter().map(String::as_str).chain(["--deploy-mode=client", "--class=AskForExecutors", jar]);
     let mut driver: Process = cluster.spark_submit(namespace, "etl", &Vec::from_iter(arguments));

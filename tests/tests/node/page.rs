@@ -50,8 +50,8 @@ fn the_page_is_off_by_default_then_closed_and_is_reached_only_through_a_proxy_or
         assert_eq!(json!([answer["problem"], answer["view"]["notes"]]), json!([null, []]));
         // A new record also takes in the pods of an earlier test that the API server still remembers.
         let rows = object::list(&answer["view"]["usage"]["rows"]);
-        let own = rows.iter().find(|row| row["namespace"] == team.name).expect("the team has a row");
-        assert_eq!(own["resourceSeconds"], run["resourceSeconds"]);
+        let of_team = rows.iter().find(|row| row["namespace"] == team.name).expect("the team has a row");
+        assert_eq!(of_team["resourceSeconds"], run["resourceSeconds"]);
     };
     let service = format!("batchgate-ui.{}.svc.cluster.local", names::HOME);
 

@@ -47,7 +47,7 @@ impl Browser {
         let mut driver = Process::spawn(command.arg(format!("--port={port}")), &log);
         driver.wait_until("chromedriver", |_| http::send(port, "GET", "/status", "localhost", "").is_ok());
         // Chromium does not start as root with its sandbox.
-        let is_root = fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0);
+        let is_root = fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0);
         let flags: Vec<_> = FLAGS.split_whitespace().chain(is_root.then_some("--no-sandbox")).collect();
         let wanted = json!({
             "goog:chromeOptions": {"binary": chromium, "args": flags},

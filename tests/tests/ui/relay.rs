@@ -22,12 +22,12 @@ impl Relay {
     /// It starts cut.
     pub fn to(cluster: &Cluster) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let own = listener.local_addr().unwrap();
+        let listening = listener.local_addr().unwrap();
         let mut config: Value = serde_json::from_slice(&fs::read(cluster.kubeconfig()).unwrap()).unwrap();
         let server = &mut config["clusters"][0]["cluster"]["server"];
         let upstream = text(server).trim_start_matches("https://").to_owned();
-        *server = format!("https://{own}").into();
-        let kubeconfig = cluster.folder().join(format!("relay.{}.kubeconfig", own.port()));
+        *server = format!("https://{listening}").into();
+        let kubeconfig = cluster.folder().join(format!("relay.{}.kubeconfig", listening.port()));
         fs::write(&kubeconfig, config.to_string()).unwrap();
 
         let relay = Self { kubeconfig, connections: Arc::default() };

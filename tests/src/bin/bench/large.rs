@@ -68,19 +68,20 @@ fn admit_everything(cluster: &Cluster) {
     for kind in [kinds::WORKLOAD, kinds::POD_GROUP, kinds::POD] {
         let ((sender, changed), client) = (std::sync::mpsc::channel(), (**cluster).clone());
         cluster.watch(kind, move |event| {
-            if let Event::Apply(own) | Event::InitApply(own) = event {
-                let _ = sender.send(own);
+            if let Event::Apply(stored) | Event::InitApply(stored) = event {
+                let _ = sender.send(stored);
             }
         });
         std::thread::spawn(move || {
             let mut known = std::collections::HashSet::new();
-            for own in changed {
+            for stored in changed {
                 let is_due = kind != kinds::POD
-                    || (own["spec"]["schedulerName"] == "volcano" && !batchgate_tests::team::is_gated(&own));
-                if is_due && known.insert(object::uid(&own).to_owned()) {
+                    || (stored["spec"]["schedulerName"] == "volcano"
+                        && !batchgate_tests::team::is_gated(&stored));
+                if is_due && known.insert(object::uid(&stored).to_owned()) {
                     match kind {
-                        kinds::POD => drop(playing::bind(&client, &own).expect("the pod gets its node")),
-                        _ => playing::admit(&client, &own),
+                        kinds::POD => drop(playing::bind(&client, &stored).expect("the pod gets its node")),
+                        _ => playing::admit(&client, &stored),
                     }
                 }
             }

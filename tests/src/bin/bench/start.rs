@@ -94,9 +94,10 @@ impl Load {
                 let pod = watching::next(placed);
                 let name = object::label(&pod, "ray.io/cluster").expect("a pod of Ray's");
                 // KubeRay may replace a pod of a cluster that has just been deleted.
-                let Some(left) = missing.get_mut(name).filter(|_| object::namespace(&pod) == way) else {
+                let Some(left) = missing.get_mut(name) else { continue };
+                if object::namespace(&pod) != way {
                     continue;
-                };
+                }
                 *left -= 1;
                 if *left == 0 {
                     time = start.elapsed();

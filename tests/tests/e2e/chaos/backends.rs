@@ -34,7 +34,9 @@ pub fn kueue(team: &Team, invariants: &Invariants, random: &mut fastrand::Rng) -
         let status = playing::admitted(workload, &json!({}));
         let version = json!({"resourceVersion": workload["metadata"]["resourceVersion"]});
         team.try_merge(workload, "/status", &json!({"metadata": version, "status": status}))?;
-    } else if let Some(workload) = random.choice(&waiting).filter(|_| random.u8(..50) == 0) {
+    } else if let Some(workload) = random.choice(&waiting)
+        && random.u8(..50) == 0
+    {
         invariants.note_deleted_by_hand(object::uid(workload));
         team.send("DELETE", &team.path(workload), &Value::Null)?;
     }

@@ -36,7 +36,7 @@ pub fn queue(tenant: &Tenant, test: impl Fn(&Value) -> bool) -> Value {
         serde_json::from_str::<Vec<Value>>(&printed)
             .unwrap()
             .into_iter()
-            .find(|own| own["name"] == tenant.name && test(own))
+            .find(|row| row["name"] == tenant.name && test(row))
     })
 }
 
@@ -114,12 +114,12 @@ fn a_user_moves_a_waiting_job_to_an_allowed_queue(backend: Backend, kind: Kind) 
         next.pods
             .iter()
             .chain([&tenant.reread(&next.object).unwrap()])
-            .all(|own| label(own, names::QUEUE) == Some(&idle))
+            .all(|pod| label(pod, names::QUEUE) == Some(&idle))
     );
     row(&tenant, next.gang(), "running in its new queue", |row| {
         row["state"] == "Running" && row["queue"] == idle
     });
-    queue(&tenant, |own| own["used"]["cpu"] == "3" && own["waitingJobs"] == 0);
+    queue(&tenant, |row| row["used"]["cpu"] == "3" && row["waitingJobs"] == 0);
 }
 
 fn a_job_that_is_moved_up_is_shown_first_and_starts_first(backend: Backend, kind: Kind) {
@@ -251,20 +251,20 @@ fn a_queue_shows_its_use_and_its_demand_and_a_time_limit_gives_the_next_job_a_st
     assert!((115..125).contains(&minutes), "{shown}");
     assert_eq!(row(&tenant, last.gang(), "second", |row| row["position"] == 2)["expectedStart"], Value::Null);
 
-    let own = queue(&tenant, |own| own["waitingJobs"] == 2);
+    let shown = queue(&tenant, |row| row["waitingJobs"] == 2);
     assert_eq!(
         json!([
-            own["backend"],
-            own["state"],
-            own["quota"]["cpu"],
-            own["used"]["cpu"],
-            own["demand"]["cpu"],
-            own["runningJobs"]
+            shown["backend"],
+            shown["state"],
+            shown["quota"]["cpu"],
+            shown["used"]["cpu"],
+            shown["demand"]["cpu"],
+            shown["runningJobs"]
         ]),
         json!([backend.name(), "Open", "4", "3", "6", 1])
     );
     assert!(
-        own["oldestWaitSeconds"].is_i64()
+        shown["oldestWaitSeconds"].is_i64()
             && tenant.batchgate(&["queues", "-n", tenant.name]).contains("cpu 3/4")
     );
     let of_team =
@@ -327,7 +327,7 @@ fn a_paused_queue_reads_as_paused(backend: Backend) {
     row(&tenant, job.gang(), "paused", |row| {
         row["blocked"] == true && text(&row["reason"]).contains("is paused")
     });
-    queue(&tenant, |own| own["state"] == "Paused" && own["waitingJobs"] == 1);
+    queue(&tenant, |row| row["state"] == "Paused" && row["waitingJobs"] == 1);
     set_paused(false);
     tenant.open_queue(3);
     job.starts();

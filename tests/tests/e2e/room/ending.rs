@@ -75,11 +75,11 @@ fn a_new_controller_finishes_a_swap_and_sweeps_up_and_release_leaves_none() {
 
     // The controller dies when it has nominated the executor, and has not yet deleted its placeholder.
     cluster.kill(Component::Controller);
-    let own = all.iter().find(|pod| object::name(pod).starts_with("etl")).unwrap();
+    let placeholder = all.iter().find(|pod| object::name(pod).starts_with("etl")).unwrap();
     let executor = team.create(&job.executor(1));
     let patch = json!({
-        "metadata": {"annotations": {names::TAKES_PLACE_OF: object::name(own)}},
-        "status": {"nominatedNodeName": own["spec"]["nodeName"]},
+        "metadata": {"annotations": {names::TAKES_PLACE_OF: object::name(placeholder)}},
+        "status": {"nominatedNodeName": placeholder["spec"]["nodeName"]},
     });
     team.try_merge(&executor, "/status", &patch).unwrap();
     cluster.run(Component::Controller);

@@ -32,10 +32,10 @@ struct Seen {
 impl Witness {
     pub fn watch(cluster: &Cluster) -> Self {
         let seen = Arc::new(Mutex::new(Seen::default()));
-        let (own, (listed, is_listed)) = (seen.clone(), std::sync::mpsc::channel());
+        let (shared, (listed, is_listed)) = (seen.clone(), std::sync::mpsc::channel());
         cluster.watch(kinds::POD, move |event| match event {
-            Event::InitApply(pod) | Event::Apply(pod) => lock(&own).pod(&pod, true),
-            Event::Delete(pod) => lock(&own).pod(&pod, false),
+            Event::InitApply(pod) | Event::Apply(pod) => lock(&shared).pod(&pod, true),
+            Event::Delete(pod) => lock(&shared).pod(&pod, false),
             Event::InitDone => _ = listed.send(()),
             Event::Init => {}
         });
@@ -46,8 +46,8 @@ impl Witness {
     /// How many of a namespace's pods got their placeholder's node, and how many got any.
     pub fn landings(&self, namespace: &str) -> (usize, usize) {
         let seen = lock(&self.0);
-        let own = || seen.landings.values().filter(|(of, _)| of == namespace);
-        (own().filter(|(_, is_right)| *is_right).count(), own().count())
+        let landings = || seen.landings.values().filter(|(of, _)| of == namespace);
+        (landings().filter(|(_, is_right)| *is_right).count(), landings().count())
     }
 
     /// This needs no placeholder to have been seen, so it holds even if the watch was cut.
@@ -92,9 +92,10 @@ impl Seen {
                 self.early.insert(gang);
             }
             if !node.is_empty() {
-                let own = annotation(pod, names::TAKES_PLACE_OF).and_then(|name| self.placeholders.get(name));
+                let placeholder =
+                    annotation(pod, names::TAKES_PLACE_OF).and_then(|name| self.placeholders.get(name));
                 let landing =
-                    (object::namespace(pod).to_owned(), own.is_some_and(|(_, held, _)| held == node));
+                    (object::namespace(pod).to_owned(), placeholder.is_some_and(|(_, held, _)| held == node));
                 self.landings.entry(object::uid(pod).to_owned()).or_insert(landing);
             }
         }
