@@ -584,7 +584,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: batchgate
-          image: "batchgate:0.2.0"
+          image: "batchgate:0.3.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -676,7 +676,7 @@ spec:
               app.kubernetes.io/component: controller
       containers:
         - name: batchgate
-          image: "batchgate:0.2.0"
+          image: "batchgate:0.3.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
@@ -688,7 +688,7 @@ spec:
             - --config=/etc/batchgate/config
             - --log-format=json
             - --metrics-listen=[::]:8080
-            - --placeholder-image=batchgate:0.2.0
+            - --placeholder-image=batchgate:0.3.0
           env:
             - {name: RUST_LOG, value: "info,kube_client=error"}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the image and the chart to this repository's registry, and the files of
+# A tag such as v0.3.0 publishes the image and the chart to this repository's registry, and the files of
 # `make dist` as its release.
 name: release
 on:
