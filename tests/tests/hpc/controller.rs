@@ -249,6 +249,13 @@ fn the_metrics_count_a_job_that_runs_and_one_that_is_told_that_it_never_fits(sit
     };
     let before = totals();
 
+    let go = format!("{HOME}/go");
+    let runs = create(&team, jobs::python("runs", &go));
+    until(&team, &runs, "log-tail", "up at");
+    assert_eq!(site.block_folders(&disk), 3);
+    counts([0.0, 0.0, 1.0]);
+
+    // It comes second, because the schedd of HTCondor 23.9.6 can crash if a job starts while such a one is idle.
     let mut large = jobs::python("large", "sum");
     large["metadata"]["labels"] = json!({names::QUEUE: "short"});
     large["spec"]["executor"]["instances"] = site.pick(2, 40).into();
@@ -256,12 +263,8 @@ fn the_metrics_count_a_job_that_runs_and_one_that_is_told_that_it_never_fits(sit
     let words = site.pick("PartitionTimeLimit", "too large for the pool: it needs 41 task(s)");
     until(&team, &large, "reason", words);
     team.told_that(&large, "NeverFits", words);
-    counts([0.0, 1.0, 0.0]);
+    counts([0.0, 1.0, 1.0]);
 
-    let go = format!("{HOME}/go");
-    let runs = create(&team, jobs::python("runs", &go));
-    until(&team, &runs, "log-tail", "up at");
-    assert_eq!(site.block_folders(&disk), 3);
     let mut next = jobs::python("next", "sum");
     next["spec"]["executor"]["instances"] = 15.into();
     let next = create(&team, next);
