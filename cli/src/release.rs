@@ -193,7 +193,8 @@ impl Pass<'_> {
                 gangs.entry(key).or_default().push(placeholder.deletion());
             }
         }
-        for (Key { namespace, gang }, deletions) in gangs {
+        for (key, deletions) in gangs {
+            let (namespace, gang) = (&key.namespace, &key.gang);
             let what = format!("delete the {} placeholders of gang {namespace}/{gang}", deletions.len());
             self.take(what, api.write_together(&deletions, |_, _| {})).await?;
         }

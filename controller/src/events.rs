@@ -53,7 +53,7 @@ impl Announced {
         key: &Key,
         notices: Vec<(Reference, Notice)>,
     ) -> Option<Duration> {
-        let (Key { namespace, gang }, now) = (key, Instant::now());
+        let (namespace, gang, now) = (&key.namespace, &key.gang, Instant::now());
         let with_time = |(job, notice): (Reference, Notice)| {
             let known = self.0.iter().find(|(known, _)| *known == notice);
             let due = known.map_or(now + grace(notice.reason), |(_, due)| *due);

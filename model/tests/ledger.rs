@@ -34,7 +34,8 @@ impl Site {
         let role =
             |number| Role::new(&format!("{}{number}", "w".repeat(name_length)), 1, 1, PodShape::stored(&pod));
         let gang = Gang { roles: (0..roles).map(role).collect() };
-        for Key { namespace, gang: name } in gangs.map(key) {
+        for key in gangs.map(key) {
+            let (namespace, name) = (key.namespace.clone(), key.gang.clone());
             let marks = Marks { gang: name, queue: "default".into(), ..Marks::default() };
             let request = Request::new(&namespace, marks, None, gang.clone());
             let Action::Ledger(edit) = Backend::Builtin.reserve(&request, apis::CONFIG_MAP) else {

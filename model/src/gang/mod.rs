@@ -24,7 +24,7 @@ pub mod shape;
 pub mod time_limit;
 pub mod verdict;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use elastic::Bounds;
 use member::{Member, Part};
@@ -215,16 +215,27 @@ impl Share {
     }
 }
 
-/// Identifies a gang in a cluster.
+/// Identifies a gang in a cluster. The controller keeps a dozen copies for each gang, so they share their text.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
+pub struct Key(Arc<Names>);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Names {
     pub namespace: String,
     pub gang: String,
 }
 
+impl Deref for Key {
+    type Target = Names;
+
+    fn deref(&self) -> &Names {
+        &self.0
+    }
+}
+
 impl Key {
     pub fn new(namespace: &str, gang: &str) -> Self {
-        Self { namespace: namespace.to_owned(), gang: gang.to_owned() }
+        Self(Arc::new(Names { namespace: namespace.to_owned(), gang: gang.to_owned() }))
     }
 
     /// The gang that a pod or a reservation is labelled with.

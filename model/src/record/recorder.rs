@@ -18,6 +18,7 @@ use crate::{
         Key,
         member::{Member, Part},
         notice::{Notice, Reason},
+        resources::Resources,
     },
     kind::ending::Ending,
     object::{self, Reference},
@@ -36,9 +37,9 @@ pub struct Recorder {
     open: HashMap<Key, OpenRun>,
     /// By the uids of the jobs. A job's end may be seen before its run has been opened.
     job_ends: HashMap<String, JobEnd>,
-    /// The best sighting of each gang that has pods without a node. A deleted job and its reservation may go before
+    /// The job and the size of each gang that has pods without a node. A deleted job and its reservation may go before
     /// its pods do, and only those had its name and its size.
-    waiting: HashMap<Key, Sighting>,
+    waiting: HashMap<Key, (Option<Reference>, Resources)>,
     /// The resourceVersion of the last deletion of a marked pod that has been taken in.
     pub position: u64,
     /// Set while the runs that an earlier controller left open are checked: when that one last led.
@@ -99,11 +100,11 @@ impl Recorder {
         now: Timestamp,
     ) {
         let pods = Pods { present, deleted, last_seen: self.predecessor_seen.unwrap_or(now) };
-        if let Some(earlier) = self.waiting.remove(key) {
-            sighting.recall(earlier);
+        if let Some((job, size)) = self.waiting.remove(key) {
+            sighting.recall(job, size);
         }
         if !sighting.size.is_empty() && present.iter().any(|pod| pod.node.is_none() && !pod.has_ended()) {
-            self.waiting.insert(key.clone(), sighting.clone());
+            self.waiting.insert(key.clone(), (sighting.job.clone(), sighting.size.clone()));
         }
         let Some(mut open) = self.open.remove(key).or_else(|| self.open_run(key, mode, pods, now)) else {
             return;

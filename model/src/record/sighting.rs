@@ -67,14 +67,13 @@ impl Sighting {
         Self { job: self.job.or(decision.job.clone()), size, stop: decision.stop.clone(), ..self }
     }
 
-    /// Takes the job and its size from an `earlier` sighting, if those have gone since.
-    pub(super) fn recall(&mut self, earlier: Self) {
-        let has_lost_its_job = earlier
-            .job
+    /// Takes the job and the size of an earlier sighting, if those have gone since.
+    pub(super) fn recall(&mut self, earlier_job: Option<Reference>, earlier_size: Resources) {
+        let has_lost_its_job = earlier_job
             .as_ref()
             .is_some_and(|earlier| self.job.as_ref().is_none_or(|job| job.kind != earlier.kind));
         if self.size.is_empty() || has_lost_its_job {
-            (self.job, self.size) = (earlier.job, earlier.size);
+            (self.job, self.size) = (earlier_job, earlier_size);
         }
     }
 

@@ -198,7 +198,8 @@ impl Template {
     }
 
     /// The same seat always gets the same name, so a retry adds no placeholder.
-    pub fn creation(&self, Key { namespace, gang }: &Key, index: u32, image: &Image) -> Write {
+    pub fn creation(&self, key: &Key, index: u32, image: &Image) -> Write {
+        let (namespace, gang) = (&key.namespace, &key.gang);
         let (seat, mut spec) = (Seat { index, ..self.seat.clone() }, self.spec.clone());
         spec["containers"][0]["image"] = image.name.clone().into();
         spec["imagePullSecrets"] = image.pull_secrets.iter().map(|name| json!({"name": name})).collect();

@@ -144,14 +144,14 @@ fn made_by_operator<'a>(namespace: &str, job: &Reference, facts: &'a Facts) -> K
     Ok(of_others.iter().find(|workload| object::owner(workload, |owner| owner.uid == job.uid).is_some()))
 }
 
-fn evicted(Key { namespace, gang }: &Key, facts: &Facts) -> Known<Option<Marks>> {
+fn evicted(key: &Key, facts: &Facts) -> Known<Option<Marks>> {
     let waits_for_its_pods = |workload: &&Value| {
         let read = Backend::Kueue.read(WORKLOADS[0], Value::clone(workload));
         read.is_some_and(|reservation| {
             reservation.origin.was_evicted && reservation.admission != Admission::Spent
         })
     };
-    let found = facts.list(&WORKLOADS, namespace, &format!("{}={gang}", names::GANG))?;
+    let found = facts.list(&WORKLOADS, &key.namespace, &format!("{}={}", names::GANG, key.gang))?;
     Ok(found.iter().find(waits_for_its_pods).and_then(Marks::read))
 }
 

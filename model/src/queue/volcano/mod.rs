@@ -164,7 +164,8 @@ fn follow_up(Admitted { reservation, pods, related }: &Admitted, _: Option<&Gang
 }
 
 /// The pods of a missing group never start, so the group stays, or is made, with no minimum.
-fn let_go(Key { namespace, gang }: &Key, pod: &Member) -> Option<Write> {
+fn let_go(key: &Key, pod: &Member) -> Option<Write> {
+    let (namespace, gang) = (&key.namespace, &key.gang);
     let patch = json!({
         "metadata": {"labels": {names::GANG: null}},
         "spec": {"minResources": null, "minMember": 1, "minTaskMember": null},
