@@ -46,8 +46,10 @@ impl Line<'_> {
         let (mut waiting, others): (Vec<_>, Vec<_>) =
             jobs.into_iter().partition(|job| job.basis.rank.is_some() && has_a_place(job));
         waiting.sort_by_key(|job| job.basis.rank);
-        let holders: Vec<&Job> =
+        let mut holders: Vec<&Job> =
             others.iter().map(|job| &**job).filter(|job| !job.basis.used.is_empty()).collect();
+        // So that a tie between them does not depend on how they were read.
+        holders.sort_by_key(|job| (&job.namespace, &job.gang));
         // What the other namespaces use is unknown to a user who cannot read them.
         let quota = if self.order == Order::Namespace { &Resources::default() } else { &self.queue.quota };
         let free = quota.minus(&holders.iter().map(|job| job.basis.used.clone()).sum());
