@@ -70,6 +70,11 @@ bench: tools ## Measures the image's binary, prints the figures and writes targe
 	manifests/static-binary.sh target/static/bench batchgate-tests
 	@BATCHGATE_BINARY=target/static/batchgate target/static/bench
 
+# Needs root, and asks sudo for it.
+.PHONY: bench-slurm
+bench-slurm: build ## Times a Spark job on the real Slurm
+	tests/scripts/with-schedulers.sh ONLY=slurm target/debug/bench
+
 demo: build ## Real Spark jobs take turns in a queue
 	@target/debug/demo
 

@@ -9,6 +9,7 @@ mod measure;
 mod queue;
 mod replay;
 mod room;
+mod slurm;
 mod start;
 mod traces;
 mod turns;
@@ -121,6 +122,7 @@ const PARTS: &[(&str, Part)] = &[
 
 /// These run only when they are named.
 const SLOW_PARTS: &[(&str, Part)] = &[
+    ("slurm", slurm::run),
     ("strangers-50k", line::run_beside_strangers),
     ("kueue-50k", |figures| queue::run_crowded(Backend::Kueue, figures)),
     ("volcano-50k", |figures| queue::run_crowded(Backend::Volcano, figures)),
