@@ -52,10 +52,6 @@ pub fn has_kuberay() -> bool {
     has(&KUBERAY)
 }
 
-pub fn require_all() {
-    find::<10>([&KUEUE[..], &VOLCANO, &SPARK_OPERATOR, &KUBERAY].concat().try_into().expect("ten paths"));
-}
-
 /// The `BACKEND` of `make demo` and `make cluster`.
 pub fn chosen_backend() -> Backend {
     let name = std::env::var("BACKEND").unwrap_or_else(|_| "builtin".to_owned());

@@ -25,14 +25,13 @@ use batchgate_model::{
     queue::Backend,
 };
 use batchgate_tests::{
-    Cluster, eventually, kinds, peers,
+    Cluster, eventually, kinds,
     team::{SLOW, Team},
     within,
 };
 use serde_json::{Value, json};
 
 fn start(name: &str) -> Cluster {
-    peers::require_all();
     Cluster::start(&format!("interop/{name}"))
 }
 
