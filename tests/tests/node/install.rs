@@ -20,7 +20,13 @@ fn a_fresh_install_queues_real_spark_reloads_its_config_and_leaves_nothing_behin
     let batchgate = Installation::new(&json!({}));
     let team = batchgate.team("default-queue", "builtin");
     team.label(names::QUEUE, "default");
-    assert!(batchgate.notes.contains(r#"The built-in queue "default" has no limits"#), "{}", batchgate.notes);
+    assert!(
+        batchgate.notes.contains("wait until all their pods have a place on a node"),
+        "{}",
+        batchgate.notes
+    );
+    assert!(!batchgate.batchgate(&["doctor"]).contains("warning"));
+    team.label(names::ROOM, "off");
     let report = batchgate.batchgate(&["doctor"]);
     assert!(
         report.contains("queue default has no limits") && report.contains("queues.default.capacity"),
