@@ -7,6 +7,7 @@ use batchgate_model::{
     view::{Census, Counts, Job, Snapshot},
 };
 use k8s_openapi::jiff::Timestamp;
+use tokio::time::Instant;
 
 use crate::{Controller, Work, lock};
 
@@ -18,31 +19,42 @@ const BYTES_PER_SECOND: f64 = 50_000.0;
 pub struct Counter {
     kept_since: Timestamp,
     counts: Mutex<Counts>,
-    delay: Mutex<Duration>,
+    /// Until then the published census stays as it is.
+    next_write: Mutex<Instant>,
 }
 
 impl Counter {
     pub fn new() -> Self {
-        Self { kept_since: Timestamp::now(), counts: Mutex::default(), delay: Mutex::new(GATHER) }
+        Self {
+            kept_since: Timestamp::now(),
+            counts: Mutex::default(),
+            next_write: Mutex::new(Instant::now()),
+        }
     }
 
     pub fn count(&self, controller: &Controller, gang: &Snapshot, sighting: &Sighting, now: Timestamp) {
         let as_counted =
             || Job::as_counted(gang, sighting.job.clone().unwrap_or_default(), &sighting.size, now);
         if lock(&self.counts).set(&gang.key, gang.is_live().then(as_counted)) {
-            controller.waker.wake_after(*lock(&self.delay), Work::Publish);
+            controller.waker.wake_after(GATHER, Work::Publish);
         }
     }
 
-    /// None also while gangs have yet to be reconciled.
-    pub fn take(&self, controller: &Controller) -> Option<Census> {
+    /// The census that is to stand where `stored` does. None also while gangs have yet to be reconciled.
+    pub fn to_publish(&self, controller: &Controller, stored: Option<&Census>) -> Option<Census> {
         if !controller.admission.line().has_seen_all() {
             controller.waker.wake_after(GATHER, Work::Publish);
             return None;
         }
-        let census = lock(&self.counts).census(self.kept_since);
-        let bytes = census.as_ref().map_or(0, Census::bytes);
-        *lock(&self.delay) = GATHER + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
-        census
+        let (now, mut next_write) = (Instant::now(), lock(&self.next_write));
+        if now < *next_write {
+            controller.waker.wake_after(*next_write - now, Work::Publish);
+            return stored.cloned();
+        }
+        let census = lock(&self.counts).census(self.kept_since)?;
+        if stored != Some(&census) {
+            *next_write = now + Duration::from_secs_f64(census.bytes() as f64 / BYTES_PER_SECOND).max(GATHER);
+        }
+        Some(census)
     }
 }

@@ -159,11 +159,12 @@ impl Report {
             reports,
             Timestamp::now(),
         );
+        let stored_census = stored.as_ref().and_then(|stored| stored.census.as_ref());
         let published = Published {
             queues: config.queues.clone(),
             peaks,
             nodes: lock(&self.nodes).clone(),
-            census: controller.census.take(controller),
+            census: controller.census.to_publish(controller, stored_census),
         };
         if stored.as_ref() != Some(&published) {
             controller.api.write(&published.write(&self.home)).await?;

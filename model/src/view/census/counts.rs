@@ -24,7 +24,7 @@ const MOST_BYTES: usize = 700 << 10;
 #[derive(Debug, Default)]
 pub struct Counts {
     gangs: HashMap<Key, Counted>,
-    /// Thousands of gangs may have the same.
+    /// Thousands of gangs may have the same. Each census drops those that no gang has any more.
     profiles: HashSet<Arc<Profile>>,
 }
 
@@ -41,24 +41,14 @@ struct Counted {
 impl Counts {
     /// With None for a gang that is over. Returns whether that changes the census.
     pub fn set(&mut self, key: &Key, job: Option<Job>) -> bool {
-        let before = match job {
+        let has_changed = match job {
             Some(job) => {
                 let counted = self.count(job);
-                if self.gangs.get(key) == Some(&counted) {
-                    return false;
-                }
-                self.gangs.insert(key.clone(), counted)
+                self.gangs.insert(key.clone(), counted).as_ref() != self.gangs.get(key)
             }
-            None if !self.gangs.contains_key(key) => return false,
-            None => self.gangs.remove(key),
+            None => self.gangs.remove(key).is_some(),
         };
-        if let Some(Counted { profile, .. }) = before {
-            let is_unused = Arc::strong_count(&profile) == 2;
-            if is_unused {
-                self.profiles.remove(&profile);
-            }
-        }
-        self.gangs.len() + 1 >= CENSUS_FROM
+        has_changed && self.gangs.len() + 1 >= CENSUS_FROM
     }
 
     fn count(&mut self, job: Job) -> Counted {
@@ -70,7 +60,8 @@ impl Counts {
     }
 
     /// None if there are too few gangs, or if even their sums are too many.
-    pub fn census(&self, kept_since: Timestamp) -> Option<Census> {
+    pub fn census(&mut self, kept_since: Timestamp) -> Option<Census> {
+        self.profiles.retain(|profile| Arc::strong_count(profile) > 1);
         if self.gangs.len() < CENSUS_FROM {
             return None;
         }
