@@ -2,6 +2,7 @@
 //!
 //! The one stand-in is the node. This is test code, so a failure is a panic that says what failed.
 
+pub mod account;
 pub mod airflow;
 pub mod apache;
 pub mod argo_cd;

@@ -4,7 +4,9 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::LazyLock};
 
 use batchgate_model::{config::Config, names, object::text};
 use batchgate_tests::{
-    Cluster, Component, eventually, stays,
+    Cluster, Component,
+    account::HOME,
+    eventually, stays,
     team::{SLOW, Team},
     within,
 };
@@ -13,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     chart::{self, annotation},
     jobs::{self, AWKWARD},
-    site::{HOME, Site, shell},
+    site::{Site, shell},
 };
 
 on_each_scheduler!(

@@ -3,14 +3,14 @@
 use std::fs;
 
 use batchgate_model::config::Scheduler;
-use batchgate_tests::{Cluster, stays, team::SLOW, within};
+use batchgate_tests::{Cluster, account::HOME, stays, team::SLOW, within};
 use serde_json::{Value, json};
 
 use crate::{
     chart::{self, annotation},
     controller::{create, settings},
     jobs,
-    site::{HOME, Site},
+    site::Site,
 };
 
 #[test]

@@ -13,7 +13,12 @@ use batchgate_model::{
     config::Scheduler,
     object::{list, text},
 };
-use batchgate_tests::{binary, team::SLOW, tool, within};
+use batchgate_tests::{
+    account::{HOME, as_spark},
+    binary,
+    team::SLOW,
+    tool, within,
+};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -22,7 +27,7 @@ use serde_json::{Value, json};
 
 use crate::{
     jobs::{self, AWKWARD},
-    site::{HOME, Site, as_spark, shell},
+    site::{Site, shell},
 };
 
 on_each_scheduler!(

@@ -1,9 +1,6 @@
 //! The test site, as its own tools show it.
 
 use std::{
-    fs,
-    os::unix::{fs::MetadataExt, process::CommandExt},
-    path::Path,
     process::Command,
     time::{Duration, Instant},
 };
@@ -11,7 +8,6 @@ use std::{
 use batchgate_model::config::Scheduler;
 use batchgate_tests::eventually;
 
-pub const HOME: &str = "/home/spark";
 /// The launcher gives the driver 10 s to stop, and then the workers as long.
 const TIME_TO_STOP: Duration = Duration::from_secs(30);
 
@@ -21,20 +17,6 @@ pub struct Site(pub Scheduler);
 /// What a command of root's prints.
 pub fn shell(command: &str) -> String {
     String::from_utf8_lossy(&Command::new("bash").args(["-c", command]).output().unwrap().stdout).into_owned()
-}
-
-/// A program with the environment of the account's login shell.
-pub fn as_spark(program: &Path) -> Command {
-    let home = fs::metadata(HOME).expect("the account exists only under `make test-hpc`");
-    let mut command = Command::new("bash");
-    command
-        .uid(home.uid())
-        .gid(home.gid())
-        .env("HOME", HOME)
-        .env("PRIVATE", "not-for-the-pool")
-        .current_dir(HOME);
-    command.args(["-l", "-c", "exec \"$@\"", "bash"]).arg(program);
-    command
 }
 
 impl Site {

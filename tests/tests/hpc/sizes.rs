@@ -3,11 +3,11 @@
 use std::{path::Path, process::Command, time::Duration};
 
 use batchgate_model::config::Scheduler;
-use batchgate_tests::binary;
+use batchgate_tests::{account::as_spark, binary};
 
 use crate::{
     run::{Run, finish, python_line, words},
-    site::{Site, as_spark, shell},
+    site::{Site, shell},
 };
 
 on_each_scheduler!(

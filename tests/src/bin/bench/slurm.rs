@@ -2,11 +2,14 @@
 
 use std::{
     fs,
-    process::Command,
+    path::Path,
     time::{Duration, Instant},
 };
 
-use batchgate_tests::{binary, tool};
+use batchgate_tests::{
+    account::{HOME, as_spark},
+    binary, tool,
+};
 
 use crate::{Figures, measure};
 
@@ -51,14 +54,13 @@ pub fn run(figures: &mut Figures) {
     }
 }
 
-/// In a login shell of the site's account.
 fn time(command_line: &str, executors: u32) -> Duration {
-    let mut command = Command::new("runuser");
-    command.args(["--user", "spark", "--", "bash", "--login", "-c", r#"exec "$@""#, "bash"]);
-    command.args(command_line.split(' ')).current_dir("/home/spark");
-    command.env("SPARK_HOME", tool("spark")).env("SPARK_WORKER_DIR", "/home/spark/work");
+    let (program, arguments) = command_line.split_once(' ').expect("it has arguments");
+    let mut command = as_spark(Path::new(program));
+    command.args(arguments.split(' '));
+    command.env("SPARK_HOME", tool("spark")).env("SPARK_WORKER_DIR", format!("{HOME}/work"));
     let start = Instant::now();
-    let output = command.output().expect("runuser starts");
+    let output = command.output().expect("bash starts");
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(
         printed.contains(&format!("ran on {executors}\n")),
