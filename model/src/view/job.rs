@@ -183,6 +183,7 @@ impl Job {
         let service_after =
             if marks.client_mode { Some(kind::TIME_AS_A_JOB) } else { kind::service_after(&job) };
         let is_service = service_after.is_some_and(|time| placed.unwrap_or(now) + time <= now);
+        let can_move = gang.can_move();
         let named = Self::named(&gang.key.namespace, job);
         Self {
             gang: gang.key.gang.clone(),
@@ -193,10 +194,7 @@ impl Job {
             blocked: is_live && why.is_some_and(|why| why.reason.blocks()),
             requests: size.at_least(&present).without_pods(),
             running_pods: pods::running(&gang.pods) + pods::running(&gang.unreadable),
-            held_pods: gang
-                .all_pods()
-                .filter(|pod| pod.waits() || (pod.occupies() && gang.can_move()))
-                .count(),
+            held_pods: gang.all_pods().filter(|pod| pod.waits() || (pod.occupies() && can_move)).count(),
             waited_seconds: Some(created.map_or(0, |at| end_of_wait.duration_since(at).as_secs().max(0))),
             time_limit_seconds: marks
                 .time_limit
