@@ -1853,6 +1853,9 @@ spec:
       queuing: {queues: 16, handSize: 4, queueLengthLimit: 100}
 ---
 # Source: batchgate/templates/policy.yaml
+# The API server copies an object once for a policy's matchConditions, and three more times for its validations. So
+# each policy that sees routine writes lets those pass in its matchConditions.
+#
 # Only those who may `release` the made-up resource gangs.batchgate.io can lift our gate or change what
 # a pod's gang is read from. Other gates and labels, and deleting the pod, stay free.
 apiVersion: admissionregistration.k8s.io/v1
@@ -1866,6 +1869,16 @@ spec:
     resourceRules:
       # A write to the status can change labels too.
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: changes-a-gate-a-label-or-an-annotation
+      expression: >-
+        object.spec.?schedulingGates != oldObject.spec.?schedulingGates ||
+        object.metadata.?labels != oldObject.metadata.?labels ||
+        object.metadata.?annotations != oldObject.metadata.?annotations
+    - name: is-not-from-the-controller-or-is-for-a-shrunk-driver
+      expression: >-
+        request.userInfo.?username.orValue('') != 'system:serviceaccount:batchgate-system:batchgate-controller' ||
+        object.metadata.?annotations[?'batchgate.io/full-size'].hasValue()
   variables:
     - name: exempt
       expression: >-
@@ -1944,10 +1957,14 @@ spec:
       matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: changes-a-label
+      expression: object.metadata.?labels != oldObject.metadata.?labels
+    - name: is-not-from-the-controller
+      expression: >-
+        request.userInfo.?username.orValue('') != 'system:serviceaccount:batchgate-system:batchgate-controller'
   validations:
     - expression: >-
-        object.metadata.?labels == oldObject.metadata.?labels ||
-        request.userInfo.?username.orValue('') == 'system:serviceaccount:batchgate-system:batchgate-controller' ||
         ['batchgate.io/queue', 'batchgate.io/priority-class', 'batchgate.io/time-limit', 'kueue.x-k8s.io/priority-class',
         'kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/max-exec-time-seconds', 'volcano.sh/queue-name'].all(key,
         object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
@@ -2054,6 +2071,9 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads/status], operations: [UPDATE]}
+  matchConditions:
+    - name: is-evicted
+      expression: object.?status.?conditions.orValue([]).exists(condition, condition.type == 'Evicted')
   variables:
     - name: new
       expression: >-

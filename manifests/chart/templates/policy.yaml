@@ -1,3 +1,6 @@
+# The API server copies an object once for a policy's matchConditions, and three more times for its validations. So
+# each policy that sees routine writes lets those pass in its matchConditions.
+#
 # Only those who may `release` the made-up resource gangs.batchgate.io can lift our gate or change what
 # a pod's gang is read from. Other gates and labels, and deleting the pod, stay free.
 apiVersion: admissionregistration.k8s.io/v1
@@ -11,6 +14,16 @@ spec:
     resourceRules:
       # A write to the status can change labels too.
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: changes-a-gate-a-label-or-an-annotation
+      expression: >-
+        object.spec.?schedulingGates != oldObject.spec.?schedulingGates ||
+        object.metadata.?labels != oldObject.metadata.?labels ||
+        object.metadata.?annotations != oldObject.metadata.?annotations
+    - name: is-not-from-the-controller-or-is-for-a-shrunk-driver
+      expression: >-
+        request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller' ||
+        object.metadata.?annotations[?'batchgate.io/full-size'].hasValue()
   variables:
     - name: exempt
       expression: >-
@@ -101,10 +114,14 @@ spec:
       matchExpressions: [{key: batchgate.io/gang, operator: Exists}]
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: changes-a-label
+      expression: object.metadata.?labels != oldObject.metadata.?labels
+    - name: is-not-from-the-controller
+      expression: >-
+        request.userInfo.?username.orValue('') != 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller'
   validations:
     - expression: >-
-        object.metadata.?labels == oldObject.metadata.?labels ||
-        request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:batchgate-controller' ||
         ['batchgate.io/queue', 'batchgate.io/priority-class', 'batchgate.io/time-limit', 'kueue.x-k8s.io/priority-class',
         'kueue.x-k8s.io/queue-name', 'kueue.x-k8s.io/max-exec-time-seconds', 'volcano.sh/queue-name'].all(key,
         object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
@@ -232,6 +249,9 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads/status], operations: [UPDATE]}
+  matchConditions:
+    - name: is-evicted
+      expression: object.?status.?conditions.orValue([]).exists(condition, condition.type == 'Evicted')
   variables:
     {{- range $name, $workload := dict "new" "object" "old" "oldObject" }}
     - name: {{ $name }}

@@ -8,6 +8,7 @@ use batchgate_model::{
     object::{self, label},
 };
 use batchgate_tests::{
+    Client,
     burst::{Burst, Launcher},
     eventually, spark,
     team::{gang, is_gated, requests},
@@ -59,9 +60,12 @@ fn a_full_quota_takes_the_driver_which_is_shown_at_its_full_size_and_which_nobod
     let shown = row(&tenant, gang(driver), "waiting", |row| row["state"] == "Waiting");
     assert_eq!(shown["requests"], json!({"cpu": "3", "memory": "4224Mi"}));
 
-    let as_admin = tenant.try_merge(driver, "", &json!({"spec": {"schedulingGates": null}}));
-    assert!(as_admin.unwrap_err().to_string().contains("held at less than its size"));
-    let user = batchgate_tests::Client::new(&tenant.kubeconfig_of(tenant.name, "spark"));
+    let ungate = json!({"spec": {"schedulingGates": null}});
+    let controller = Client::new(&tenant.kubeconfig_of(names::HOME, "batchgate-controller"));
+    for answer in [tenant.try_merge(driver, "", &ungate), controller.try_merge(driver, "", &ungate)] {
+        assert!(answer.unwrap_err().to_string().contains("held at less than its size"));
+    }
+    let user = Client::new(&tenant.kubeconfig_of(tenant.name, "spark"));
     let forget = json!({"metadata": {"annotations": {names::FULL_SIZE: null}}});
     assert!(user.try_merge(driver, "", &forget).unwrap_err().to_string().contains("size, queue"));
 
