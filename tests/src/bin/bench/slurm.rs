@@ -28,9 +28,13 @@ print("ran on", spark.parallelize(range(executors), executors).barrier().mapPart
 
 pub fn run(figures: &mut Figures) {
     fs::write(SCRIPT, JOB).expect("`make bench-slurm` gives this part a /home of its own");
+    // Spark's local workers write into its own folder, so the account gets a copy made of links.
+    let mut copy = as_spark(Path::new("cp"));
+    copy.args(["--recursive", "--symbolic-link"]).arg(tool("spark/.")).arg(spark_home());
+    assert!(copy.status().expect("bash starts").success());
     let batchgate = fs::canonicalize(binary()).expect("the binary has been built");
     for executors in [1, 10] {
-        let job = format!("--driver-memory 512m --executor-memory 512m {SCRIPT} {executors}");
+        let job = format!("--driver-memory 512m --conf spark.executor.memory=512m {SCRIPT} {executors}");
         let ways = [
             format!(
                 "{} run --backend slurm -- spark-submit --num-executors {executors} {job}",
@@ -54,11 +58,15 @@ pub fn run(figures: &mut Figures) {
     }
 }
 
+fn spark_home() -> String {
+    format!("{HOME}/spark-home")
+}
+
 fn time(command_line: &str, executors: u32) -> Duration {
     let (program, arguments) = command_line.split_once(' ').expect("it has arguments");
     let mut command = as_spark(Path::new(program));
     command.args(arguments.split(' '));
-    command.env("SPARK_HOME", tool("spark")).env("SPARK_WORKER_DIR", format!("{HOME}/work"));
+    command.env("SPARK_HOME", spark_home());
     let start = Instant::now();
     let output = command.output().expect("bash starts");
     let printed = String::from_utf8_lossy(&output.stdout);
